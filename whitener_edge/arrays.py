@@ -1,0 +1,24 @@
+"""Small array helpers that several layers share."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def to_uint8(picture: Array) -> Array:
+    """Round a float picture whose white is 1.0."""
+    rounded: Array = np.clip(picture * 255 + 0.5, 0, 255).astype(np.uint8)
+    return rounded
+
+
+def to_float(picture: Array) -> Array:
+    """Scale an integer picture so that the largest value of its type is 1.0."""
+    return picture.astype(np.float32) / np.float32(np.iinfo(picture.dtype).max)
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))

@@ -1,0 +1,1 @@
+"""Model bundles, backends, sources, sinks and the live loop. Never imports torch."""

@@ -1,0 +1,99 @@
+"""Reading a model bundle. Its files are data: nothing in them is run as Python."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+from pydantic import ValidationError
+
+from whitener_edge.errors import BackendError, BundleError, NotFoundError
+from whitener_edge.runtime.manifest import FORMAT_VERSION, Manifest, Precision, Target
+
+MANIFEST_FILE = "model.json"
+WEIGHTS_FILE = "weights.safetensors"
+_SHIPPED = Path(__file__).parent.parent / "models"
+
+
+def shipped_names() -> list[str]:
+    return sorted(manifest.parent.name for manifest in _SHIPPED.glob(f"*/{MANIFEST_FILE}"))
+
+
+class Bundle:
+    """A shipped model or a bundle folder, read whole and checked against its checksums."""
+
+    def __init__(self, model: str | os.PathLike[str]) -> None:
+        self.name = os.fspath(model)
+        self.folder = _SHIPPED / model if model in shipped_names() else Path(model)
+        if not self.folder.exists():
+            raise NotFoundError(
+                f"no model {self.name!r}: give a bundle's folder, "
+                f"or one of: {', '.join(shipped_names())}"
+            )
+        if not self.folder.is_dir():
+            raise BundleError(f"{self.name} is a file; give the folder that holds {MANIFEST_FILE}")
+        self.manifest = self._read_manifest()
+        names = [WEIGHTS_FILE, *(entry.file for entry in self.manifest.graphs)]
+        self._files = {name: self._read(name) for name in names}
+        for name, content in self._files.items():
+            if hashlib.sha256(content).hexdigest() != self.manifest.sha256.get(name):
+                raise self._damaged(f"{name} does not match its checksum")
+
+    def precisions(self, target: Target) -> list[Precision]:
+        return [entry.precision for entry in self.manifest.graphs if target in entry.targets]
+
+    def core(self, precision: Precision, target: Target) -> onnx.ModelProto:
+        """The core graph, with its weights filled in."""
+        for entry in self.manifest.graphs:
+            if entry.precision == precision and target in entry.targets:
+                return self._parse_graph(entry.file)
+        raise BackendError(
+            f"model {self.name} has no {precision} graph; "
+            f"it has: {', '.join(self.precisions(target))}"
+        )
+
+    def _parse_graph(self, name: str) -> onnx.ModelProto:
+        try:
+            model = onnx.load_model_from_string(self._files[name])
+            for tensor in model.graph.initializer:
+                if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                    place = {entry.key: entry.value for entry in tensor.external_data}
+                    start = int(place["offset"])
+                    tensor.raw_data = self._files[WEIGHTS_FILE][
+                        start : start + int(place["length"])
+                    ]
+                    tensor.ClearField("external_data")
+                    tensor.ClearField("data_location")
+        except (DecodeError, KeyError, ValueError) as error:
+            raise self._damaged(f"{name} is not a valid graph") from error
+        return model
+
+    def _read_manifest(self) -> Manifest:
+        content = self._read(MANIFEST_FILE)
+        try:
+            fields = json.loads(content)
+            later = fields["format_version"] > FORMAT_VERSION
+        except (ValueError, KeyError, TypeError) as error:
+            raise self._damaged(f"{MANIFEST_FILE} is not JSON with a format_version") from error
+        if later:
+            raise BundleError(
+                f"bundle {self.name} has format version {fields['format_version']}, and this "
+                f"release reads up to {FORMAT_VERSION}; upgrade whitener-edge"
+            )
+        try:
+            return Manifest.model_validate(fields)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            raise self._damaged(f"{MANIFEST_FILE}: {place}: {first['msg']}") from error
+
+    def _read(self, name: str) -> bytes:
+        try:
+            return (self.folder / name).read_bytes()
+        except OSError as error:
+            raise self._damaged(f"cannot read {name} ({error.strerror})") from error
+
+    def _damaged(self, cause: str) -> BundleError:
+        return BundleError(f"{self.name} is not a whole model bundle: {cause}")

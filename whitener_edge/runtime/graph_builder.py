@@ -1,0 +1,66 @@
+"""Writing ONNX graphs one operation at a time."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from whitener_edge.arrays import Array
+
+OPSET = 19  # the first with Q/DQ on FP16, and one that TensorRT 10.3 reads
+CORE_INPUT, CORE_OUTPUT = "noisy", "denoised"
+ONE_LEVEL = np.float32(1 / 255)  # of an 8-bit picture, in a core graph's units
+_IR_VERSION = 9
+_ONNX_RUNTIME_DOMAIN = "com.microsoft"
+
+
+def constants_of(model: onnx.ModelProto) -> dict[str, Array]:
+    return {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+
+
+class GraphBuilder:
+    def __init__(self, prefix: str, constants: Iterable[onnx.TensorProto] = ()) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self._constants = list(constants)
+        self._names = (f"{prefix}/{number}" for number in itertools.count())
+
+    def add(self, operation: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
+        """Append a node and return its output's name. Inputs that are not names are constants."""
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        output = output or next(self._names)
+        self.nodes.append(helper.make_node(operation, names, [output], **attributes))
+        return output
+
+    def integer_product(
+        self, integers: str, scale: Any, zero: Any, weights: Array, weight_scales: Any, *bias: Array
+    ) -> str:
+        """A uint8 by int8 matrix product with a float result. Only ONNX Runtime has it."""
+        return self.add(
+            "MatMulIntegerToFloat",
+            *(integers, weights, scale, weight_scales, zero, "", *bias)[: 7 if bias else 5],
+            domain=_ONNX_RUNTIME_DOMAIN,
+        )
+
+    def model(
+        self, inputs: Sequence[onnx.ValueInfoProto], outputs: Sequence[onnx.ValueInfoProto]
+    ) -> onnx.ModelProto:
+        """Finish the graph, leaving out whatever no output depends on."""
+        needed = {output.name for output in outputs}
+        nodes = []
+        for node in reversed(self.nodes):
+            if needed.intersection(node.output):
+                needed.update(node.input)
+                nodes.append(node)
+        constants = [tensor for tensor in self._constants if tensor.name in needed]
+        graph = helper.make_graph(nodes[::-1], "whitener-edge", inputs, outputs, constants)
+        opsets = [helper.make_opsetid("", OPSET)]
+        if any(node.domain == _ONNX_RUNTIME_DOMAIN for node in nodes):
+            opsets.append(helper.make_opsetid(_ONNX_RUNTIME_DOMAIN, 1))
+        return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
+
+    def _constant(self, value: Any) -> str:
+        self._constants.append(numpy_helper.from_array(np.asarray(value), next(self._names)))
+        return self._constants[-1].name

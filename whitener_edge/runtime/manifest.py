@@ -1,0 +1,44 @@
+"""The contents of a bundle's `model.json`."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
+
+FORMAT_VERSION = 1
+
+Precision = Literal["fp32", "fp16", "int8"]
+Target = Literal["cpu", "tensorrt"]
+# No separators, so that a bundle cannot point outside its folder.
+FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+
+
+class SizeRule(BaseModel, frozen=True):
+    """How a core graph wants its pictures. All three are in pixels."""
+
+    block: PositiveInt  # the side of the squares that are packed into the last axis
+    multiple: PositiveInt  # both sides are padded to a multiple of this
+    reach: NonNegativeInt  # how far one input pixel can affect the output
+
+    @model_validator(mode="after")
+    def _holds_whole_blocks(self) -> "SizeRule":
+        if self.multiple % self.block:
+            raise ValueError("multiple must be a multiple of block")
+        return self
+
+
+class GraphEntry(BaseModel, frozen=True):
+    file: FileName
+    precision: Precision
+    targets: tuple[Target, ...]
+
+
+class Manifest(BaseModel, frozen=True):
+    format_version: int = FORMAT_VERSION
+    kind: Literal["denoiser"]
+    architecture: str
+    channels: Literal["bgr"]
+    size_rule: SizeRule
+    graphs: tuple[GraphEntry, ...]
+    sha256: dict[FileName, str]
+    training: dict[str, JsonValue]
+    calibration: dict[str, JsonValue]

@@ -1,0 +1,110 @@
+"""How a video stores its pictures, and the conversion to and from frames."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+import av
+import numpy as np
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+
+from whitener_edge.arrays import Array
+
+# swscale flags, as numbers because PyAV 17 lacks names for some. Repeating chroma on the way in and
+# averaging it on the way out undo each other. Without the exact modes, pictures darken by a level.
+_POINT, _AREA, _FULL_CHROMA, _EXACT = 0x10, 0x20, 0x2000 | 0x4000, 0x40000 | 0x80000
+# From FFmpeg's colour space tags to swscale's matrices. Any other tag means BT.601.
+_MATRICES = {1: Colorspace.ITU709, 4: Colorspace.FCC, 7: Colorspace.SMPTE240M, 9: 9, 10: 9}
+_UNSPECIFIED = 2
+_BT601 = 6
+
+
+@dataclass(frozen=True)
+class VideoFormat:
+    pixel_format: str
+    colorspace: int = _BT601
+    color_range: int = ColorRange.MPEG
+    color_primaries: int = _UNSPECIFIED
+    color_trc: int = _UNSPECIFIED
+    sample_aspect: Fraction | None = None
+    display_matrix: tuple[int, ...] | None = None
+    rate: Fraction = Fraction(30)
+
+    @classmethod
+    def of(cls, frame: av.VideoFrame, stream: av.VideoStream) -> "VideoFormat":
+        matrix = frame.side_data.get("DISPLAYMATRIX")
+        full_range = frame.format.name.startswith("yuvj")
+        return cls(
+            frame.format.name.replace("yuvj", "yuv"),
+            frame.colorspace,
+            ColorRange.JPEG if full_range else frame.color_range,
+            frame.color_primaries,
+            frame.color_trc,
+            stream.sample_aspect_ratio or None,
+            tuple(np.frombuffer(bytes(matrix), np.int32).tolist()) if matrix else None,
+            stream.guessed_rate or cls.rate,
+        )
+
+    @property
+    def is_rgb(self) -> bool:
+        layout = av.VideoFormat(self.pixel_format)
+        return layout.is_rgb or layout.has_palette
+
+    @property
+    def is_grey(self) -> bool:
+        return len(av.VideoFormat(self.pixel_format).components) < 3 and not self.is_rgb
+
+    @property
+    def bits(self) -> int:
+        deepest = max(component.bits for component in av.VideoFormat(self.pixel_format).components)
+        return next((bits for bits in (8, 10, 12, 14) if deepest <= bits), 16)
+
+    @property
+    def depth_suffix(self) -> str:
+        return "" if self.bits == 8 else f"{self.bits}le"
+
+    @property
+    def frame_format(self) -> str:
+        """FFmpeg's name for the frames. Deep ones keep their own scale: 10 bits go up to 1023."""
+        if self.is_grey:
+            return f"gray{self.depth_suffix}"
+        return "bgr24" if self.bits == 8 else f"gbrp{self.depth_suffix}"
+
+
+class Converter:
+    """Converts between decoded video frames and numpy frames. Use each from one thread."""
+
+    def __init__(self, video: VideoFormat) -> None:
+        self._video = video
+        self._reformatter = VideoReformatter()
+
+    def to_pixels(self, frame: av.VideoFrame) -> Array:
+        video = self._video
+        # Grey values are left as stored, whatever their range.
+        plain_range = video.color_range if video.is_grey else ColorRange.JPEG
+        pixels = self._convert(
+            frame, video.frame_format, _POINT, video.color_range, plain_range
+        ).to_ndarray()
+        return pixels[..., ::-1] if video.frame_format.startswith("gbrp") else pixels
+
+    def to_video(self, pixels: Array, stored: VideoFormat) -> av.VideoFrame:
+        video = self._video
+        if video.frame_format.startswith("gbrp"):
+            pixels = pixels[..., ::-1]
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), video.frame_format)
+        plain_range = video.color_range if video.is_grey else ColorRange.JPEG
+        return self._convert(frame, stored.pixel_format, _AREA, plain_range, stored.color_range)
+
+    def _convert(
+        self, frame: av.VideoFrame, pixel_format: str, scaling: int, from_range: int, to_range: int
+    ) -> av.VideoFrame:
+        matrix = _MATRICES.get(self._video.colorspace, Colorspace.ITU601)
+        return self._reformatter.reformat(
+            frame,
+            format=pixel_format,
+            src_colorspace=matrix,
+            dst_colorspace=matrix,
+            interpolation=scaling | _FULL_CHROMA | _EXACT,
+            src_color_range=from_range,
+            dst_color_range=to_range,
+            threads=1,
+        )

@@ -1,0 +1,1 @@
+"""What integrators call. Never imports torch."""
