@@ -1,0 +1,1 @@
+"""From an FP32 graph and example frames to INT8 graphs. Never imports torch."""

@@ -1,0 +1,40 @@
+"""The INT8 graph for TensorRT: symmetric Q/DQ pairs before each convolution, with float biases."""
+
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
+import onnx
+
+from whitener_edge.calibration.layers import Plan, attributes_of
+from whitener_edge.calibration.rounding import RoundedWeights
+from whitener_edge.runtime.graph_builder import GraphBuilder
+
+
+def tensorrt_graph(
+    plan: Plan, ranges: Mapping[str, tuple[float, float]], weights: Mapping[str, RoundedWeights]
+) -> onnx.ModelProto:
+    graph = GraphBuilder("int8", plan.core.graph.initializer)
+
+    @cache
+    def quantised(name: str) -> str:
+        grid = (np.float32(np.abs(ranges[name]).max() / 127), np.int8(0))
+        return graph.add("DequantizeLinear", graph.add("QuantizeLinear", name, *grid), *grid)
+
+    conv_inputs = {layer.input for layer in plan.layers.values()}
+    for node in plan.core.graph.node:
+        output = node.output[0]
+        # A signed grid would leave the picture 7 bits, so the layer that reads it stays in float.
+        if node.op_type == "Conv" and output in plan.layers and not plan.is_picture(node.input[0]):
+            rounded = weights[output]
+            zeros = np.zeros(len(rounded.scales), np.int8)
+            kernel = graph.add("DequantizeLinear", rounded.integers, rounded.scales, zeros, axis=0)
+            inputs = (quantised(node.input[0]), kernel, rounded.bias)
+            graph.add("Conv", *inputs, output=output, **attributes_of(node))
+        elif output in plan.sums:
+            # A skip connection is in 8 bits already; the other branch stays with its producer.
+            terms = (quantised(name) if name in conv_inputs else name for name in node.input)
+            graph.add("Add", *terms, output=output)
+        else:
+            graph.nodes.append(node)
+    return graph.model(plan.core.graph.input, plan.core.graph.output)

@@ -1,0 +1,85 @@
+"""The edge denoiser: learned shrinkage of each 4x4 block's cosine coefficients.
+
+A small U-Net looks at the picture at a quarter of its resolution and less. For each of a block's
+48 coefficients it says how much to keep and what to add. Only that U-Net is ever quantised: the
+pixels themselves pass through an exactly invertible transform in float.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+BLOCK = 4
+COLOURS = 3
+BLOCK_VALUES = BLOCK * BLOCK * COLOURS
+
+
+def block_transform() -> Tensor:
+    """Orthogonal columns that take a block to its coefficients; the first three are its sums.
+
+    The entries are small integers, so an integer matrix product is exact on 8-bit frames.
+    """
+    cosines = torch.tensor([[1, 1, 1, 1], [2, 1, -1, -2], [1, -1, -1, 1], [1, -2, 2, -1]])
+    opponent_colours = torch.tensor([[1, 1, 1], [1, 0, -1], [1, -2, 1]])
+    return torch.kron(torch.kron(cosines, cosines), opponent_colours).T.float().contiguous()
+
+
+def to_blocks(pictures: Tensor) -> Tensor:
+    """(N, H, W, C) to (N, H/4, W/4, 16 C): each block's rows, then columns, then channels."""
+    count, height, width, channels = pictures.shape
+    rows = pictures.reshape(count, height // BLOCK, BLOCK, width // BLOCK, BLOCK * channels)
+    return rows.transpose(2, 3).flatten(3)
+
+
+def _two_small_convs(inputs: int, middle: int, outputs: int) -> nn.Sequential:
+    """The reach of one 3x3 convolution at about its cost, with a second non-linearity."""
+    return nn.Sequential(
+        nn.Conv2d(inputs, middle, 2, padding=1), nn.ReLU(inplace=True),
+        nn.Conv2d(middle, outputs, 2), nn.ReLU(inplace=True),
+    )  # fmt: skip
+
+
+def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, padding=1), nn.ReLU(inplace=True))
+
+
+def _upsample(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, 4 * outputs, 1), nn.PixelShuffle(2))
+
+
+class EdgeDenoiser(nn.Module):
+    """Blocks of a noisy BGR picture in (see `to_blocks`; white is 1.0), clean blocks out."""
+
+    block = BLOCK
+    size_multiple = 16  # of the picture's sides, in pixels
+    reach = 80  # no output pixel depends on an input pixel farther away than this
+
+    analysis: Tensor
+    synthesis: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.encode4 = _two_small_convs(BLOCK_VALUES, 48, 32)
+        self.encode8 = _conv(32, 64, stride=2)
+        self.encode16 = nn.Sequential(_conv(64, 64, stride=2), _conv(64, 64), _conv(64, 64))
+        self.up8 = _upsample(64, 64)
+        self.decode8 = _two_small_convs(64, 64, 64)
+        self.up4 = _upsample(64, 32)
+        self.decode4 = _two_small_convs(32, 48, 64)
+        self.keep = nn.Conv2d(64, BLOCK_VALUES, 1)
+        self.add = nn.Linear(64, BLOCK_VALUES)
+
+        analysis = block_transform()
+        self.register_buffer("analysis", analysis)
+        self.register_buffer("synthesis", (analysis / analysis.square().sum(0)).T.contiguous())
+
+    def forward(self, blocks: Tensor) -> Tensor:
+        at4 = self.encode4(blocks.permute(0, 3, 1, 2))
+        at8 = self.encode8(at4)
+        at8 = self.decode8(at8 + self.up8(self.encode16(at8)))
+        at4 = self.decode4(at4 + self.up4(at8))
+        keep = functional.hardtanh(self.keep(at4), 0, 1).permute(0, 2, 3, 1).float()
+        add = self.add(at4.permute(0, 2, 3, 1)).float()
+        with torch.autocast(blocks.device.type, enabled=False):
+            denoised: Tensor = (keep * (blocks @ self.analysis) + add) @ self.synthesis
+        return denoised

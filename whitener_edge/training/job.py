@@ -1,0 +1,98 @@
+"""`train edge` from end to end: pictures in, a bundle out."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from whitener_edge.arrays import Array, to_uint8
+from whitener_edge.errors import TrainingError
+from whitener_edge.export.edge import export_edge
+from whitener_edge.metrics import psnr
+from whitener_edge.runtime.frames import bits_needed, check_frame
+from whitener_edge.runtime.picture_files import list_pictures, read_pages, without_alpha
+from whitener_edge.sdk.denoiser import Denoiser
+from whitener_edge.staging import refuse_to_replace, staged
+from whitener_edge.training.checkpoint import Progress
+from whitener_edge.training.edge import EdgeRecipe
+from whitener_edge.training.loop import Budget, train
+from whitener_edge.training.scenes import Example, Scenes
+
+_SMALLEST_SIDE = 64
+_HELD_OUT_SHARE = 0.05
+_EXAMPLE_SIDE = 192
+_MOST_EXAMPLES = 192
+
+
+def checkpoint_of(bundle: Path) -> Path:
+    bundle = bundle.resolve()
+    return bundle.with_name(f"{bundle.name}.checkpoint")
+
+
+def train_edge(
+    data: Path,
+    out: Path,
+    budget: Budget,
+    seed: int,
+    overwrite: bool,
+    report: Callable[[float, Progress], None],
+) -> dict[str, float]:
+    """Train, export and return the PSNR on held-out pictures: noisy, and at each precision."""
+    if not overwrite:
+        refuse_to_replace(out)
+    pictures = [_read_clean(path) for path in list_pictures(data, recursive=True)]
+    # The last names are held out together, because neighbours are often frames of one video.
+    split = len(pictures) - round(_HELD_OUT_SHARE * len(pictures))
+    seen, held_out = pictures[:split], pictures[split:]
+
+    recipe = EdgeRecipe(seen, seed)
+    progress = train(recipe, budget, seed, checkpoint_of(out), report)
+    with staged(out, overwrite) as folder:
+        export_edge(
+            recipe.trained(),
+            folder,
+            [example.noisy for example in _examples(seen, seed)],
+            training={
+                "recipe": "edge",
+                "pictures": len(seen),
+                "seed": seed,
+                "steps": progress.steps,
+                "minutes": round(progress.seconds / 60, 1),
+                "device": progress.device,
+            },
+        )
+    return _scores(out, _examples(held_out, seed + 1)) if held_out else {}
+
+
+def _read_clean(path: Path) -> Array:
+    picture = without_alpha(read_pages(path)[0])
+    check_frame(picture)
+    if min(picture.shape[:2]) < _SMALLEST_SIDE:
+        raise TrainingError(
+            f"{path} is too small to train on: each side needs {_SMALLEST_SIDE} pixels"
+        )
+    if picture.itemsize > 1:
+        picture = to_uint8(picture / (2 ** bits_needed(picture) - 1))
+    return (
+        cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
+        if picture.ndim == 2
+        else np.ascontiguousarray(picture)
+    )
+
+
+def _examples(pictures: list[Array], seed: int) -> list[Example]:
+    scenes, rng = Scenes(pictures, seed), np.random.default_rng([seed, 2])
+    return [scenes.draw(rng, _EXAMPLE_SIDE) for _ in range(min(_MOST_EXAMPLES, 8 * len(pictures)))]
+
+
+def _scores(bundle: Path, examples: list[Example]) -> dict[str, float]:
+    pairs = [(to_uint8(example.noisy), to_uint8(example.clean)) for example in examples]
+    pairs = [(noisy, clean) for noisy, clean in pairs if (noisy != clean).any()]
+    scores = {"noisy": float(np.mean([psnr(*pair) for pair in pairs]))}
+    for precision in ("fp32", "int8"):
+        with Denoiser(bundle, precision=precision) as denoise:
+            scores[precision] = float(
+                np.mean([psnr(denoise(noisy), clean) for noisy, clean in pairs])
+            )
+    return scores

@@ -1,0 +1,80 @@
+"""A supervised loss that also counts harm that PSNR hides: casts, block patterns, faded findings.
+
+Pictures are in blocks, (crop, row, column, values), with each pixel's three colours together.
+"""
+
+import torch
+from torch import Tensor
+
+from whitener_edge.networks.edge import BLOCK, COLOURS
+from whitener_edge.training.scenes import MOST_FINDINGS
+
+_LEVEL = 1 / 255
+# Errors below about 47 dB earn little, or the crops with no noise would drown out the rest.
+_ERROR_FLOOR = 2e-5
+_PATTERN_WEIGHT = 8.0
+_SEAM_WEIGHT = 0.2
+_CROPS_CHECKED_FOR_SEAMS = 6  # all of them would slow a step by a tenth
+_FINDING_PIXEL_WEIGHT = 3.0
+_FADING_WEIGHT = 0.2
+_FADING_ALLOWED = 0.12
+_SPOT_AREA = 25
+_HIDDEN, _VISIBLE = 5.5, 9.0  # a spot's norm, in deviations of the noise
+
+
+def clinical_loss(
+    result: Tensor, noisy: Tensor, clean: Tensor, painted: Tensor, findings: Tensor
+) -> Tensor:
+    """`painted` and `findings` are those of `scenes.Example`."""
+    error = result - clean
+    on_findings = findings.flatten().nonzero()[:, 0]
+    crop = on_findings // findings[0].numel()
+    error_there, painted_there = (x.reshape(-1, COLOURS)[on_findings] for x in (error, painted))
+
+    extra = error_there.square().sum(1) * (_FINDING_PIXEL_WEIGHT / error[0].numel())
+    squared = error.square().mean((1, 2, 3)).index_add(0, crop, extra)
+    # What every block gets wrong alike is a colour cast, or a pattern at the network's stride.
+    pattern = error.mean((1, 2)).square().mean(1)
+    # The logarithm makes a dB count the same at any noise level.
+    fidelity = torch.log(squared + _PATTERN_WEIGHT * pattern + _ERROR_FLOOR)
+
+    finding = crop * MOST_FINDINGS + findings.flatten()[on_findings].long() - 1
+    deviation = (noisy - clean).square().mean((1, 2, 3)).sqrt()
+    fading = _fading(error_there, painted_there, finding, deviation)
+    blockiness = seams(result[:_CROPS_CHECKED_FOR_SEAMS])
+    return fidelity.mean() + _FADING_WEIGHT * fading.mean() + _SEAM_WEIGHT * blockiness.mean()
+
+
+def seams(result: Tensor) -> Tensor:
+    """By what share the steps between blocks are larger than those within them, for each crop."""
+
+    def mean_step(one: Tensor, other: Tensor) -> Tensor:
+        # Large steps are real edges, which fall anywhere.
+        return (one - other).abs().clamp(max=3 * _LEVEL).mean((1, 2, 3, 4))
+
+    pixels = result.unflatten(3, (BLOCK, BLOCK, COLOURS))
+    rows, columns = pixels.unbind(3), pixels.unbind(4)
+    between = mean_step(rows[0][:, 1:], rows[-1][:, :-1])
+    between = between + mean_step(columns[0][:, :, 1:], columns[-1][:, :, :-1])
+    with torch.no_grad():  # or the network would roughen the inside of each block to match
+        within = mean_step(rows[0], rows[1]) + mean_step(columns[2], columns[3])
+    return torch.relu(between - within) / (within + _LEVEL / 2)
+
+
+def _fading(error: Tensor, painted: Tensor, finding: Tensor, noise_deviation: Tensor) -> Tensor:
+    """The share of contrast that findings lose, summed over each crop.
+
+    Squared error alone gives up half of a faint spot, to hedge against its being noise. Findings
+    that the noise really hides do not count: to keep those, the network would have to invent some.
+    """
+
+    def total(values: Tensor) -> Tensor:
+        sums = values.new_zeros(len(noise_deviation) * MOST_FINDINGS).index_add(0, finding, values)
+        return sums.reshape(-1, MOST_FINDINGS)
+
+    energy = total(painted.square().sum(1))
+    spots_long = (total(torch.ones_like(error[:, 0])) / _SPOT_AREA).clamp(min=1)
+    above_noise = (energy / spots_long).sqrt() / (noise_deviation[:, None] + 2 * _LEVEL)
+    visible = ((above_noise - _HIDDEN) / (_VISIBLE - _HIDDEN)).clamp(0, 1)
+    lost = -total((error * painted).sum(1)) / (energy + 1e-9)
+    return torch.sum(visible * (lost - _FADING_ALLOWED).relu() * spots_long.clamp(max=2), 1)

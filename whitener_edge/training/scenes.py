@@ -1,0 +1,156 @@
+"""Training examples: a varied clean crop, and the same crop with camera noise."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from whitener_edge.arrays import Array, log_uniform, to_float, to_uint8
+from whitener_edge.phantom import BLOOD, draw_vessels
+from whitener_edge.training import procedural
+from whitener_edge.training.noise import add_noise
+
+_GENERATED_SHARE = 0.3
+_GREY_SHARE = 0.1
+MOST_FINDINGS = 9
+
+
+class Example(NamedTuple):
+    noisy: Array
+    clean: Array
+    painted: Array  # what the painted spots and vessels added to the clean picture
+    findings: Array  # at each pixel the number of its spot or vessel, from 1, or else 0
+
+
+class Scenes:
+    """Draws examples from clean uint8 BGR pictures and from generated ones."""
+
+    def __init__(self, pictures: Sequence[Array], seed: int) -> None:
+        self._pictures = pictures
+        self._seed = seed
+        self._generated: dict[int, Array] = {}
+
+    def draw(self, rng: np.random.Generator, side: int) -> Example:
+        background = _recoloured(rng, self._crop(rng, side))
+        clean, findings = _with_findings(rng, background)
+        grey = bool(rng.random() < _GREY_SHARE)
+        if grey:
+            mix = np.tile(rng.dirichlet([1, 3, 2]), (3, 1))
+            clean, background = cv2.transform(clean, mix), cv2.transform(background, mix)
+        painted = clean - background
+        clean = to_float(to_uint8(clean))
+
+        if rng.random() > 0.2:
+            return Example(add_noise(rng, clean, grey), clean, painted, findings)
+        overlay, cover = _overlay(rng, side, grey)
+        framed = clean + cover * (overlay - clean)
+        findings *= cover[..., 0] == 0
+        # Processors draw over the noisy picture; optics and analogue links put noise on top.
+        if rng.random() < 0.5:
+            return Example(add_noise(rng, framed, grey), framed, painted, findings)
+        noisy = add_noise(rng, clean, grey)
+        return Example(noisy + cover * (overlay - noisy), framed, painted, findings)
+
+    def _crop(self, rng: np.random.Generator, side: int) -> Array:
+        if rng.random() < _GENERATED_SHARE:
+            picture, shrink = self._generated_picture(rng), rng.uniform(1, 1.3)
+        else:
+            # Shrinking also takes away the noise and compression that the stills came with.
+            picture = self._pictures[int(rng.integers(len(self._pictures)))]
+            shrink = 1.0 if rng.random() < 0.12 else rng.uniform(1.1, 2.6)
+        height, width = picture.shape[:2]
+        window = min(round(side * shrink), height, width)
+        for _ in range(3):
+            top, left = rng.integers((height - window + 1, width - window + 1))
+            crop = picture[top : top + window, left : left + window]
+            if crop[::8, ::8].mean() > 20:
+                break
+        crop = cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA)
+        if rng.random() < 0.5:
+            crop = cv2.transpose(crop)
+        if rng.random() < 0.75:
+            crop = cv2.flip(crop, int(rng.integers(-1, 2)))
+        return to_float(crop)
+
+    def _generated_picture(self, rng: np.random.Generator) -> Array:
+        number = int(rng.integers(2 * len(self._pictures)))
+        if number not in self._generated:
+            picture_rng = np.random.default_rng([self._seed, number])
+            self._generated[number] = procedural.generate(picture_rng)
+        return self._generated[number]
+
+
+def _recoloured(rng: np.random.Generator, crop: Array) -> Array:
+    """Other white balances and exposures; now and then the hues of dyes and narrow-band light."""
+    matrix = np.diag(np.exp(rng.normal(0, 0.1, 3)))
+    if rng.random() < 0.15:
+        matrix = matrix[rng.permutation(3)]
+    if rng.random() < 0.2:
+        matrix += rng.uniform(0, 0.8) * (matrix.mean(axis=0) - matrix)
+    dark, usual, burnt_out = (0.1, 0.7), (0.7, 1.15), (1.15, 1.7)
+    exposure = log_uniform(rng, *rng.choice([dark, usual, burnt_out], p=[0.15, 0.77, 0.08]))
+    return np.minimum(cv2.transform(crop, exposure * matrix), 1)
+
+
+def _with_findings(rng: np.random.Generator, background: Array) -> tuple[Array, Array]:
+    """Paint in the small things that a doctor looks for, which the stills have too few of."""
+    picture, findings = background.copy(), np.zeros(background.shape[:2], np.uint8)
+    if rng.random() < 0.3:
+        vessels = draw_vessels(rng, len(picture), len(picture), count=int(rng.integers(1, 4)))
+        picture *= 1 - cv2.transform(vessels, log_uniform(rng, 0.12, 0.6) * BLOOD[:, None])
+        findings[vessels > 0.15] = MOST_FINDINGS
+    if rng.random() < 0.6:
+        for number in range(1, rng.integers(2, MOST_FINDINGS + 1)):
+            _paint_spot(rng, picture, findings, number)
+    return picture, findings
+
+
+def _paint_spot(rng: np.random.Generator, picture: Array, findings: Array, number: int) -> None:
+    """Paint a faint spot a few pixels across: mostly red, like an angioectasia."""
+    reach = 8
+    top, left = rng.integers(len(picture) - 2 * reach, size=2)
+    window = np.s_[top : top + 2 * reach, left : left + 2 * reach]
+    y, x = np.indices((2 * reach, 2 * reach)) - reach + rng.random((2, 1, 1))
+    stretch = log_uniform(rng, 0.75, 1.33)
+    distance = np.hypot(x * stretch, y / stretch) - log_uniform(rng, 1.7, 4)
+    cover = np.clip(0.5 - distance / log_uniform(rng, 0.3, 2.5), 0, 1)
+    absorbed = rng.uniform((0.5, 0.8, -0.5), (1.4, 1.1, 0.4))
+    if rng.random() < 0.1:
+        absorbed = np.array([0.1, 0.1, -0.8])
+    if rng.random() < 0.15:
+        absorbed = rng.normal(0, 0.4, 3) + rng.choice([-0.8, 0.8])
+    change = log_uniform(rng, 0.1, 0.45) * cover[..., None] * absorbed
+    picture[window] = np.clip(picture[window] * (1 - change), 0, 1)
+    findings[window][cover > 0.3] = number
+
+
+def _overlay(rng: np.random.Generator, side: int, grey: bool) -> tuple[Array, Array]:
+    """A black border, burned-in text or both: their colours, and how much they cover (0 to 1)."""
+    border, text = np.zeros((2, side, side), np.uint8)
+    kind = rng.random()
+    x, y = (int(n) for n in rng.integers(side, size=2))
+    if kind < 0.35:
+        corner_x, corner_y = (int(n) for n in side * rng.integers(2, size=2))
+        cv2.rectangle(
+            border, (x, y if kind < 0.2 else side - corner_y), (corner_x, corner_y), (255,), -1
+        )
+    elif kind < 0.7:
+        radius, angle = int(log_uniform(rng, side, 8 * side)), rng.uniform(0, 2 * np.pi)
+        centre = (int(x + radius * np.cos(angle)), int(y + radius * np.sin(angle)))
+        border[:] = 255
+        cv2.circle(border, centre, radius, (0,), -1, cv2.LINE_AA if kind < 0.5 else cv2.LINE_8)
+    for _ in range(rng.integers(1, 5) if kind > 0.7 or rng.random() < 0.4 else 0):
+        origin = (int(rng.integers(-side // 4, side // 2)), int(rng.integers(side)))
+        font, size, weight = int(rng.integers(4)), rng.uniform(0.3, 0.8), int(rng.integers(1, 3))
+        cv2.putText(
+            text, procedural.random_text(rng), origin, font, size, (255,), weight, cv2.LINE_AA
+        )
+    if rng.random() < 0.4:
+        text = np.where(text > 100, 255, 0).astype(np.uint8)
+
+    black = 0 if rng.random() < 0.7 else rng.integers(20) / 255
+    ink = np.full(3, rng.uniform(0.6, 1)) if grey or rng.random() < 0.6 else rng.integers(2, size=3)
+    letters, outside = to_float(text)[..., None], to_float(border)[..., None]
+    colours = np.where(letters > 0, ink * (1 - outside * (1 - letters)), black)
+    return colours.astype(np.float32), np.maximum(letters, outside)

@@ -1,0 +1,71 @@
+"""SOAP (Vyas et al., 2024): Adam, run in the eigenbasis of each weight's gradient statistics.
+
+Picture features are strongly correlated, which plain Adam cannot undo. The networks here are so
+small that the rotations cost little.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+_MOMENTUM = 0.95
+_VARIANCE_DECAY = 0.99
+_STEPS_PER_BASIS = 20
+
+
+class Soap:
+    """The optimiser. Its whole state is the flat dictionary `state`, ready for a checkpoint."""
+
+    def __init__(self, parameters: Iterable[tuple[str, Tensor]], weight_decay: float) -> None:
+        self._parameters = dict(parameters)
+        self._weight_decay = weight_decay
+        self.state: dict[str, Tensor] = {}
+        for name, parameter in self._parameters.items():
+            shape = _factored_shape(parameter)
+            self.state[f"{name}/mean"] = parameter.new_zeros(shape)
+            self.state[f"{name}/variance"] = parameter.new_zeros(shape)
+            for axis, size in enumerate(shape if len(shape) > 1 else ()):
+                self.state[f"{name}/covariance{axis}"] = parameter.new_zeros(size, size)
+                self.state[f"{name}/basis{axis}"] = torch.eye(size, device=parameter.device)
+
+    @torch.no_grad()
+    def step(self, gradients: Sequence[Tensor], learning_rate: float, number: int) -> None:
+        """Take step `number`, counted from 1, with one gradient per parameter."""
+        size = learning_rate * (1 - _VARIANCE_DECAY**number) ** 0.5 / (1 - _MOMENTUM**number)
+        for (name, parameter), gradient in zip(self._parameters.items(), gradients, strict=True):
+            mean, variance = self.state[f"{name}/mean"], self.state[f"{name}/variance"]
+            gradient = gradient.reshape(mean.shape)
+            bases = self._updated_bases(name, gradient, number) if mean.ndim > 1 else []
+            mean.lerp_(gradient, 1 - _MOMENTUM)
+            variance.lerp_(_rotated(gradient, bases).square(), 1 - _VARIANCE_DECAY)
+            direction = _rotated(mean, bases) / (variance.sqrt() + 1e-10)
+            direction = _rotated(direction, [basis.T for basis in bases])
+            if bases:
+                parameter.mul_(1 - learning_rate * self._weight_decay)
+            parameter.sub_(direction.reshape(parameter.shape), alpha=size)
+
+    def _updated_bases(self, name: str, gradient: Tensor, number: int) -> list[Tensor]:
+        bases = [self.state[f"{name}/basis{axis}"] for axis in range(gradient.ndim)]
+        for axis, basis in enumerate(bases):
+            covariance = self.state[f"{name}/covariance{axis}"]
+            rows = gradient.movedim(axis, 0).flatten(1)
+            covariance.addmm_(rows, rows.T, beta=_VARIANCE_DECAY, alpha=1 - _VARIANCE_DECAY)
+            if number % _STEPS_PER_BASIS == 1:
+                # Eigenvectors come sorted, so each keeps roughly the variance that it had.
+                basis.copy_(torch.linalg.eigh(covariance.double()).eigenvectors)
+        return bases
+
+
+def _factored_shape(parameter: Tensor) -> tuple[int, ...]:
+    """A convolution's weight counts as (outputs, inputs, taps)."""
+    taps = parameter.shape[2:].numel()
+    return (*parameter.shape[:2], taps) if taps > 1 else tuple(parameter.shape[:2])
+
+
+def _rotated(tensor: Tensor, bases: Sequence[Tensor]) -> Tensor:
+    # Each product moves its axis to the back, so after all of them the order is as before.
+    shape = tensor.shape
+    for basis in bases:
+        tensor = tensor.reshape(len(basis), -1).T @ basis
+    return tensor.reshape(shape)
