@@ -1,0 +1,46 @@
+"""The commands, and how their errors reach the user."""
+
+import signal
+import sys
+from importlib import metadata
+from typing import Annotated
+
+import cv2
+import typer
+
+from whitener_edge.cli import bench, clean, evaluate, models, run, train
+from whitener_edge.errors import ArgumentError, WhitenerError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command("run")(run.run)
+app.command("clean")(clean.clean)
+app.command("eval")(evaluate.evaluate)
+app.command("bench")(bench.bench)
+app.command("models")(models.models)
+app.command("train")(train.train)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(metadata.version("whitener-edge"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Blind denoising for endoscopy video. This is not a certified medical device."""
+
+
+def main() -> None:
+    # A service manager's stop closes files as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    try:
+        app(prog_name="whitener-edge")
+    except (WhitenerError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, ArgumentError) else 1)

@@ -1,0 +1,45 @@
+"""`whitener-edge bench`."""
+
+import json
+import re
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Option
+
+from whitener_edge.cli import options
+from whitener_edge.errors import ArgumentError
+from whitener_edge.offline.timing import time_denoiser
+from whitener_edge.phantom import Phantom
+from whitener_edge.runtime.frames import check_size
+from whitener_edge.sdk.denoiser import Denoiser
+
+
+def bench(
+    size: Annotated[str, Option(metavar="WxH", help="The frame size.")] = "1280x720",
+    frames: Annotated[int, Option(min=1, help="How many calls to time.")] = 50,
+    peer: Annotated[bool, Option(help="Time OpenCV's non-local means too.")] = True,
+    model: options.Model = "fast",
+    backend: options.Backend = "auto",
+    precision: options.Precision = "auto",
+    strength: options.Strength = 1.0,
+    as_json: options.Json = False,
+) -> None:
+    """Time one call on this machine, from a uint8 colour frame to a uint8 colour frame."""
+    if not (sides := re.fullmatch(r"(\d+)x(\d+)", size.lower())):
+        raise ArgumentError(f"--size is {size!r}; write it like 1280x720")
+    width, height = map(int, sides.groups())
+    check_size(height, width)
+    with Denoiser(model, backend, precision, strength) as denoiser:
+        timing = time_denoiser(denoiser, Phantom(height, width).noisy(0), frames, peer)
+    if as_json:
+        print(json.dumps(asdict(denoiser.info) | asdict(timing), indent=2))
+        return
+    print(f"{denoiser.info} at {width}x{height}")
+    print(
+        f"whitener-edge  {timing.p50_ms:8.1f} ms  (p99 {timing.p99_ms:.1f}, {timing.fps:.1f} fps)"
+    )
+    if peer:
+        print(
+            f"OpenCV NLM     {timing.opencv_nlm_ms:8.1f} ms  ({timing.speedup:.1f} times as long)"
+        )

@@ -1,0 +1,37 @@
+"""Progress on stderr."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+_SECONDS_PER_LOG_LINE = 10
+
+
+@contextmanager
+def progress_line(bar: bool = True) -> Iterator[Callable[[float | None, str], None]]:
+    """Give a function that shows a text and the share that is done.
+
+    A terminal gets one line that is redrawn. A log gets a new line now and then.
+    """
+    console = Console(stderr=True)
+    columns = (BarColumn(), TaskProgressColumn(), TimeRemainingColumn()) if bar else ()
+    text_column = TextColumn("{task.description}", markup=False)
+    logged_at = time.monotonic() - 0.8 * _SECONDS_PER_LOG_LINE
+    with Progress(
+        text_column, *columns, console=console, transient=True, disable=not console.is_terminal,
+        refresh_per_second=4,
+    ) as progress:  # fmt: skip
+        task = progress.add_task("", total=1)
+
+        def show(share: float | None, text: str) -> None:
+            nonlocal logged_at
+            progress.update(task, completed=share, description=text)
+            if progress.disable and time.monotonic() - logged_at >= _SECONDS_PER_LOG_LINE:
+                logged_at = time.monotonic()
+                print(text if share is None else f"{share:.0%} {text}", file=sys.stderr, flush=True)
+
+        yield show

@@ -1,0 +1,1 @@
+"""Whole recordings: cleaning them, and comparing them with a reference."""

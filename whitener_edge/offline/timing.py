@@ -1,0 +1,45 @@
+"""Timing a denoiser beside OpenCV's non-local means, on the same frame."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from whitener_edge.arrays import Array
+from whitener_edge.sdk.denoiser import Denoiser
+
+_WARM_UP_CALLS = 3
+_PEER_CALLS = 3
+
+
+@dataclass(frozen=True)
+class Timing:
+    width: int
+    height: int
+    p50_ms: float
+    p99_ms: float
+    fps: float
+    opencv_nlm_ms: float | None
+    speedup: float | None
+
+
+def milliseconds(call: Callable[[], object], times: int) -> list[float]:
+    spans = []
+    for _ in range(times):
+        started = time.perf_counter()
+        call()
+        spans.append(1000 * (time.perf_counter() - started))
+    return spans
+
+
+def time_denoiser(denoiser: Denoiser, frame: Array, calls: int, with_peer: bool) -> Timing:
+    spans = milliseconds(lambda: denoiser(frame), _WARM_UP_CALLS + calls)[_WARM_UP_CALLS:]
+    p50, p99 = np.percentile(spans, (50, 99)).tolist()
+    peer = None
+    if with_peer:
+        peer = float(
+            np.median(milliseconds(lambda: cv2.fastNlMeansDenoisingColored(frame), _PEER_CALLS))
+        )
+    return Timing(frame.shape[1], frame.shape[0], p50, p99, 1000 / p50, peer, peer and peer / p50)
