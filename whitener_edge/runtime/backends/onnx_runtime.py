@@ -1,6 +1,11 @@
 """ONNX Runtime on the CPU."""
 
+import os
 from collections.abc import Mapping
+
+# ONNX Runtime reports usage to its maker unless this is set when it loads. A clinical device must
+# not make connections that nobody asked for.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnx
 import onnxruntime
@@ -16,6 +21,7 @@ _MOST_USEFUL_THREADS = 8
 def open_session(
     model: onnx.ModelProto, threads: int | None = None
 ) -> onnxruntime.InferenceSession:
+    onnxruntime.disable_telemetry_events()  # in case the host program loaded it first
     options = onnxruntime.SessionOptions()
     # Its own count ignores the affinity mask.
     options.intra_op_num_threads = threads or min(usable_cores(), _MOST_USEFUL_THREADS)
