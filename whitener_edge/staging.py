@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from whitener_edge.errors import ArgumentError, ExistsError
+from whitener_edge.errors import ArgumentError, ExistsError, MediaError
 
 
 def refuse_same_file(*paths: Path) -> None:
@@ -33,10 +33,14 @@ def staged(target: Path, overwrite: bool) -> Iterator[Path]:
     if not overwrite:
         refuse_to_replace(target)
     target = target.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
     # Inside an existing folder, since that may be a mount point, and a move cannot cross one.
     beside = target if target.is_dir() else target.parent
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=beside) as scratch:
+    try:
+        beside.mkdir(parents=True, exist_ok=True)
+        temporary = tempfile.TemporaryDirectory(prefix=".partial-", dir=beside)
+    except OSError as error:
+        raise MediaError(f"cannot write {target}: {error.strerror}") from error
+    with temporary as scratch:
         partial = Path(scratch, target.name)
         yield partial
         if partial.is_dir() and target.is_dir():

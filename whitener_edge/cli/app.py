@@ -38,7 +38,8 @@ def _root(
 def main() -> None:
     # A service manager's stop closes files as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    # Our one line names the cause. Older OpenCV has this function at its top level.
+    getattr(cv2.utils, "logging", cv2).setLogLevel(0)
     try:
         app(prog_name="whitener-edge")
     except (WhitenerError, OSError) as error:

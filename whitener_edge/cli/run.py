@@ -19,7 +19,7 @@ from whitener_edge.errors import ArgumentError
 from whitener_edge.runtime.live.stats import Stats
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.sdk.pipeline import Pipeline
-from whitener_edge.staging import refuse_same_file
+from whitener_edge.staging import refuse_same_file, refuse_to_replace
 
 if TYPE_CHECKING:
     from whitener_edge.runtime.live.preview import Preview
@@ -56,7 +56,7 @@ def run(
 
     chosen = _chosen_source(source, camera, demo)
     if stats:
-        _check_stats_file(stats, [str(chosen), *(output or ())])
+        _check_stats_file(stats, [str(chosen), *(output or ())], overwrite)
     with ExitStack() as stack:
         denoiser = stack.enter_context(
             Denoiser(model, backend, precision, strength, bit_depth=bit_depth)
@@ -81,9 +81,11 @@ def _chosen_source(source: str | None, camera: bool, demo: bool) -> int | str:
     return int(source) if camera and source.isdecimal() else source
 
 
-def _check_stats_file(stats: Path, videos: list[str]) -> None:
+def _check_stats_file(stats: Path, videos: list[str], overwrite: bool) -> None:
     for video in videos:
         refuse_same_file(Path(video), stats)
+    if stats.is_file() and stats.suffix != ".json" and not overwrite:
+        refuse_to_replace(stats)
     if stats.is_dir() or not stats.parent.is_dir():
         raise ArgumentError(f"cannot write --stats to {stats}: give a file in a folder that exists")
 

@@ -123,7 +123,7 @@ def _carry_over_the_rest(reader: VideoReader, writer: VideoWriter) -> list[str]:
     def copy(packet: av.Packet) -> None:  # type: ignore[type-arg]
         if packet.stream.index in copies:
             packet.stream = copies[packet.stream.index]
-            writer.container.mux(packet)
+            writer.copy(packet)
 
     reader.on_other_packet = copy
     return problems

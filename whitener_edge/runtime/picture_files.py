@@ -1,8 +1,10 @@
 """Reading and writing still pictures."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 
@@ -38,15 +40,27 @@ def read_pages(path: Path) -> list[Array]:
     """Every page of a picture, as grey, BGR or BGRA. A JPEG is turned upright."""
     if not path.exists():
         raise NotFoundError(f"{path} does not exist")
+    content = path.read_bytes()
+    jpeg = content.startswith(b"\xff\xd8")
     # Only "unchanged" keeps alpha, but it ignores the EXIF orientation.
-    flags = cv2.IMREAD_ANYCOLOR if path.suffix.lower() in _JPEG else cv2.IMREAD_UNCHANGED
+    flags = cv2.IMREAD_ANYCOLOR if jpeg else cv2.IMREAD_UNCHANGED
     try:
-        decoded, pages = cv2.imdecodemulti(np.fromfile(path, np.uint8), flags)
-    except cv2.error:
+        if jpeg:
+            _check_jpeg(content)
+        decoded, pages = cv2.imdecodemulti(np.frombuffer(content, np.uint8), flags)
+    except (cv2.error, av.InvalidDataError):
         decoded = False
     if not decoded:
         raise MediaError(f"{path} is damaged, or is not a picture")
     return list(pages)
+
+
+def _check_jpeg(content: bytes) -> None:
+    """OpenCV fills what is corrupt with grey and reports success. FFmpeg can be told to raise."""
+    decoder = av.CodecContext.create("mjpeg", "r")
+    decoder.options = {"err_detect": "explode"}
+    with suppress(av.error.PatchWelcomeError):  # a rare kind that only OpenCV reads
+        decoder.decode(av.Packet(content))
 
 
 def without_alpha(page: Array) -> Array:

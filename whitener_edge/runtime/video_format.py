@@ -10,8 +10,8 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from whitener_edge.arrays import Array
 
 # swscale flags, as numbers because PyAV 17 lacks names for some. Repeating chroma on the way in and
-# averaging it on the way out undo each other. Without the exact modes, pictures darken by a level.
-_POINT, _AREA, _FULL_CHROMA, _EXACT = 0x10, 0x20, 0x2000 | 0x4000, 0x40000 | 0x80000
+# averaging it on the way out undo each other. Without the exact mode, pictures darken by a level.
+_POINT, _AREA, _FULL_CHROMA, _EXACT = 0x10, 0x20, 0x2000 | 0x4000, 0x40000
 # From FFmpeg's colour space tags to swscale's matrices. Any other tag means BT.601.
 _MATRICES = {1: Colorspace.ITU709, 4: Colorspace.FCC, 7: Colorspace.SMPTE240M, 9: 9, 10: 9}
 _UNSPECIFIED = 2
@@ -91,6 +91,7 @@ class Converter:
         if video.frame_format.startswith("gbrp"):
             pixels = pixels[..., ::-1]
         frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), video.frame_format)
+        frame.colorspace = video.colorspace  # PyAV 17 takes BT.2020 only from the frame
         plain_range = video.color_range if video.is_grey else ColorRange.JPEG
         return self._convert(frame, stored.pixel_format, _AREA, plain_range, stored.color_range)
 

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import av
+from av.container import InputContainer
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import MediaError, NotFoundError
+from whitener_edge.runtime.container import open_container
 from whitener_edge.runtime.frames import check_size
 from whitener_edge.runtime.video_format import Converter, VideoFormat
 
@@ -37,8 +39,7 @@ class VideoReader:
         self._damage: str | None = None
         self._other_packets: list[av.Packet] = []  # type: ignore[type-arg]
         try:
-            # An absolute path cannot be mistaken for one of FFmpeg's protocols.
-            self.container = av.open(str(path.absolute()), metadata_errors="replace")
+            self.container: InputContainer = open_container(path, "r")
         except av.FFmpegError as error:
             raise MediaError(f"cannot read {path} as a video: {error.strerror}") from error
         try:

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -27,12 +28,7 @@ class EdgeRecipe:
         self.network: nn.Module = _conditioned(EdgeDenoiser())
         checksum = zlib.crc32(b"".join(picture[::16, ::16].tobytes() for picture in pictures))
         self.identity = f"edge on {len(pictures)} pictures ({checksum:08x})"
-        self._scenes = Scenes(pictures, seed)
-
-    def batch(self, rng: np.random.Generator) -> Sequence[Array]:
-        examples = [self._scenes.draw(rng, _CROP_SIDE) for _ in range(_CROPS_PER_BATCH)]
-        parts = (np.stack(list(map(np.atleast_3d, part))) for part in zip(*examples, strict=True))
-        return [to_blocks(torch.from_numpy(part)).numpy() for part in parts]
+        self.batch = partial(_draw_batch, Scenes(pictures, seed))
 
     def loss(self, *batch: Tensor) -> Tensor:
         return clinical_loss(self.network(batch[0]), *batch)
@@ -45,6 +41,12 @@ class EdgeRecipe:
                 layer, _, kind = name.rpartition(".")
                 parameter.copy_(getattr(self.network.get_submodule(layer), kind))
         return plain
+
+
+def _draw_batch(scenes: Scenes, rng: np.random.Generator) -> Sequence[Array]:
+    examples = [scenes.draw(rng, _CROP_SIDE) for _ in range(_CROPS_PER_BATCH)]
+    parts = (np.stack(list(map(np.atleast_3d, part))) for part in zip(*examples, strict=True))
+    return [to_blocks(torch.from_numpy(part)).numpy() for part in parts]
 
 
 class _Derived(nn.Module):

@@ -18,7 +18,7 @@ from whitener_edge.errors import ArgumentError, TrainingError
 from whitener_edge.training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from whitener_edge.training.soap import Soap
 
-_SECONDS_PER_CHECKPOINT = 30
+_SECONDS_PER_CHECKPOINT = 10
 _WARM_UP_STEPS = 50
 _DECAY_SHARE = 0.7
 _WEIGHT_DECAY = 0.01
@@ -31,8 +31,9 @@ class Recipe(Protocol):
     learning_rate: float
     identity: str  # names the recipe and its data, so that only the same job resumes
 
-    def batch(self, rng: np.random.Generator) -> Sequence[Array]:
-        """Draw one batch, using no randomness but `rng`. Runs in a worker process."""
+    @property
+    def batch(self) -> Callable[[np.random.Generator], Sequence[Array]]:
+        """Draws one batch from that generator alone. It may be pickled for a worker process."""
 
     def loss(self, *batch: Tensor) -> Tensor: ...
 

@@ -27,6 +27,8 @@ def open_session(
     options.intra_op_num_threads = threads or min(usable_cores(), _MOST_USEFUL_THREADS)
     # Idle workers would otherwise spin between frames, on the cores that decode the next one.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Its planned layout is allocated beside the first run's memory: 100 MB more at 1080p.
+    options.enable_mem_pattern = False
     options.log_severity_level = 4
     try:
         return onnxruntime.InferenceSession(

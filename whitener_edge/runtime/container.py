@@ -1,0 +1,16 @@
+"""Opening a media file with PyAV."""
+
+from pathlib import Path
+from typing import Any
+
+import av
+
+# Recorders write titles in any encoding. PyAV 19 keeps such bytes unasked.
+_KEEP_METADATA_BYTES = (
+    {"metadata_errors": "surrogateescape"} if int(av.__version__.partition(".")[0]) < 19 else {}
+)
+
+
+def open_container(path: Path, mode: str, **muxing: str) -> Any:
+    # An absolute path cannot be mistaken for one of FFmpeg's protocols.
+    return av.open(str(path.absolute()), mode, container_options=muxing, **_KEEP_METADATA_BYTES)  # type: ignore[call-overload]
