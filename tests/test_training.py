@@ -1,0 +1,134 @@
+import json
+import pickle
+
+import cv2
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch", reason="needs the train extra")
+
+from safetensors.torch import load_file
+
+from whitener_edge import Denoiser, WhitenerError
+from whitener_edge.metrics import psnr
+from whitener_edge.networks.edge import EdgeDenoiser, to_blocks
+from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.training import loop
+from whitener_edge.training.edge import EdgeRecipe
+from whitener_edge.training.loop import Budget, train
+from whitener_edge.training.losses import clinical_loss, seams
+
+
+class Regression:
+    """A linear fit with inputs so correlated that plain Adam would stall."""
+
+    learning_rate = 0.05
+    identity = "regression"
+
+    def __init__(self):
+        torch.manual_seed(0)
+        self.network = torch.nn.Linear(6, 3)
+
+    def batch(self, rng):
+        return [(rng.normal(size=(32, 1)) + 0.05 * rng.normal(size=(32, 6))).astype(np.float32)]
+
+    def loss(self, inputs):
+        with torch.autocast(inputs.device.type, enabled=False):
+            return (self.network(inputs) - (inputs[:, :3] - inputs[:, 3:])).square().mean()
+
+
+def fit(checkpoint, budget, seed=0, report=lambda *_: None):
+    recipe = Regression()
+    return recipe.network.weight, train(recipe, budget, seed, checkpoint, report)
+
+
+def test_the_loop_solves_an_ill_conditioned_problem(tmp_path):
+    weight, _ = fit(tmp_path / "a", Budget(5, steps=400))
+    assert torch.allclose(weight, torch.cat([torch.eye(3), -torch.eye(3)], 1), atol=0.02)
+
+
+def test_a_resumed_run_ends_exactly_like_an_unbroken_one(tmp_path, monkeypatch):
+    def interrupt(_, progress):
+        if progress.steps == 25:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "_SECONDS_PER_CHECKPOINT", 0)
+    budget, steps = Budget(5, steps=60), []
+    with pytest.raises(KeyboardInterrupt):
+        fit(tmp_path / "a", budget, report=interrupt)
+    resumed, _ = fit(tmp_path / "a", budget, report=lambda _, now: steps.append(now.steps))
+    assert steps == list(range(26, 61))
+    assert torch.equal(resumed, fit(tmp_path / "b", budget)[0])
+    assert not torch.equal(resumed, fit(tmp_path / "c", budget, seed=1)[0])
+
+
+def test_minutes_end_a_run_and_count_across_a_resume(tmp_path):
+    _, first = fit(tmp_path / "a", Budget(0.01))
+    assert first.seconds >= 0.6
+    assert fit(tmp_path / "a", Budget(0.01))[1].steps == first.steps
+
+
+def test_a_foreign_or_damaged_checkpoint_is_refused(tmp_path):
+    fit(tmp_path / "a", Budget(5, steps=1))
+    with pytest.raises(WhitenerError, match="another job"):
+        fit(tmp_path / "a", Budget(5, steps=2), seed=1)
+    (tmp_path / "a").write_bytes((tmp_path / "a").read_bytes()[:-9])
+    with pytest.raises(WhitenerError, match="damaged"):
+        fit(tmp_path / "a", Budget(5, steps=2))
+
+
+def test_the_loss_minds_a_faded_spot_and_a_cast_more_than_other_errors_of_their_size():
+    findings = torch.zeros(1, 32, 32, 1, dtype=torch.uint8)
+    findings[:, 8:13, 8:13] = 1
+    painted = findings * torch.tensor([-0.1, -0.1, 0])
+    grain = 0.01 * torch.randn(1, 32, 32, 3, generator=torch.manual_seed(0))
+
+    def loss(error):
+        return clinical_loss(
+            *map(to_blocks, (painted + error, painted + grain, painted, painted, findings))
+        )
+
+    assert loss(-0.5 * painted) > loss(0.5 * painted) > loss(-0.5 * painted.roll(12, 1))
+    assert loss(torch.full_like(grain, 0.01)) > loss(grain) + 1
+
+
+def test_batches_can_be_drawn_in_a_spawned_worker(phantom):
+    draw = EdgeRecipe([phantom.clean(0)], seed=0).batch
+    here, there = (
+        each(np.random.default_rng(1)) for each in (draw, pickle.loads(pickle.dumps(draw)))
+    )
+    assert all(map(np.array_equal, here, there))
+
+
+def test_seams_tell_a_blocky_ramp_from_a_smooth_one():
+    ramp = torch.arange(32.0)[None, :, None, None].expand(1, 32, 32, 3)
+    assert seams(to_blocks(ramp / 1000)) < 1e-4
+    assert seams(to_blocks(ramp // 4 * 4 / 1000)) > 1
+
+
+def test_the_shipped_weights_and_graph_are_the_same_network(phantom):
+    network = EdgeDenoiser()
+    stored = load_file(Bundle("fast").folder / "weights.safetensors")
+    network.load_state_dict({name: stored[name] for name in network.state_dict()})
+    frame = phantom.noisy(0)
+    expected = network(to_blocks(torch.from_numpy(frame)[None] / 255)).clamp(0, 1) * 255
+    result = to_blocks(torch.from_numpy(Denoiser(precision="fp32")(frame))[None])
+    assert (result - expected).abs().max() < 0.51
+
+
+def test_train_edge_writes_a_bundle_that_denoises(cli, tmp_path, phantom):
+    (tmp_path / "data" / "scope").mkdir(parents=True)
+    for number in range(3):
+        cv2.imwrite(str(tmp_path / f"data/scope/{number}.png"), phantom.clean(40 * number))
+    cv2.imwrite(str(tmp_path / "data/deep.png"), phantom.clean(0)[..., 1].astype(np.uint16) * 16)
+    command = ("train", "edge", "data", "--out", "mine", "--steps", 40, "--seed", 5)
+    cli(*command)
+
+    training = json.loads((tmp_path / "mine/model.json").read_text())["training"]
+    assert (training["steps"], training["seed"], training["pictures"]) == (40, 5, 4)
+    noisy, clean = phantom.noisy(7)[:203, :301], phantom.clean(7)[:203, :301]
+    int8, fp32 = (Denoiser(tmp_path / "mine", precision=p)(noisy) for p in ("int8", "fp32"))
+    assert psnr(int8, clean) > psnr(noisy, clean) + 1
+    assert psnr(int8, fp32) > 45
+    assert b".py" not in (tmp_path / "mine/fp32.onnx").read_bytes()
+    assert "--overwrite" in cli(*command, status=1).stderr
