@@ -31,9 +31,9 @@ def read(folder):
 
 
 def colour_shift(result, noisy, clean):
-    """How far the mean colour lies outside the span from the input's to the clean picture's."""
-    after, *ends = (picture.mean((0, 1)) for picture in (result, noisy, clean))
-    return np.abs(after - np.clip(after, np.minimum(*ends), np.maximum(*ends))).max()
+    """The largest move of a channel's mean that does not bring it nearer the clean picture's."""
+    after, before, wanted = (picture.mean((0, 1)) for picture in (result, noisy, clean))
+    return (np.abs(after - before) * (np.abs(after - wanted) >= np.abs(before - wanted))).max()
 
 
 def report_sets(denoise, data):

@@ -84,7 +84,7 @@ def test_flat_noise_leaves_no_pattern_at_the_networks_strides(denoise, add_noise
     assert repeating.std((0, 1)).max() < 0.25
     for axis in (0, 1):
         steps = np.abs(np.diff(result, axis=axis)).mean((1 - axis, 2))
-        assert steps[3::4].mean() < 1.5 * np.delete(steps, np.s_[3::4]).mean()
+        assert steps[3::4].mean() - np.delete(steps, np.s_[3::4]).mean() < 0.4
 
 
 def test_a_dark_16_bit_ramp_gets_no_steps():

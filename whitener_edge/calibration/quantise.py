@@ -16,14 +16,15 @@ from whitener_edge.runtime.backends.onnx_runtime import open_session
 from whitener_edge.runtime.graph_builder import CORE_INPUT
 from whitener_edge.runtime.manifest import Target
 
-_PERCENTILES = (100, 99, 97, 94, 90, 80)
+_PERCENTILES = (100, 97, 90, 75, 55, 35)
+_FIRST_GUESS = 90
+_NEGLIGIBLE_ERROR = 3e-6  # about 55 dB
 
 
 @dataclass(frozen=True)
 class Quantised:
     graphs: dict[Target, onnx.ModelProto]
-    percentile: float
-    psnr_against_fp32: float  # of the CPU graph, on the examples
+    psnr_against_fp32: float  # of the CPU graph: the mean over the examples
 
 
 def quantise(core: onnx.ModelProto, examples: Sequence[Array]) -> Quantised:
@@ -35,19 +36,22 @@ def quantise(core: onnx.ModelProto, examples: Sequence[Array]) -> Quantised:
     }
     references = _outputs(core, examples)
 
-    def psnr(percentile: float) -> float:
-        outputs = _outputs(cpu_graph(plan, statistics.ranges(percentile), weights), examples)
+    def psnr(percentiles: dict[str, float]) -> float:
+        outputs = _outputs(cpu_graph(plan, statistics.ranges(percentiles), weights), examples)
         errors = [np.mean((a - b) ** 2) for a, b in zip(outputs, references, strict=True)]
-        return float(-10 * np.log10(np.mean(errors) + 1e-12))
+        return float(-10 * np.mean(np.log10(np.add(errors, _NEGLIGIBLE_ERROR))))
 
-    score, percentile = max((psnr(percentile), percentile) for percentile in _PERCENTILES)
-    ranges = statistics.ranges(percentile)
+    # Some tensors need their extremes and others need fine steps, so each is tried by itself.
+    searched = dict.fromkeys(name for name in plan.range_source.values() if name not in plan.bounds)
+    chosen: dict[str, float] = dict.fromkeys(searched, _FIRST_GUESS)
+    for name in searched:
+        chosen = max((chosen | {name: percentile} for percentile in _PERCENTILES), key=psnr)
+    ranges, score = statistics.ranges(chosen), psnr(chosen)
     return Quantised(
         {
             "cpu": cpu_graph(plan, ranges, weights),
             "tensorrt": tensorrt_graph(plan, ranges, weights),
         },
-        percentile,
         score,
     )
 

@@ -1,7 +1,7 @@
 """What the layers of an FP32 graph see on example frames."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import onnx
@@ -36,13 +36,13 @@ class Statistics:
                     np.float64
                 )
 
-    def ranges(self, percentile: float) -> dict[str, tuple[float, float]]:
+    def ranges(self, percentiles: Mapping[str, float]) -> dict[str, tuple[float, float]]:
         """For each 8-bit tensor, a range that holds all values of that share of the examples."""
         ranges = dict(self._plan.bounds)
-        for name, extremes in self._extremes.items():
-            lows, highs = np.transpose(extremes)
+        for name, percentile in percentiles.items():
+            lows, highs = np.transpose(self._extremes[name])
             low, high = np.percentile(lows, 100 - percentile), np.percentile(highs, percentile)
-            ranges.setdefault(name, (min(float(low), 0.0), max(float(high), 1e-6)))
+            ranges[name] = (min(float(low), 0.0), max(float(high), 1e-6))
         return {name: ranges[source] for name, source in self._plan.range_source.items()}
 
 
