@@ -103,8 +103,10 @@ def test_a_deep_stream_may_start_black_and_go_dark_again(denoise, phantom):
     bright, stated = phantom.noisy(0).astype(np.uint16) * 16, Denoiser(bit_depth=12)
     stream = denoise.stream()
     assert stream(np.zeros_like(bright)).max() <= 1
-    for frame in (bright, bright // 8):
-        assert np.array_equal(stream(frame), stated(frame))
+    assert np.array_equal(stream(bright), stated(bright))
+    dark = bright // 8
+    assert not np.array_equal(stream(dark), denoise(dark))
+    assert psnr(stream(dark), denoise(dark), white=511) > 35
 
 
 def test_strips_leave_no_seams(denoise, monkeypatch):

@@ -92,7 +92,7 @@ def test_a_dark_16_bit_ramp_gets_no_steps():
     noisy = np.rint(ramp + np.random.default_rng(0).normal(0, 100, ramp.shape)).astype(np.uint16)
     profile = (Denoiser(bit_depth=16)(noisy) - ramp).mean(0)[32:-32]
     # Rounding to 8 bits on the way would leave a sawtooth with a deviation of 74.
-    assert profile.std() < 30
+    assert profile.std() < 10
 
 
 def test_a_checkerboard_stays_finite_and_keeps_its_mean(denoise):

@@ -42,8 +42,8 @@ class Denoiser:
         precision: "auto", "int8" or "fp32".
         strength: from 0 (the input, exactly) to 1 (fully denoised). It can be changed later.
         channels: "bgr" or "rgb", the order of colour frames.
-        bit_depth: how many low bits of a uint16 frame are used, 8 to 16. If it is not given, the
-            frame's largest value decides.
+        bit_depth: how many low bits of a uint16 frame are used, 8 to 16. If it is given, a larger
+            value in a frame is an error.
         threads: CPU threads for one call. The default is one per core, up to eight.
     """
 
@@ -161,8 +161,8 @@ class Denoiser:
 class Stream:
     """The frames of one video, in order. Call it as you would call the `Denoiser`.
 
-    An inferred bit depth is remembered and only grows, so a dark scene is treated like the bright
-    one before it, and a video that starts black is not clipped.
+    The range of deep frames is remembered and only grows, so a dark scene is treated like the
+    bright one before it, and a video that starts black is not clipped.
     """
 
     def __init__(self, denoiser: Denoiser) -> None:
@@ -190,4 +190,5 @@ class Stream:
                 f"of {stated}; state {needed} or more, or none"
             )
         self._bits_seen = max(self._bits_seen, needed)
-        return stated or self._bits_seen
+        # Not the stated depth: at that scale, the noise of a dark frame is too fine for INT8.
+        return self._bits_seen
