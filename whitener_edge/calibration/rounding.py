@@ -6,10 +6,7 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.calibration.layers import Layer
-
-# Without VNNI, x86 adds two uint8 by int8 products in 16 bits, and saturates without a word.
-# 2 * 255 * 63 fits, so these weights give the same picture on every CPU.
-LARGEST_WEIGHT = 63
+from whitener_edge.runtime.graph_builder import LARGEST_WEIGHT
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ def export_edge(
     network: EdgeDenoiser, folder: Path, examples: Sequence[Array], training: dict[str, JsonValue]
 ) -> None:
     """Write FP32 and INT8 graphs, calibrated on `examples`: noisy float BGR pictures."""
-    blocks = [to_blocks(torch.from_numpy(noisy)[None]) for noisy in examples]
+    blocks = [to_blocks(torch.from_numpy(noisy)[None]).numpy() for noisy in examples]
     core = trace(network)
-    int8 = quantise(core, [example.numpy() for example in blocks])
+    int8 = quantise(core, blocks)
     graphs = {GraphEntry(file="fp32.onnx", precision="fp32", targets=("cpu", "tensorrt")): core}
     for target, graph in int8.graphs.items():
         graphs[GraphEntry(file=f"int8-{target}.onnx", precision="int8", targets=(target,))] = graph

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
-from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -91,8 +90,7 @@ def _clean_folder(
 
 def _clean_video(reader: VideoReader, target: Path, denoiser: Denoiser, report: Report) -> Outcome:
     outcome, stream = Outcome(), denoiser.stream()
-    tick = reader.stream.time_base or Fraction(1, 1000)
-    with closing(VideoWriter(target, reader.format, reader.size, tick)) as writer:
+    with closing(VideoWriter(target, reader.format, reader.size, reader.tick)) as writer:
         outcome.problems += _carry_over_the_rest(reader, writer)
         # Denoising has a thread of its own, so that it overlaps decoding and encoding.
         cleaned = map_ahead(lambda frame: frame._replace(pixels=stream(frame.pixels)), reader, 1)

@@ -57,7 +57,7 @@ def _frames(path: Path) -> Iterator[tuple[Array, int | None]]:
         return
     with closing(VideoReader(path)) as reader:
         for frame in reader:
-            yield frame.pixels, reader.format.bits if reader.format.bits < 16 else None
+            yield frame.pixels, reader.format.stated_bits
         reader.check_whole()
 
 

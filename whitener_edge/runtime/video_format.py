@@ -59,6 +59,11 @@ class VideoFormat:
         return next((bits for bits in (8, 10, 12, 14) if deepest <= bits), 16)
 
     @property
+    def stated_bits(self) -> int | None:
+        """None for 16-bit formats, which often hold shallower data."""
+        return self.bits if self.bits < 16 else None
+
+    @property
     def depth_suffix(self) -> str:
         return "" if self.bits == 8 else f"{self.bits}le"
 

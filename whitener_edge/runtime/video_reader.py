@@ -53,6 +53,7 @@ class VideoReader:
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             raise MediaError(f"{self.path} holds no video that can be decoded")
         self.stream = stream
+        self.tick = stream.time_base or Fraction(1, 1000)
         self._decoded = self._decode()
         first = next(self._decoded, None)
         if first is None:
@@ -65,17 +66,16 @@ class VideoReader:
 
     def __iter__(self) -> Iterator[TimedPixels]:
         converter = Converter(self.format)
-        tick = self.stream.time_base or Fraction(1, 1000)
         time, duration = None, Fraction(0)
         for frame in itertools.chain([self._first], self._decoded):
             self._hand_over_other_packets()
-            stamp = None if frame.pts is None else frame.pts * tick
+            stamp = None if frame.pts is None else frame.pts * self.tick
             if time is None:
                 time = stamp or Fraction(0)
             else:
                 # Raw streams have no timestamps, and joined ones repeat them.
                 time = stamp if stamp is not None and stamp > time else time + duration
-            duration = (frame.duration or 0) * tick or 1 / self.format.rate
+            duration = (frame.duration or 0) * self.tick or 1 / self.format.rate
             yield TimedPixels(converter.to_pixels(frame), time, duration)
         self._hand_over_other_packets()
 

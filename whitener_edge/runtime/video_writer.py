@@ -96,9 +96,8 @@ class VideoWriter:
 
 
 def _muxing(path: Path, live: bool) -> dict[str, str]:
-    options = {"strict": "unofficial"}  # lets MP4 take the low sample rates of dictation
     if not live:
-        return options
+        return {"strict": "unofficial"}  # lets MP4 take the low sample rates of dictation
     # A second at a time, so that the file still plays if the process is killed.
     if path.suffix.lower() == ".mkv":
         return {"flush_packets": "1", "cluster_time_limit": "1000"}

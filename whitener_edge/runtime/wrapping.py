@@ -14,6 +14,7 @@ from onnx import TensorProto, helper
 from whitener_edge.runtime.graph_builder import (
     CORE_INPUT,
     CORE_OUTPUT,
+    LARGEST_WEIGHT,
     ONE_LEVEL,
     GraphBuilder,
     constants_of,
@@ -85,7 +86,7 @@ def _splice(graph: GraphBuilder, core: onnx.ModelProto, noisy: str, as_bytes: st
             graph.nodes.append(node)
         elif node.op_type == "QuantizeLinear" and operand == ONE_LEVEL:
             graph.add("Identity", as_bytes, output=node.output[0])
-        elif node.op_type == "MatMul" and np.isin(operand, np.arange(-63, 64)).all():
+        elif node.op_type == "MatMul" and np.isin(np.abs(operand), range(LARGEST_WEIGHT + 1)).all():
             weights = operand.astype(np.int8)
             product = graph.integer_product(
                 as_bytes, ONE_LEVEL, np.uint8(0), weights, np.float32(1)

@@ -88,6 +88,7 @@ def train(
     if checkpoint.exists():
         progress = load_checkpoint(checkpoint, state, progress.job)
 
+    in_bfloat16 = _has_fast_bfloat16(device)
     started = time.monotonic() - progress.seconds
     saved_at = progress.seconds
     threads_before = torch.get_num_threads(), cv2.getNumThreads()
@@ -95,7 +96,7 @@ def train(
         for batch in _loader(recipe, seed, progress.steps, device):
             if budget.spent(progress) >= 1:
                 break
-            with torch.autocast(device.type, torch.bfloat16, enabled=_has_fast_bfloat16(device)):
+            with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
                 loss = recipe.loss(*(tensor.to(device, non_blocking=True) for tensor in batch))
             gradients = _clipped(torch.autograd.grad(loss, parameters), progress)
             rate = recipe.learning_rate * budget.schedule(progress)

@@ -24,8 +24,7 @@ class Preview:
 
     def write(self, frame: Frame) -> None:
         if frame.raw.itemsize > 1:
-            stated = frame.format.bits if frame.format.bits < 16 else bits_needed(frame.raw)
-            self._bits = max(self._bits, stated)
+            self._bits = max(self._bits, frame.format.stated_bits or bits_needed(frame.raw))
         self._newest = frame, time.monotonic()
 
     def close(self) -> None:
