@@ -1,14 +1,77 @@
+import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
+import standin
 from hypothesis import settings
 
 from whitener_edge import Denoiser
 from whitener_edge.phantom import Phantom
+from whitener_edge.runtime import cuda_driver
+from whitener_edge.runtime.backends.engines import Engines
+from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.wrapping import FrameFormat, wrap
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+REAL_DRIVER = cuda_driver._driver
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _on_the_cpu(tmp_path_factory):
+    """A test sees a GPU only if it asks for one, and never the user's engine cache."""
+
+    def missing():
+        raise OSError
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cuda_driver, "_driver", missing)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def real_driver(monkeypatch):
+    monkeypatch.setattr(cuda_driver, "_driver", REAL_DRIVER)
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    """A stand-in GPU with TensorRT and pycuda, and an empty engine cache."""
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache")
+    return standin.install(monkeypatch)
+
+
+@pytest.fixture
+def rtx_build():
+    """Builds an engine with the real TensorRT-RTX, which needs no GPU for that."""
+    pytest.importorskip("tensorrt_rtx", reason="needs the dev extra on x86-64 Linux")
+    engines = Engines(cuda_driver.Gpu("none", "", 0, False))
+    return lambda model: engines.build(model.SerializeToString(), for_this_gpu=False)
+
+
+@pytest.fixture
+def rtx_build_if_here(request):
+    """Builds each of a bundle's TensorRT graphs."""
+
+    def build(folder):
+        bundle, frames = Bundle(folder), FrameFormat(101, 203, 3, blend=True)
+        for precision in bundle.precisions("tensorrt") if find_spec("tensorrt_rtx") else ():
+            core = bundle.core(precision, "tensorrt")
+            request.getfixturevalue("rtx_build")(
+                wrap(core, bundle.manifest.size_rule, frames, False)
+            )
+
+    return build
+
+
+@pytest.fixture
+def quick_calibration(monkeypatch):
+    monkeypatch.setattr("whitener_edge.calibration.examples._GENERATED", 32)
 
 
 @pytest.fixture(scope="session")
@@ -28,7 +91,14 @@ def cli(tmp_path):
 
     def run(*arguments, status=0):
         command = [sys.executable, "-m", "whitener_edge", *map(str, arguments)]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+        done = subprocess.run(
+            command,
+            cwd=tmp_path,
+            env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
         assert done.returncode == status, done.stderr
         assert "Traceback" not in done.stderr
         return done

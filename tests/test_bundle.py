@@ -75,4 +75,4 @@ def test_int8_weights_cannot_saturate_a_cpu_without_vnni():
 
 
 def test_models_lists_what_is_shipped(cli):
-    assert cli("models").stdout.startswith("fast  denoiser  fp32, int8")
+    assert cli("models").stdout.startswith("fast  denoiser  fp16, fp32, int8")

@@ -154,9 +154,9 @@ def test_a_bad_frame_is_refused_with_its_cause(denoise, frame, cause):
     ("arguments", "cause"),
     [
         ({"model": "fsat"}, "fsat.*fast"),
-        ({"backend": "tensorrt"}, "no tensorrt backend"),
+        ({"backend": "tensorrt"}, "tensorrt backend cannot run.*driver"),
         ({"backend": "cuda"}, "unknown backend"),
-        ({"precision": "fp16"}, "no fp16 graph"),
+        ({"precision": "fp16"}, "no fp16 on onnxruntime"),
         ({"precision": "int4"}, "int4"),
         ({"strength": 1.5}, "1.5"),
         ({"strength": float("nan")}, "nan"),

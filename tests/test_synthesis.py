@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from whitener_edge.metrics import psnr
 from whitener_edge.phantom import Phantom
-from whitener_edge.training.noise import add_noise
-from whitener_edge.training.scenes import MOST_FINDINGS, Scenes
+from whitener_edge.synthesis.noise import add_noise
+from whitener_edge.synthesis.scenes import MOST_FINDINGS, Scenes
 
 SCENES = Scenes([Phantom(96, 128).clean(0), np.zeros((64, 64, 3), np.uint8)], seed=0)
 

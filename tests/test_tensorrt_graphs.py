@@ -1,44 +1,58 @@
 """The graphs meant for TensorRT: it must accept them, and they must give the right picture."""
 
-import numpy as np
 import pytest
+from onnx import TensorProto, shape_inference
 
-from whitener_edge import Denoiser
-from whitener_edge.metrics import psnr
-from whitener_edge.runtime.backends.onnx_runtime import open_session
+from whitener_edge import WhitenerError
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.wrapping import FrameFormat, wrap
+from whitener_edge.runtime.wrapping import FrameFormat, largest_value_graph, wrap
 
 
 def wrapped(precision, frames):
     bundle = Bundle("fast")
-    return wrap(bundle.core(precision, "tensorrt"), bundle.manifest.size_rule, frames, "tensorrt")
+    core = bundle.core(precision, "tensorrt")
+    return wrap(core, bundle.manifest.size_rule, frames, rearrange_bytes=False)
 
 
-@pytest.mark.parametrize("precision", ["fp32", "int8"])
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 @pytest.mark.parametrize(
     "frames",
     [
-        FrameFormat(1080, 1920, 3),
-        FrameFormat(1080, 1920, 3, deep=True),
+        FrameFormat(1080, 1920, 3, blend=True, rgb=True),
+        FrameFormat(1080, 1920, 3, deep=True, blend=True, byte_pairs=True),
         FrameFormat(575, 577, 1, blend=True),
-        FrameFormat(3, 5, 1, deep=True, blend=True),
+        FrameFormat(3, 5, 1, deep=True, blend=True, byte_pairs=True),
     ],
     ids=str,
 )
-def test_tensorrt_builds_an_engine(precision, frames):
-    trt = pytest.importorskip("tensorrt_rtx", reason="needs the dev extra on x86-64 Linux")
-    logger = trt.Logger(trt.Logger.ERROR)
-    builder = trt.Builder(logger)
-    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
-    parser = trt.OnnxParser(network, logger)
-    assert parser.parse(wrapped(precision, frames).SerializeToString()), parser.get_error(0)
-    assert builder.build_serialized_network(network, builder.create_builder_config()).nbytes > 0
+def test_tensorrt_builds_an_engine(rtx_build, precision, frames):
+    assert len(rtx_build(wrapped(precision, frames))) > 100_000
 
 
-@pytest.mark.parametrize(("precision", "at_least"), [("fp32", 70), ("int8", 45)])
-def test_the_graph_gives_the_picture_that_the_cpu_gives(phantom, precision, at_least):
-    frame = np.ascontiguousarray(phantom.noisy(0)[:235, :317])
-    session = open_session(wrapped(precision, FrameFormat(*frame.shape)))
-    (result,) = session.run(None, {"frame": frame})
-    assert psnr(result, Denoiser(precision="fp32")(frame)) > at_least
+def test_tensorrt_builds_the_search_for_the_largest_value(rtx_build):
+    assert rtx_build(largest_value_graph((1080, 1920, 3)))
+
+
+def test_tensorrt_says_why_it_refuses_a_graph(rtx_build):
+    with pytest.raises(WhitenerError, match=r"cannot read the model: (?!no reason)"):
+        rtx_build(Bundle("fast").core("int8", "cpu"))
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_features_are_in_fp16_and_pixels_in_fp32(precision):
+    graph = shape_inference.infer_shapes(wrapped(precision, FrameFormat(32, 32, 3))).graph
+    types = {each.name: each.type.tensor_type.elem_type for each in graph.value_info}
+
+    def made(kind):
+        return [types[node.output[0]] for node in graph.node if node.op_type == kind]
+
+    assert set(made("Conv")) == {TensorProto.FLOAT16}
+    assert sorted(made("MatMul")) == [TensorProto.FLOAT, TensorProto.FLOAT, TensorProto.FLOAT16]
+
+
+def test_the_cpu_graph_has_only_integer_convolutions():
+    kinds = [node.op_type for node in Bundle("fast").core("int8", "cpu").graph.node]
+    convolutions = [node.op_type for node in Bundle("fast").core("fp32", "cpu").graph.node].count(
+        "Conv"
+    )
+    assert (kinds.count("QLinearConv"), kinds.count("Conv")) == (convolutions, 0)

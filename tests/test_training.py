@@ -10,10 +10,13 @@ torch = pytest.importorskip("torch", reason="needs the train extra")
 from safetensors.torch import load_file
 
 from whitener_edge import Denoiser, WhitenerError
+from whitener_edge.export.checkpoints import read_checkpoint
 from whitener_edge.metrics import psnr
 from whitener_edge.networks.edge import EdgeDenoiser, to_blocks
 from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.synthesis.scenes import Scenes
 from whitener_edge.training import loop
+from whitener_edge.training.echo import echoed
 from whitener_edge.training.edge import EdgeRecipe
 from whitener_edge.training.loop import Budget, train
 from whitener_edge.training.losses import clinical_loss, seams
@@ -29,8 +32,12 @@ class Regression:
         torch.manual_seed(0)
         self.network = torch.nn.Linear(6, 3)
 
-    def batch(self, rng):
-        return [(rng.normal(size=(32, 1)) + 0.05 * rng.normal(size=(32, 6))).astype(np.float32)]
+    def batch(self, rng, count):
+        return [
+            (rng.normal(size=(2 * count, 1)) + 0.05 * rng.normal(size=(2 * count, 6))).astype(
+                np.float32
+            )
+        ]
 
     def loss(self, inputs):
         with torch.autocast(inputs.device.type, enabled=False):
@@ -47,7 +54,17 @@ def test_the_loop_solves_an_ill_conditioned_problem(tmp_path):
     assert torch.allclose(weight, torch.cat([torch.eye(3), -torch.eye(3)], 1), atol=0.02)
 
 
+def test_echoes_keep_an_examples_parts_together_and_forget_old_ones():
+    batches = ([numbers, -numbers[:, None]] for numbers in torch.arange(200).reshape(50, 4))
+    *_, (numbers, negatives) = echoed(batches, 10, 5 * 64, torch.device("cpu"), 0)
+    assert torch.equal(numbers, -negatives[:, 0])
+    assert len(numbers) == 40
+    assert 180 <= numbers.min() < 190 < numbers.max()
+
+
 def test_a_resumed_run_ends_exactly_like_an_unbroken_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)  # a GPU's echoes are not stored
+
     def interrupt(_, progress):
         if progress.steps == 25:
             raise KeyboardInterrupt
@@ -63,9 +80,9 @@ def test_a_resumed_run_ends_exactly_like_an_unbroken_one(tmp_path, monkeypatch):
 
 
 def test_minutes_end_a_run_and_count_across_a_resume(tmp_path):
-    _, first = fit(tmp_path / "a", Budget(0.01))
-    assert first.seconds >= 0.6
-    assert fit(tmp_path / "a", Budget(0.01))[1].steps == first.steps
+    _, first = fit(tmp_path / "a", Budget(0.03))
+    assert first.seconds >= 1.8
+    assert fit(tmp_path / "a", Budget(0.03))[1].steps == first.steps
 
 
 def test_a_foreign_or_damaged_checkpoint_is_refused(tmp_path):
@@ -83,21 +100,42 @@ def test_the_loss_minds_a_faded_spot_and_a_cast_more_than_other_errors_of_their_
     painted = findings * torch.tensor([-0.1, -0.1, 0])
     grain = 0.01 * torch.randn(1, 32, 32, 3, generator=torch.manual_seed(0))
 
+    places = to_blocks(findings).flatten().nonzero().T
+    listed = (places, to_blocks(painted).reshape(1, -1, 3)[:, places[0]], torch.ones_like(places))
+
     def loss(error):
-        return clinical_loss(
-            *map(to_blocks, (painted + error, painted + grain, painted, painted, findings))
-        )
+        return clinical_loss(*map(to_blocks, (painted + error, painted + grain, painted)), *listed)
 
     assert loss(-0.5 * painted) > loss(0.5 * painted) > loss(-0.5 * painted.roll(12, 1))
     assert loss(torch.full_like(grain, 0.01)) > loss(grain) + 1
 
 
+def test_training_can_start_from_a_shipped_model(phantom):
+    start, _ = read_checkpoint(Bundle("fast").folder / "weights.safetensors")
+    scenes = Scenes([phantom.clean(0)], 0)
+    recipe = EdgeRecipe(scenes, 0, start)
+    assert recipe.identity != EdgeRecipe(scenes, 0).identity
+    torch.testing.assert_close(recipe.trained().state_dict(), start.state_dict())
+
+
 def test_batches_can_be_drawn_in_a_spawned_worker(phantom):
-    draw = EdgeRecipe([phantom.clean(0)], seed=0).batch
+    draw = EdgeRecipe(Scenes([phantom.clean(0)], 0), seed=0).batch
     here, there = (
-        each(np.random.default_rng(1)) for each in (draw, pickle.loads(pickle.dumps(draw)))
+        each(np.random.default_rng(1), 4) for each in (draw, pickle.loads(pickle.dumps(draw)))
     )
     assert all(map(np.array_equal, here, there))
+
+
+def test_a_batch_lists_the_pixels_of_its_findings(phantom):
+    scenes = Scenes([phantom.clean(0)], 0)
+    _, _, places, painted, findings = EdgeRecipe(scenes, 0).batch(np.random.default_rng(1), 6)
+    rng = np.random.default_rng(1)
+    for crop in range(6):
+        example = scenes.draw(rng, 128)
+        whole = to_blocks(torch.from_numpy(example.painted)[None]).reshape(-1, 3)
+        assert np.array_equal(whole[places[crop]], painted[crop])
+        assert np.count_nonzero(findings[crop]) == min(1536, np.count_nonzero(example.findings))
+    assert findings.any()
 
 
 def test_seams_tell_a_blocky_ramp_from_a_smooth_one():
@@ -131,4 +169,7 @@ def test_train_edge_writes_a_bundle_that_denoises(cli, tmp_path, phantom):
     assert psnr(int8, clean) > psnr(noisy, clean) + 1
     assert psnr(int8, fp32) > 45
     assert b".py" not in (tmp_path / "mine/fp32.onnx").read_bytes()
+    from_checkpoint = read_checkpoint(tmp_path / "mine.checkpoint")[0].state_dict()
+    stored = Bundle(tmp_path / "mine").weights()
+    assert all(np.array_equal(from_checkpoint[name], array) for name, array in stored.items())
     assert "--overwrite" in cli(*command, status=1).stderr

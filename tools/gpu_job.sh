@@ -1,22 +1,34 @@
 #!/usr/bin/env bash
-# Test or train on a GPU machine with no network, from the pack that make_pack.py makes.
+# Test, time or train on a GPU machine. If it has no network, make_pack.py supplies what it lacks.
 #
-#   tools/gpu_job.sh test
+#   tools/gpu_job.sh test [OPTIONS OF pytest]
+#   tools/gpu_job.sh bench [OPTIONS OF benchmarks/gpu.py]
 #   tools/gpu_job.sh train RESULTS [OPTIONS OF train edge]
 #
 # A stopped run goes on if its RESULTS/fast.checkpoint is put in pack/.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-site=$(mktemp -d)
-trap 'rm -rf "$site"' EXIT
-python3 -m pip install --quiet --no-index --no-deps --target "$site" pack/wheels/*.whl
-export PYTHONPATH=$PWD:$site
-python3 -c "import torch; print(torch.cuda.get_device_name())"
+if [[ -d pack/wheels && ! -d .pack-site ]]; then
+    python3 -m pip install --quiet --no-index --no-deps --no-compile --target .pack-site pack/wheels/*.whl
+fi
+export PYTHONPATH=$PWD:$PWD/.pack-site${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1
 
-if [[ $1 == test ]]; then
-    python3 -m pytest tests/test_training.py
-else
+case ${1:-} in
+test)
+    python3 -m whitener_edge doctor
+    python3 -m pytest tests/test_gpu_backends.py tests/test_training.py -k "not standin and not writes_a_bundle" "${@:2}"
+    ;;
+bench)
+    python3 -m whitener_edge bench --size 1920x1080
+    python3 benchmarks/gpu.py "${@:2}"
+    ;;
+train)
     mkdir -p "$2"
     [[ ! -e pack/fast.checkpoint ]] || cp pack/fast.checkpoint "$2"
     python3 -m whitener_edge train edge pack/train --out "$2/fast" "${@:3}"
-fi
+    ;;
+*)
+    echo "usage: $0 test | bench | train RESULTS" >&2
+    exit 2
+    ;;
+esac

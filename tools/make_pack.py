@@ -14,7 +14,7 @@ from whitener_edge.runtime.picture_files import list_pictures
 
 PACK = Path(__file__).parent.parent / "pack"
 PICTURE_BYTES = 20_000_000
-WHEELS = ["av", "pydantic"]  # what a usual CUDA and torch image lacks
+WHEELS = ["av", "platformdirs", "pydantic"]  # what a usual CUDA and torch image lacks
 
 
 def main():

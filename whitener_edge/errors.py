@@ -37,5 +37,18 @@ class BackendError(WhitenerError, RuntimeError):
     """The backend or precision that was asked for cannot run here."""
 
 
+class NotInstalledError(BackendError):
+    """A driver, a GPU or an optional library is missing."""
+
+
+class ExportError(WhitenerError, RuntimeError):
+    """A model cannot be exported, or its footage is of no use."""
+
+
 class TrainingError(WhitenerError, RuntimeError):
     """Training cannot go on."""
+
+
+def first_line(error: object) -> str:
+    """Of another library's error, to quote in one of ours."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

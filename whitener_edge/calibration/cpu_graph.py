@@ -5,25 +5,27 @@ from collections.abc import Mapping
 import numpy as np
 import onnx
 
-from whitener_edge.calibration.layers import Layer, Plan, attributes_of
+from whitener_edge.calibration.layers import Layer, Plan
+from whitener_edge.calibration.ranges import Range
 from whitener_edge.calibration.rounding import RoundedWeights
-from whitener_edge.runtime.graph_builder import CORE_INPUT, GraphBuilder
+from whitener_edge.runtime.graph_builder import (
+    CORE_INPUT,
+    GraphBuilder,
+    attributes_of,
+    takes_any_channels,
+)
 
 
 def cpu_graph(
-    plan: Plan, ranges: Mapping[str, tuple[float, float]], weights: Mapping[str, RoundedWeights]
+    plan: Plan, ranges: Mapping[str, Range], weights: Mapping[str, RoundedWeights]
 ) -> onnx.ModelProto:
+    """The layers that have `weights` are quantised."""
     graph = GraphBuilder("int8", plan.core.graph.initializer)
     grids = {name: _grid(*span) for name, span in ranges.items()}
     integers = {CORE_INPUT: graph.add("QuantizeLinear", CORE_INPUT, *grids[CORE_INPUT])}
-    channels: dict[str, int] = {}
-    absorbed = [layer.follower for layer in plan.layers.values()]
-
-    shuffles = {
-        node.input[0]: attributes_of(node)["blocksize"]
-        for node in plan.core.graph.node
-        if node.op_type == "DepthToSpace" and attributes_of(node).get("mode") == b"CRD"
-    }
+    shuffled: dict[str, int] = {}  # layer outputs that are in DCR order, and their channels
+    followers = (plan.layers[name].follower for name in weights)
+    absorbed = {follower.output[0] for follower in followers if follower}
 
     def publish(name: str, tensor: str) -> None:
         """Keep an 8-bit result, and offer it in float too. Unused offers are dropped."""
@@ -31,39 +33,61 @@ def cpu_graph(
         graph.add("DequantizeLinear", tensor, *grids[name], output=name)
 
     def add_layer(layer: Layer, rounded: RoundedWeights) -> None:
-        source = (integers[layer.input], *grids[layer.input])
+        grid = grids[layer.input]
+        source = integers.get(layer.input) or graph.add("QuantizeLinear", layer.input, *grid)
         if layer.node.op_type == "MatMul":
             product = graph.integer_product(
-                *source, rounded.integers.T, rounded.scales, rounded.bias
+                source, *grid, rounded.integers.T, rounded.scales, rounded.bias
             )
             graph.add("Identity", product, output=layer.output)
             return
-        if layer.output in shuffles:
-            rounded = _in_dcr_order(rounded, shuffles[layer.output])
-        bias = np.rint(rounded.bias / (rounded.scales * source[1])).astype(np.int32)
+        if factor := _shuffle_after(plan, layer):
+            rounded = _in_dcr_order(rounded, factor)
+            shuffled[layer.output] = len(rounded.bias)
+        bias = np.rint(rounded.bias / (rounded.scales * grid[0])).clip(-2e9, 2e9).astype(np.int32)
         kernel = (rounded.integers, rounded.scales, np.zeros(len(bias), np.int8))
         # The ends of the output's range do the activation's work.
-        inputs = (*source, *kernel, *grids[layer.output], bias)
+        inputs = (source, *grid, *kernel, *grids[layer.output], bias)
         publish(layer.output, graph.add("QLinearConv", *inputs, **attributes_of(layer.node)))
-        channels[layer.output] = len(bias)
+
+    def add_move(node: onnx.NodeProto) -> None:
+        first, output, attributes = node.input[0], node.output[0], attributes_of(node)
+        if first in shuffled:
+            moved = _depth_to_space(
+                graph, integers[first], shuffled[first], attributes["blocksize"]
+            )
+        else:
+            data = [integers[name] for name in plan.moved_inputs(node)]
+            moved = graph.add(node.op_type, *data, *node.input[len(data) :], **attributes)
+        if output in plan.features:
+            publish(output, moved)
+        else:  # the picture: float readers get it with all its bits
+            integers[output] = moved
+            graph.nodes.append(node)
 
     for node in plan.core.graph.node:
-        first, output = node.input[0], node.output[0]
-        if output in plan.layers:
+        output = node.output[0]
+        if output in weights:
             add_layer(plan.layers[output], weights[output])
-        elif node in absorbed:
-            continue
-        elif output in plan.sums:
+        elif output in plan.sums and all(name in integers for name in node.input):
             total = graph.add("Add", *node.input)
             publish(output, graph.add("QuantizeLinear", total, *grids[output]))
-        elif output not in plan.range_source:
+        elif output in plan.moves and all(name in integers for name in plan.moved_inputs(node)):
+            add_move(node)
+        elif output not in absorbed:
             graph.nodes.append(node)
-        elif node.op_type == "DepthToSpace":
-            factor = attributes_of(node)["blocksize"]
-            publish(output, _depth_to_space(graph, integers[first], channels[first], factor))
-        else:
-            publish(output, graph.add(node.op_type, integers[first], **attributes_of(node)))
     return graph.model(plan.core.graph.input, plan.core.graph.output)
+
+
+def _shuffle_after(plan: Plan, layer: Layer) -> int | None:
+    """The factor of the pixel shuffle that alone reads the layer's output, if there is one."""
+    readers = plan.readers[layer.output]
+    if len(readers) != 1 or readers[0].op_type != "DepthToSpace" or layer.groups > 1:
+        return None
+    attributes = attributes_of(readers[0])
+    # A core that takes any channels runs them as a batch, which `_depth_to_space` cannot hold.
+    fits = attributes.get("mode") == b"CRD" and not takes_any_channels(plan.core)
+    return int(attributes["blocksize"]) if fits else None
 
 
 def _grid(low: float, high: float) -> tuple[np.float32, np.uint8]:

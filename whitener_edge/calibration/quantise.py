@@ -1,61 +1,122 @@
-"""One calibration, and the INT8 graphs that come from it."""
+"""One calibration, and the INT8 graphs that come from it. It serves any kind of network."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 import onnx
 
 from whitener_edge.arrays import Array
 from whitener_edge.calibration.cpu_graph import cpu_graph
+from whitener_edge.calibration.half import in_half
 from whitener_edge.calibration.layers import Plan
+from whitener_edge.calibration.ranges import candidate_ranges
 from whitener_edge.calibration.rounding import round_weights
 from whitener_edge.calibration.statistics import Statistics
-from whitener_edge.calibration.tensorrt_graph import tensorrt_graph
+from whitener_edge.calibration.tensorrt_graph import suits_tensorrt, tensorrt_graph
+from whitener_edge.errors import ExportError
 from whitener_edge.runtime.backends.onnx_runtime import open_session
-from whitener_edge.runtime.graph_builder import CORE_INPUT
+from whitener_edge.runtime.graph_builder import CORE_INPUT, LARGEST_WEIGHT
 from whitener_edge.runtime.manifest import Target
 
-_PERCENTILES = (100, 97, 90, 75, 55, 35)
-_FIRST_GUESS = 90
-_NEGLIGIBLE_ERROR = 3e-6  # about 55 dB
+_NEGLIGIBLE_ERROR = 1e-7  # 70 dB
+_WORK_PER_TRIAL = 1.5e10  # multiplications: a larger network is tried on fewer examples
+_FEWEST_TRIED = 8
+_MOST_WORK_IN_FLOAT = 2 / 3
 
 
-@dataclass(frozen=True)
-class Quantised:
-    graphs: dict[Target, onnx.ModelProto]
-    psnr_against_fp32: float  # of the CPU graph: the mean over the examples
+class Calibration:
+    """Keeps, tensor by tensor, the range that brings the result closest to FP32's.
 
+    `examples` are inputs of the core graph, in mixed order. `too_large` is as for `in_half`.
+    """
 
-def quantise(core: onnx.ModelProto, examples: Sequence[Array]) -> Quantised:
-    """Calibrate on `examples`, keeping the ranges that come closest to the FP32 result."""
-    plan = Plan(core)
-    statistics = Statistics(plan, examples)
-    weights = {
-        name: round_weights(layer, statistics.moments[name]) for name, layer in plan.layers.items()
-    }
-    references = _outputs(core, examples)
+    def __init__(
+        self,
+        core: onnx.ModelProto,
+        examples: Sequence[Array],
+        too_large: Collection[str],
+        report: Callable[[float], None],
+    ) -> None:
+        plan = self._plan = Plan(core)
+        if not plan.layers:
+            raise ExportError("the model has no convolution to quantise; use --precision fp16")
+        statistics = Statistics(plan, examples)
+        self._work, self._too_large = statistics.work, too_large
+        self._weights = {
+            target: {
+                name: round_weights(layer, statistics.moments.get(name), largest)
+                for name, layer in plan.layers.items()
+                if target == "cpu" or suits_tensorrt(plan, layer)
+            }
+            for target, largest in (("cpu", LARGEST_WEIGHT), ("tensorrt", 127))
+        }
+        self._tried = examples[
+            : max(_FEWEST_TRIED, int(_WORK_PER_TRIAL / sum(self._work.values())))
+        ]
+        self._references = self._outputs(core, "cpu")
 
-    def psnr(percentiles: dict[str, float]) -> float:
-        outputs = _outputs(cpu_graph(plan, statistics.ranges(percentiles), weights), examples)
-        errors = [np.mean((a - b) ** 2) for a, b in zip(outputs, references, strict=True)]
-        return float(-10 * np.mean(np.log10(np.add(errors, _NEGLIGIBLE_ERROR))))
+        sources = dict.fromkeys(
+            name for name in plan.range_source.values() if name not in plan.bounds
+        )
+        self._candidates = {name: candidate_ranges(statistics, name) for name in sources}
+        methods = next(iter(self._candidates.values()), {})
+        self.psnr_by_method = {
+            method: self._psnr(dict.fromkeys(sources, method)) for method in methods
+        }
+        best = max(self.psnr_by_method, key=self.psnr_by_method.__getitem__, default="")
+        self._methods = dict.fromkeys(sources, best)
+        # Some tensors need their extremes and others need fine steps, so each is tried by itself.
+        for done, name in enumerate(sources, 1):
+            self._methods = max(
+                (self._methods | {name: method} for method in methods), key=self._psnr
+            )
+            report(done / len(sources))
 
-    # Some tensors need their extremes and others need fine steps, so each is tried by itself.
-    searched = dict.fromkeys(name for name in plan.range_source.values() if name not in plan.bounds)
-    chosen: dict[str, float] = dict.fromkeys(searched, _FIRST_GUESS)
-    for name in searched:
-        chosen = max((chosen | {name: percentile} for percentile in _PERCENTILES), key=psnr)
-    ranges, score = statistics.ranges(chosen), psnr(chosen)
-    return Quantised(
-        {
-            "cpu": cpu_graph(plan, ranges, weights),
-            "tensorrt": tensorrt_graph(plan, ranges, weights),
-        },
-        score,
-    )
+    @property
+    def tensors_by_method(self) -> dict[str, int]:
+        return dict(Counter(self._methods.values()))
 
+    def graphs(self, target: Target) -> Iterator[tuple[onnx.ModelProto, list[str]]]:
+        """The fully quantised graph, then with more and more of its most sensitive layers in float.
 
-def _outputs(model: onnx.ModelProto, examples: Sequence[Array]) -> list[Array]:
-    session = open_session(model)
-    return [session.run(None, {CORE_INPUT: example})[0] for example in examples]
+        Each comes with the labels of those layers. It ends when too little INT8 would be left.
+        """
+        quantised = list(self._weights[target])
+        yield self._graph(target, self._methods, quantised), []
+        quantised.sort(key=lambda name: self._psnr(self._methods, target, [name]))
+        allowed = _MOST_WORK_IN_FLOAT * sum(self._work.values())
+        for count in range(1, len(quantised)):
+            floats, rest = quantised[:count], quantised[count:]
+            if sum(self._work[name] for name in floats) > allowed:
+                return
+            labels = [self._plan.layers[name].label for name in floats]
+            yield self._graph(target, self._methods, rest), labels
+
+    def _graph(
+        self, target: Target, methods: Mapping[str, str], layers: Collection[str]
+    ) -> onnx.ModelProto:
+        spans = self._plan.bounds | {
+            name: self._candidates[name][way] for name, way in methods.items()
+        }
+        ranges = {name: spans[source] for name, source in self._plan.range_source.items()}
+        weights = {name: self._weights[target][name] for name in layers}
+        if target == "cpu":
+            return cpu_graph(self._plan, ranges, weights)
+        graph = tensorrt_graph(self._plan, ranges, weights)
+        # A Q/DQ pair and its convolution must have one type, so FP16 is for all or for none.
+        return graph if self._too_large else in_half(graph, ())
+
+    def _psnr(
+        self, methods: Mapping[str, str], target: Target = "cpu", layers: Collection[str] = ()
+    ) -> float:
+        outputs = self._outputs(
+            self._graph(target, methods, layers or self._weights[target]), target
+        )
+        errors = [np.mean((a - b) ** 2) for a, b in zip(outputs, self._references, strict=True)]
+        # A mean of dB would overlook one ruined picture, and a mean error all the quiet ones.
+        return float(-30 * np.log10(np.mean(np.cbrt(np.add(errors, _NEGLIGIBLE_ERROR)))))
+
+    def _outputs(self, model: onnx.ModelProto, target: Target) -> list[Array]:
+        session = open_session(model, target=target)
+        return [session.run(None, {CORE_INPUT: example})[0] for example in self._tried]

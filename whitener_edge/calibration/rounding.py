@@ -6,7 +6,6 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.calibration.layers import Layer
-from whitener_edge.runtime.graph_builder import LARGEST_WEIGHT
 
 
 @dataclass(frozen=True)
@@ -16,25 +15,45 @@ class RoundedWeights:
     bias: Array
 
 
-def round_weights(layer: Layer, moments: Array) -> RoundedWeights:
-    """Round one input's weights at a time, and let the rest and the bias make up the error."""
-    weights = layer.weight.reshape(len(layer.weight), -1).astype(np.float64)
-    largest = np.abs(weights).max(axis=1)
-    # The floor keeps a silent channel's bias within 32 bits.
-    scales = np.maximum(largest, 1e-3 * largest.max() + 1e-12) / LARGEST_WEIGHT
-    pending = np.column_stack([weights, layer.bias])
+def half_scale(scale: Array | float) -> Array:
+    """The nearest scale that is not zero and that FP16 holds exactly."""
+    rounded: Array = np.clip(scale, 2.0**-24, 65504).astype(np.float16).astype(np.float32)
+    return rounded
 
-    damping = 1e-4 * np.diag(moments)[:-1].mean() + 1e-9
-    inverse = np.linalg.inv(moments + damping * np.eye(len(moments)))
-    spread = np.linalg.cholesky((inverse + inverse.T) / 2).T
-    integers = np.empty(weights.shape, np.int8)
-    for column in range(weights.shape[1]):
-        nearest = np.rint(pending[:, column] / scales)
-        integers[:, column] = np.clip(nearest, -LARGEST_WEIGHT, LARGEST_WEIGHT)
-        error = pending[:, column] - integers[:, column] * scales
-        pending[:, column:] -= np.outer(error / spread[column, column], spread[column, column:])
+
+def round_weights(layer: Layer, moments: Array | None, largest_integer: int) -> RoundedWeights:
+    """Round one input's weights at a time, and let the rest and the bias make up the error.
+
+    Without `moments`, each weight goes to its nearest step.
+    """
+    by_group = (layer.groups, len(layer.weight) // layer.groups, -1)
+    weights = layer.weight.reshape(by_group).astype(np.float64)
+    largest = np.abs(weights).max(axis=2)
+    # The floor keeps a silent channel's bias within 32 bits.
+    scales = half_scale(np.maximum(largest, 1e-3 * largest.max()) / largest_integer)
+    pending = np.dstack([weights, layer.bias.reshape(by_group)])
+
+    def nearest(values: Array) -> Array:
+        steps: Array = np.clip(
+            np.rint(values / scales[..., None]), -largest_integer, largest_integer
+        )
+        return steps
+
+    if moments is None:
+        integers = nearest(weights)
+    else:
+        damping = 1e-4 * moments.diagonal(0, 1, 2)[:, :-1].mean(1) + 1e-9
+        inverse = np.linalg.inv(moments + damping[:, None, None] * np.eye(moments.shape[1]))
+        spread = np.linalg.cholesky((inverse + inverse.swapaxes(1, 2)) / 2).swapaxes(1, 2)
+        integers = np.empty(weights.shape)
+        for column in range(weights.shape[2]):
+            here = np.s_[..., column : column + 1]
+            integers[here] = nearest(pending[here])
+            error = pending[here] - integers[here] * scales[..., None]
+            shares = spread[:, None, column, column:]
+            pending[..., column:] -= error * (shares / shares[..., :1])
     return RoundedWeights(
-        integers.reshape(layer.weight.shape),
-        scales.astype(np.float32),
-        pending[:, -1].astype(np.float32),
+        integers.astype(np.int8).reshape(layer.weight.shape),
+        scales.ravel(),
+        pending[..., -1].astype(np.float32).ravel(),
     )

@@ -1,58 +1,92 @@
 """What the layers of an FP32 graph see on example frames."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import onnx
 from numpy.lib.stride_tricks import sliding_window_view
 
 from whitener_edge.arrays import Array
-from whitener_edge.calibration.layers import Layer, Plan, attributes_of
+from whitener_edge.calibration.layers import Layer, Plan
 from whitener_edge.runtime.backends.onnx_runtime import open_session
-from whitener_edge.runtime.graph_builder import CORE_INPUT
+from whitener_edge.runtime.graph_builder import CORE_INPUT, attributes_of
+
+BINS = 2048
+_VALUES_PER_HISTOGRAM = 4096  # from each example
+_MOST_INPUTS_WITH_MOMENTS = 1200  # their cost grows with the cube of this
+_MOST_PATCHES = 512  # from each example
+
+
+def tensors_on(
+    core: onnx.ModelProto, names: Sequence[str], examples: Sequence[Array]
+) -> Iterator[dict[str, Array]]:
+    """The values that the named tensors take, for each example."""
+    tapped = onnx.ModelProto()
+    tapped.CopyFrom(core)
+    inner = [name for name in names if name != CORE_INPUT]
+    known = {output.name for output in core.graph.output}
+    tapped.graph.output.extend(
+        onnx.ValueInfoProto(name=name) for name in inner if name not in known
+    )
+    session = open_session(tapped)
+    for example in examples:
+        values = session.run(inner, {CORE_INPUT: example}) if inner else []
+        yield dict(zip(inner, values, strict=True)) | {CORE_INPUT: example}
 
 
 class Statistics:
-    def __init__(self, plan: Plan, examples: Iterable[Array]) -> None:
+    def __init__(self, plan: Plan, examples: Sequence[Array]) -> None:
         """Run the graph on `examples`, which are values for its input."""
-        self._plan = plan
-        self._extremes: dict[str, list[tuple[float, float]]] = defaultdict(list)
-        # For each layer, the sum of v v' over its input patches v, with a 1 appended for the bias.
+        # By range source: each example's lowest and highest value, and a sample of magnitudes.
+        self.extremes: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        self._magnitudes: dict[str, list[Array]] = defaultdict(list)
+        # For each layer and group, the sum of v v' over its input patches v, with a 1 for the bias.
         self.moments: dict[str, Array] = {}
+        self.work: dict[str, int] = {}  # each layer's multiplications on one example
 
-        watched = [name for name in plan.range_source if name != CORE_INPUT]
-        tapped = onnx.ModelProto()
-        tapped.CopyFrom(plan.core)
-        tapped.graph.output.extend(onnx.ValueInfoProto(name=name) for name in watched)
-        session = open_session(tapped)
-        for example in examples:
-            tensors = dict(zip(watched, session.run(watched, {CORE_INPUT: example}), strict=True))
-            for name, tensor in tensors.items():
-                self._extremes[name].append((tensor.min(), tensor.max()))
+        self._rng = np.random.default_rng(0)
+        watched = [*plan.range_source, *(layer.output for layer in plan.layers.values())]
+        for tensors in tensors_on(plan.core, list(dict.fromkeys(watched)), examples):
+            self._note_values(plan, tensors)
             for name, layer in plan.layers.items():
-                patches = _patches(layer, tensors[layer.input])
-                self.moments[name] = self.moments.get(name, 0) + (patches.T @ patches).astype(
-                    np.float64
-                )
+                self.work[name] = tensors[layer.output].size * layer.weight[0].size
+                if layer.weight[0].size <= _MOST_INPUTS_WITH_MOMENTS:
+                    patches = self._patches(layer, tensors[layer.input])
+                    products = (patches.swapaxes(1, 2) @ patches).astype(np.float64)
+                    self.moments[name] = self.moments.get(name, 0) + products
 
-    def ranges(self, percentiles: Mapping[str, float]) -> dict[str, tuple[float, float]]:
-        """For each 8-bit tensor, a range that holds all values of that share of the examples."""
-        ranges = dict(self._plan.bounds)
-        for name, percentile in percentiles.items():
-            lows, highs = np.transpose(self._extremes[name])
-            low, high = np.percentile(lows, 100 - percentile), np.percentile(highs, percentile)
-            ranges[name] = (min(float(low), 0.0), max(float(high), 1e-6))
-        return {name: ranges[source] for name, source in self._plan.range_source.items()}
+    def histogram(self, source: str) -> Array:
+        """Of magnitudes up to the largest. Zeros are left out: every grid holds them exactly."""
+        magnitudes = np.concatenate(self._magnitudes[source])
+        largest = max(float(np.abs(self.extremes[source]).max()), 1e-6)
+        return np.histogram(magnitudes[magnitudes > 0], BINS, (0, largest))[0]
 
+    def _note_values(self, plan: Plan, tensors: dict[str, Array]) -> None:
+        groups = defaultdict(list)
+        for name, source in plan.range_source.items():
+            if name not in plan.moves:
+                groups[source].append(tensors[name].ravel())
+        for source, members in groups.items():
+            values = np.concatenate(members)
+            self.extremes[source].append((values.min(), values.max()))
+            self._magnitudes[source].append(np.abs(self._rng.choice(values, _VALUES_PER_HISTOGRAM)))
 
-def _patches(layer: Layer, tensor: Array) -> Array:
-    """One row for each place where the layer applies its weights."""
-    if layer.node.op_type == "Conv":
-        top, left, bottom, right = attributes_of(layer.node).get("pads", (0, 0, 0, 0))
-        padded = np.pad(tensor[0], ((0, 0), (top, bottom), (left, right)))
-        windows = sliding_window_view(padded, layer.weight.shape[2:], axis=(1, 2))
-        # Neighbouring patches say nearly the same.
-        tensor = windows[:, ::2, ::2].transpose(1, 2, 0, 3, 4)
-    rows = tensor.reshape(-1, layer.weight[0].size)
-    return np.hstack([rows, np.ones((len(rows), 1), np.float32)])
+    def _patches(self, layer: Layer, tensor: Array) -> Array:
+        """(group, place, input): what the layer's weights meet, at a sample of places."""
+        if layer.node.op_type == "Conv":
+            attributes = attributes_of(layer.node)
+            top, left, bottom, right = attributes.get("pads", (0, 0, 0, 0))
+            down, across = attributes.get("dilations", (1, 1))
+            height, width = layer.weight.shape[2:]
+            padded = np.pad(tensor, ((0, 0), (0, 0), (top, bottom), (left, right)))
+            span = ((height - 1) * down + 1, (width - 1) * across + 1)
+            windows = sliding_window_view(padded, span, axis=(2, 3))[..., ::down, ::across]
+            places = windows.transpose(0, 2, 3, 1, 4, 5)
+        else:
+            places = tensor.reshape(1, 1, -1, tensor.shape[-1])
+        chosen = self._rng.permutation(np.prod(places.shape[:3]))[:_MOST_PATCHES]
+        rows = places[np.unravel_index(chosen, places.shape[:3])].reshape(
+            len(chosen), layer.groups, -1
+        )
+        return np.dstack([rows, np.ones(rows.shape[:2], np.float32)]).swapaxes(0, 1).copy()

@@ -6,26 +6,32 @@ from functools import cache
 import numpy as np
 import onnx
 
-from whitener_edge.calibration.layers import Plan, attributes_of
-from whitener_edge.calibration.rounding import RoundedWeights
-from whitener_edge.runtime.graph_builder import GraphBuilder
+from whitener_edge.calibration.layers import Layer, Plan
+from whitener_edge.calibration.ranges import Range
+from whitener_edge.calibration.rounding import RoundedWeights, half_scale
+from whitener_edge.runtime.graph_builder import GraphBuilder, attributes_of
+
+
+def suits_tensorrt(plan: Plan, layer: Layer) -> bool:
+    """A signed grid would leave the picture 7 bits, so the layer that reads it stays in float."""
+    return layer.node.op_type == "Conv" and layer.input in plan.features
 
 
 def tensorrt_graph(
-    plan: Plan, ranges: Mapping[str, tuple[float, float]], weights: Mapping[str, RoundedWeights]
+    plan: Plan, ranges: Mapping[str, Range], weights: Mapping[str, RoundedWeights]
 ) -> onnx.ModelProto:
+    """The layers that have `weights` are quantised."""
     graph = GraphBuilder("int8", plan.core.graph.initializer)
 
     @cache
     def quantised(name: str) -> str:
-        grid = (np.float32(np.abs(ranges[name]).max() / 127), np.int8(0))
+        grid = (half_scale(np.abs(ranges[name]).max() / 127), np.int8(0))
         return graph.add("DequantizeLinear", graph.add("QuantizeLinear", name, *grid), *grid)
 
-    conv_inputs = {layer.input for layer in plan.layers.values()}
+    conv_inputs = {plan.layers[name].input for name in weights}
     for node in plan.core.graph.node:
         output = node.output[0]
-        # A signed grid would leave the picture 7 bits, so the layer that reads it stays in float.
-        if node.op_type == "Conv" and output in plan.layers and not plan.is_picture(node.input[0]):
+        if output in weights:
             rounded = weights[output]
             zeros = np.zeros(len(rounded.scales), np.int8)
             kernel = graph.add("DequantizeLinear", rounded.integers, rounded.scales, zeros, axis=0)

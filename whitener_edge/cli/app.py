@@ -8,7 +8,7 @@ from typing import Annotated
 import cv2
 import typer
 
-from whitener_edge.cli import bench, clean, evaluate, models, run, train
+from whitener_edge.cli import bench, clean, doctor, evaluate, export, models, run, train
 from whitener_edge.errors import ArgumentError, WhitenerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -16,6 +16,8 @@ app.command("run")(run.run)
 app.command("clean")(clean.clean)
 app.command("eval")(evaluate.evaluate)
 app.command("bench")(bench.bench)
+app.command("export")(export.export)
+app.command("doctor")(doctor.doctor)
 app.command("models")(models.models)
 app.command("train")(train.train)
 

@@ -1,17 +1,14 @@
 """`whitener-edge bench`."""
 
 import json
-import re
 from dataclasses import asdict
 from typing import Annotated
 
 from typer import Option
 
 from whitener_edge.cli import options
-from whitener_edge.errors import ArgumentError
 from whitener_edge.offline.timing import time_denoiser
 from whitener_edge.phantom import Phantom
-from whitener_edge.runtime.frames import check_size
 from whitener_edge.sdk.denoiser import Denoiser
 
 
@@ -26,10 +23,7 @@ def bench(
     as_json: options.Json = False,
 ) -> None:
     """Time one call on this machine, from a uint8 colour frame to a uint8 colour frame."""
-    if not (sides := re.fullmatch(r"(\d+)x(\d+)", size.lower())):
-        raise ArgumentError(f"--size is {size!r}; write it like 1280x720")
-    width, height = map(int, sides.groups())
-    check_size(height, width)
+    width, height = options.width_and_height(size)
     with Denoiser(model, backend, precision, strength) as denoiser:
         timing = time_denoiser(denoiser, Phantom(height, width).noisy(0), frames, peer)
     if as_json:
@@ -37,9 +31,9 @@ def bench(
         return
     print(f"{denoiser.info} at {width}x{height}")
     print(
-        f"whitener-edge  {timing.p50_ms:8.1f} ms  (p99 {timing.p99_ms:.1f}, {timing.fps:.1f} fps)"
+        f"whitener-edge  {timing.p50_ms:8.2f} ms  (p99 {timing.p99_ms:.2f}, {timing.fps:.1f} fps)"
     )
     if peer:
         print(
-            f"OpenCV NLM     {timing.opencv_nlm_ms:8.1f} ms  ({timing.speedup:.1f} times as long)"
+            f"OpenCV NLM     {timing.opencv_nlm_ms:8.2f} ms  ({timing.speedup:.1f} times as long)"
         )

@@ -1,15 +1,27 @@
 """Options that mean the same in every command."""
 
+import re
 from typing import Annotated
 
 from typer import Option
 
+from whitener_edge.errors import ArgumentError
+from whitener_edge.runtime.frames import check_size
+
 Model = Annotated[str, Option(help="A shipped model's name, or a bundle's folder.")]
-Backend = Annotated[str, Option(help="auto or onnxruntime.")]
-Precision = Annotated[str, Option(help="auto, int8 or fp32.")]
+Backend = Annotated[str, Option(help="auto, tensorrt, torch or onnxruntime.")]
+Precision = Annotated[str, Option(help="auto, int8, fp16 or fp32.")]
 Strength = Annotated[float, Option(help="From 0 (the input) to 1 (fully denoised).")]
 BitDepth = Annotated[
     int | None, Option(help="Bits in use in 16-bit frames, 8 to 16. Inferred if not given.")
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that exists already.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def width_and_height(size: str) -> tuple[int, int]:
+    if not (sides := re.fullmatch(r"(\d+)x(\d+)", size.lower())):
+        raise ArgumentError(f"--size is {size!r}; write it like 1280x720")
+    width, height = map(int, sides.groups())
+    check_size(height, width)
+    return width, height

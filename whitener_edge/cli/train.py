@@ -26,6 +26,9 @@ def train(
         int | None, Option(help="Stop after this many steps. Makes a run repeat exactly.")
     ] = None,
     seed: Annotated[int, Option(min=0, help="Seeds the weights and the examples.")] = 0,
+    start: Annotated[
+        str | None, Option(help="Start from this model's weights: a name, bundle or checkpoint.")
+    ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a model and write it as a bundle. The same command resumes a stopped run."""
@@ -39,7 +42,7 @@ def train(
         print(f"going on from {checkpoint_of(out)}", file=sys.stderr)
     with progress_line() as show:
         scores = train_edge(
-            data, out, budget, seed, overwrite,
+            data, out, budget, seed, start, overwrite,
             lambda share, now: show(share, f"{now.device} step {now.steps}, loss {now.loss:.3f}"),
         )  # fmt: skip
     print(f"wrote {recipe.value} bundle {out}")

@@ -1,1 +1,5 @@
-"""From a trained network to a bundle."""
+"""From a trained network to a bundle. Torch is imported only for a checkpoint or a module."""
+
+from whitener_edge.export.job import GateError, export
+
+__all__ = ["GateError", "export"]

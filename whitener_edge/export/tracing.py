@@ -1,37 +1,70 @@
 """From a torch network to an FP32 core graph: the one step of export that needs torch."""
 
+import io
 import logging
 import warnings
+from contextlib import redirect_stderr
 
 import onnx
 import torch
+from pydantic import JsonValue
+from torch import nn
 
-from whitener_edge.networks.edge import BLOCK_VALUES, EdgeDenoiser
+from whitener_edge.errors import ExportError, first_line
+from whitener_edge.export.source import Source
+from whitener_edge.export.user_modules import Adapted
+from whitener_edge.networks.catalogue import network_with
+from whitener_edge.networks.edge import COLOURS, EdgeDenoiser
 from whitener_edge.runtime.graph_builder import CORE_INPUT, CORE_OUTPUT, OPSET, GraphBuilder
+from whitener_edge.runtime.manifest import SizeRule
+
+_TRACED_SIDE = 64
 
 
-def trace(network: EdgeDenoiser) -> onnx.ModelProto:
-    """Return a graph that takes pictures of any size that the network's size rule allows."""
-    step = network.size_multiple // network.block
-    sides = {axis: step * torch.export.Dim(name, min=2) for axis, name in ((1, "h"), (2, "w"))}
+def source_of(network: nn.Module, training: dict[str, JsonValue], rgb: bool = False) -> Source:
+    """`rgb` is for a user's own module."""
+    if isinstance(network, EdgeDenoiser):
+        plain = network_with(network.state_dict())
+        rule = SizeRule(block=plain.block, multiple=plain.size_multiple, reach=plain.reach)
+        weights = {name: tensor.contiguous().numpy() for name, tensor in plain.state_dict().items()}
+        return Source(trace(plain, rule), plain.architecture, rule, weights, training)
+    adapted = Adapted(network, rgb)
+    core = trace(adapted, adapted.size_rule, any_channels=adapted.grey)
+    return Source(
+        core, "custom", adapted.size_rule, {}, training, "each" if adapted.grey else "bgr"
+    )
+
+
+def trace(network: nn.Module, rule: SizeRule, any_channels: bool = False) -> onnx.ModelProto:
+    """Return a graph that takes pictures of any size that the size rule allows."""
+    step = rule.multiple // rule.block
+    sides = [step * (max(2, _TRACED_SIDE // rule.multiple) + more) for more in (0, 2)]
+    free = dict.fromkeys((1, 2, 3) if any_channels else (1, 2), torch.export.Dim.DYNAMIC)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the exporter warns of its own deprecated insides
-        program = torch.onnx.export(
-            network,
-            (torch.zeros(1, 4 * step, 6 * step, BLOCK_VALUES),),
-            input_names=[CORE_INPUT],
-            output_names=[CORE_OUTPUT],
-            dynamic_shapes=(sides,),
-            opset_version=OPSET,
-            dynamo=True,
-            verbose=False,
-        )
+    try:
+        # The exporter warns of its own deprecated insides, and prints the graph when it fails.
+        with warnings.catch_warnings(), redirect_stderr(io.StringIO()):
+            warnings.simplefilter("ignore")
+            program = torch.onnx.export(
+                network,
+                (torch.zeros(1, *sides, rule.block**2 * COLOURS),),
+                input_names=[CORE_INPUT],
+                output_names=[CORE_OUTPUT],
+                dynamic_shapes=(free,),
+                opset_version=OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = first_line(error.__cause__ or error)
+        raise ExportError(f"torch cannot export the module to ONNX: {cause}") from error
     return _without_metadata(program.model_proto.graph)  # type: ignore[union-attr]
 
 
 def _without_metadata(traced: onnx.GraphProto) -> onnx.ModelProto:
     """The exporter notes stack traces in the graph, with the paths of the machine that ran it."""
+    if any(attribute.HasField("g") for node in traced.node for attribute in node.attribute):
+        raise ExportError("the module branches or loops on its input, which export cannot follow")
     for part in (*traced.node, *traced.initializer, *traced.input, *traced.output):
         part.ClearField("metadata_props")
         part.ClearField("doc_string")

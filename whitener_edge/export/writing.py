@@ -5,35 +5,68 @@ import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+import numpy as np
 import onnx
 import safetensors.numpy
 from onnx import numpy_helper
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.bundle import MANIFEST_FILE, WEIGHTS_FILE
+from whitener_edge.export.reduction import Reduction
+from whitener_edge.export.source import Source
+from whitener_edge.metrics import psnr
+from whitener_edge.runtime import self_check
+from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
+from whitener_edge.runtime.bundle import (
+    GRAPH_TENSORS,
+    MANIFEST_FILE,
+    SELF_CHECK_TENSOR,
+    WEIGHTS_FILE,
+)
+from whitener_edge.runtime.frame_runner import FrameRunner
 from whitener_edge.runtime.manifest import Manifest
 
 _SMALLEST_SHARED_TENSOR = 1024  # bytes
+# Other hardware rounds otherwise, so its self-check may fall this far below the one at export.
+_SELF_CHECK_SLACK_DB, _STRICTEST_SELF_CHECK_DB = 4, 50
 
 
-def write_bundle(
-    folder: Path,
-    manifest: Manifest,
-    graphs: Mapping[str, onnx.ModelProto],
-    weights: Mapping[str, Array],
-) -> None:
-    """Write `graphs` (by file name), the network's `weights`, and `manifest` with checksums.
+def write_bundle(folder: Path, source: Source, reduction: Reduction) -> Manifest:
+    """The graphs are changed: they point into the weights file, so each tensor is stored once."""
+    results = [
+        self_check.result_of(
+            FrameRunner(graph, source.size_rule, OnnxRuntime(target=entry.targets[0]))
+        )
+        for entry, graph in reduction.graphs.items()
+    ]
+    reference = np.ascontiguousarray(results[0])
+    limits = (
+        min(psnr(each, reference) - _SELF_CHECK_SLACK_DB, _STRICTEST_SELF_CHECK_DB)
+        for each in results
+    )
+    entries = [
+        entry.model_copy(update={"self_check_psnr": round(float(limit), 1)})
+        for entry, limit in zip(reduction.graphs, limits, strict=True)
+    ]
 
-    The graphs are changed: they point into the weights file, so each tensor is stored once.
-    """
-    files = {WEIGHTS_FILE: _share_weights(graphs.values(), weights)}
-    files |= {name: graph.SerializeToString() for name, graph in graphs.items()}
-    checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-    manifest = manifest.model_copy(update={"sha256": checksums})
+    tensors = {**source.weights, SELF_CHECK_TENSOR: reference}
+    files = {WEIGHTS_FILE: _share_weights(reduction.graphs.values(), tensors)}
+    files |= {entry.file: graph.SerializeToString() for entry, graph in reduction.graphs.items()}
+    manifest = Manifest(
+        kind="denoiser",
+        architecture=source.architecture,
+        channels=source.channels,
+        size_rule=source.size_rule,
+        graphs=tuple(entries),
+        sha256={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+        training=source.training,
+        calibration=reduction.provenance,
+        gate=tuple(reduction.rows),
+    )
     files[MANIFEST_FILE] = f"{manifest.model_dump_json(indent=2)}\n".encode()
     folder.mkdir()
     for name, content in files.items():
         (folder / name).write_bytes(content)
+    return manifest
 
 
 def _share_weights(graphs: Iterable[onnx.ModelProto], weights: Mapping[str, Array]) -> bytes:
@@ -46,7 +79,7 @@ def _share_weights(graphs: Iterable[onnx.ModelProto], weights: Mapping[str, Arra
         if len(tensor.raw_data) >= _SMALLEST_SHARED_TENSOR
     ]
     for tensor in shared:
-        name = name_by_content.setdefault(tensor.raw_data, f"graph/{len(stored)}")
+        name = name_by_content.setdefault(tensor.raw_data, f"{GRAPH_TENSORS}{len(stored)}")
         stored.setdefault(name, numpy_helper.to_array(tensor))
 
     content = safetensors.numpy.save(stored)

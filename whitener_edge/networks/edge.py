@@ -50,6 +50,7 @@ def _upsample(inputs: int, outputs: int) -> nn.Sequential:
 class EdgeDenoiser(nn.Module):
     """Blocks of a noisy BGR picture in (see `to_blocks`; white is 1.0), clean blocks out."""
 
+    architecture = "edge"
     block = BLOCK
     size_multiple = 16  # of the picture's sides, in pixels
     reach = 80  # no output pixel depends on an input pixel farther away than this
@@ -78,8 +79,8 @@ class EdgeDenoiser(nn.Module):
         at8 = self.encode8(at4)
         at8 = self.decode8(at8 + self.up8(self.encode16(at8)))
         at4 = self.decode4(at4 + self.up4(at8))
-        keep = functional.hardtanh(self.keep(at4), 0, 1).permute(0, 2, 3, 1).float()
-        add = self.add(at4.permute(0, 2, 3, 1)).float()
+        keep = functional.hardtanh(self.keep(at4), 0, 1).permute(0, 2, 3, 1)
+        add = self.add(at4.permute(0, 2, 3, 1))
         with torch.autocast(blocks.device.type, enabled=False):
-            denoised: Tensor = (keep * (blocks @ self.analysis) + add) @ self.synthesis
+            denoised: Tensor = torch.addcmul(add, keep, blocks @ self.analysis) @ self.synthesis
         return denoised

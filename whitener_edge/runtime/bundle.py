@@ -3,17 +3,21 @@
 import hashlib
 import json
 import os
+from functools import cached_property
 from pathlib import Path
 
 import onnx
+import safetensors.numpy
 from google.protobuf.message import DecodeError
 from pydantic import ValidationError
 
+from whitener_edge.arrays import Array
 from whitener_edge.errors import BackendError, BundleError, NotFoundError
-from whitener_edge.runtime.manifest import FORMAT_VERSION, Manifest, Precision, Target
+from whitener_edge.runtime.manifest import FORMAT_VERSION, GraphEntry, Manifest, Precision, Target
 
 MANIFEST_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
+GRAPH_TENSORS, SELF_CHECK_TENSOR = "graph/", "self-check/result"  # names in the weights file
 _SHIPPED = Path(__file__).parent.parent / "models"
 
 
@@ -44,15 +48,35 @@ class Bundle:
     def precisions(self, target: Target) -> list[Precision]:
         return [entry.precision for entry in self.manifest.graphs if target in entry.targets]
 
-    def core(self, precision: Precision, target: Target) -> onnx.ModelProto:
-        """The core graph, with its weights filled in."""
+    def entry(self, precision: Precision, target: Target) -> GraphEntry:
         for entry in self.manifest.graphs:
             if entry.precision == precision and target in entry.targets:
-                return self._parse_graph(entry.file)
+                return entry
         raise BackendError(
-            f"model {self.name} has no {precision} graph; "
-            f"it has: {', '.join(self.precisions(target))}"
+            f"model {self.name} has no {precision} graph; make one with `whitener-edge export`"
         )
+
+    def core(self, precision: Precision, target: Target) -> onnx.ModelProto:
+        """The core graph, with its weights filled in."""
+        return self._parse_graph(self.entry(precision, target).file)
+
+    def weights(self) -> dict[str, Array]:
+        """Those of the torch network."""
+        return {
+            name: array
+            for name, array in self._tensors.items()
+            if not name.startswith(GRAPH_TENSORS) and name != SELF_CHECK_TENSOR
+        }
+
+    def self_check_result(self) -> Array | None:
+        return self._tensors.get(SELF_CHECK_TENSOR)
+
+    @cached_property
+    def _tensors(self) -> dict[str, Array]:
+        try:
+            return safetensors.numpy.load(self._files[WEIGHTS_FILE])
+        except safetensors.SafetensorError as error:
+            raise self._damaged(f"{WEIGHTS_FILE} cannot be read") from error
 
     def _parse_graph(self, name: str) -> onnx.ModelProto:
         try:

@@ -4,6 +4,7 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError, FrameTypeError
+from whitener_edge.runtime.device_arrays import DeviceArray
 
 MAX_SIDE = 8192
 
@@ -13,18 +14,20 @@ def check_size(height: int, width: int) -> None:
         raise FrameError(f"the frame is {width}x{height}; each side must be 1 to {MAX_SIDE} pixels")
 
 
-def check_frame(frame: Array) -> None:
-    if not isinstance(frame, np.ndarray):
-        raise FrameTypeError(f"a frame must be a numpy array, not {type(frame).__name__}")
+def check_frame(frame: Array | DeviceArray) -> None:
+    if not isinstance(frame, np.ndarray | DeviceArray):
+        raise FrameTypeError(
+            f"a frame must be a numpy array or an array on the GPU, not {type(frame).__name__}"
+        )
     if frame.dtype.type not in (np.uint8, np.uint16):
         raise FrameTypeError(f"the frame's type is {frame.dtype}; convert it to uint8 or uint16")
-    if frame.ndim < 2 or frame.shape[2:] not in ((), (1,), (3,)):
+    if len(frame.shape) < 2 or frame.shape[2:] not in ((), (1,), (3,)):
         raise FrameError(
             f"the frame's shape is {frame.shape}; it must be HxWx3 (colour) or HxW (grey)"
         )
     check_size(*frame.shape[:2])
 
 
-def bits_needed(frame: Array) -> int:
-    """The fewest bits, from 8 to 16, that hold every value of the frame."""
-    return max(8, int(frame.max()).bit_length())
+def bits_needed(values: Array | int) -> int:
+    """The fewest bits, from 8 to 16, that hold all of `values`."""
+    return max(8, int(np.max(values)).bit_length())

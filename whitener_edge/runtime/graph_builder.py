@@ -24,6 +24,14 @@ def constants_of(model: onnx.ModelProto) -> dict[str, Array]:
     return {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
 
 
+def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
+    return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+
+
+def takes_any_channels(core: onnx.ModelProto) -> bool:
+    return any(side.dim_param for side in core.graph.input[0].type.tensor_type.shape.dim[3:])
+
+
 class GraphBuilder:
     def __init__(self, prefix: str, constants: Iterable[onnx.TensorProto] = ()) -> None:
         self.nodes: list[onnx.NodeProto] = []
@@ -32,7 +40,7 @@ class GraphBuilder:
 
     def add(self, operation: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
         """Append a node and return its output's name. Inputs that are not names are constants."""
-        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         output = output or next(self._names)
         self.nodes.append(helper.make_node(operation, names, [output], **attributes))
         return output
@@ -64,6 +72,6 @@ class GraphBuilder:
             opsets.append(helper.make_opsetid(_ONNX_RUNTIME_DOMAIN, 1))
         return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
 
-    def _constant(self, value: Any) -> str:
+    def constant(self, value: Any) -> str:
         self._constants.append(numpy_helper.from_array(np.asarray(value), next(self._names)))
         return self._constants[-1].name

@@ -30,15 +30,28 @@ class GraphEntry(BaseModel, frozen=True):
     file: FileName
     precision: Precision
     targets: tuple[Target, ...]
+    self_check_psnr: float = 40  # the least that a backend may reach with this graph
+
+
+class GateRow(BaseModel, frozen=True):
+    """One measurement of a graph against FP32."""
+
+    graph: str
+    check: str
+    value: float
+    limit: float
+    unit: str
+    passed: bool
 
 
 class Manifest(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     kind: Literal["denoiser"]
     architecture: str
-    channels: Literal["bgr"]
+    channels: Literal["bgr", "each"]  # "each" takes any number, and treats them one by one
     size_rule: SizeRule
     graphs: tuple[GraphEntry, ...]
     sha256: dict[FileName, str]
     training: dict[str, JsonValue]
     calibration: dict[str, JsonValue]
+    gate: tuple[GateRow, ...] = ()

@@ -17,6 +17,7 @@ from whitener_edge.runtime.video_format import Converter, VideoFormat
 
 # Containers that state their length, so that a file cut short can be told from a short one.
 _STATES_ITS_LENGTH = ("mov", "matroska", "avi")
+_FRAMES_PER_SEEK = 10  # decoding this many costs about as much as a seek and a key frame
 
 
 class TimedPixels(NamedTuple):
@@ -67,8 +68,7 @@ class VideoReader:
     def __iter__(self) -> Iterator[TimedPixels]:
         converter = Converter(self.format)
         time, duration = None, Fraction(0)
-        for frame in itertools.chain([self._first], self._decoded):
-            self._hand_over_other_packets()
+        for frame in self._all_frames():
             stamp = None if frame.pts is None else frame.pts * self.tick
             if time is None:
                 time = stamp or Fraction(0)
@@ -77,7 +77,23 @@ class VideoReader:
                 time = stamp if stamp is not None and stamp > time else time + duration
             duration = (frame.duration or 0) * self.tick or 1 / self.format.rate
             yield TimedPixels(converter.to_pixels(frame), time, duration)
-        self._hand_over_other_packets()
+
+    def sample(self, count: int) -> Iterator[Array]:
+        """In place of iterating: about `count` frames from end to end, or all if fewer."""
+        length = self.container.duration or 0
+        frames = length / av.time_base * self.format.rate
+        if frames <= _FRAMES_PER_SEEK * count:
+            every = max(1, round(frames / count))
+            yield from map(
+                Converter(self.format).to_pixels,
+                itertools.islice(self._all_frames(), 0, None, every),
+            )
+            return
+        converter = Converter(self.format)
+        for part in range(count):
+            self.container.seek((self.container.start_time or 0) + length * part // count)
+            yield from map(converter.to_pixels, itertools.islice(self._decode(), 1))
+            self._other_packets.clear()
 
     @property
     def damage(self) -> str | None:
@@ -95,6 +111,12 @@ class VideoReader:
 
     def close(self) -> None:
         self.container.close()
+
+    def _all_frames(self) -> Iterator[av.VideoFrame]:
+        for frame in itertools.chain([self._first], self._decoded):
+            self._hand_over_other_packets()
+            yield frame
+        self._hand_over_other_packets()
 
     def _hand_over_other_packets(self) -> None:
         while self._other_packets:

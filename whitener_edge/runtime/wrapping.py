@@ -1,10 +1,11 @@
 """Wrapping a core graph for the frames at hand: type, channels, padding, strength and rounding.
 
 The wrapped graph takes `frame` and gives `result`, both (height, width, channels). They are uint8,
-or for deep frames FP32 holding whole numbers up to the scalar input `white`. With `blend`, there is
-a scalar input `strength` too.
+or for deep frames whole numbers up to the scalar input `white`: in FP32, or with `byte_pairs` as
+the bytes of uint16. With `blend`, there is a scalar input `strength` too.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,43 +19,52 @@ from whitener_edge.runtime.graph_builder import (
     ONE_LEVEL,
     GraphBuilder,
     constants_of,
+    takes_any_channels,
 )
-from whitener_edge.runtime.manifest import SizeRule, Target
+from whitener_edge.runtime.manifest import SizeRule
 
 
 @dataclass(frozen=True)
 class FrameFormat:
     height: int
     width: int
-    channels: int  # 1, or 3 for BGR
+    channels: int  # 1 or 3
     deep: bool = False
     blend: bool = False
+    rgb: bool = False  # and not BGR
+    # TensorRT has no 16-bit integers, and floats would double the transfer.
+    byte_pairs: bool = False
 
 
 def wrap(
-    core: onnx.ModelProto, rule: SizeRule, frames: FrameFormat, target: Target
+    core: onnx.ModelProto, rule: SizeRule, frames: FrameFormat, rearrange_bytes: bool
 ) -> onnx.ModelProto:
+    """Bytes move four times as fast as floats, but TensorRT can do nothing to uint8 but cast it."""
     graph = GraphBuilder("wrap", core.graph.initializer)
+    shape = (frames.height, frames.width, frames.channels)
     white = "white" if frames.deep else np.float32(255)
-    # A CPU moves bytes four times as fast as floats. TensorRT can do nothing to uint8 but cast it.
-    as_bytes = target == "cpu" and not frames.deep
+    as_bytes = rearrange_bytes and not frames.deep
 
-    pixels = (
-        "frame" if frames.deep or as_bytes else graph.add("Cast", "frame", to=TensorProto.FLOAT)
-    )
+    pixels = "frame" if as_bytes else graph.add("Cast", "frame", to=TensorProto.FLOAT)
+    if frames.byte_pairs:
+        pixels = graph.add("Reshape", _joined_bytes(graph, pixels), shape)
+    if frames.rgb:
+        pixels = graph.add("Gather", pixels, [2, 1, 0], axis=2)
     blocks = _to_blocks(graph, pixels, rule, frames)
     if as_bytes:
         noisy = graph.add("DequantizeLinear", blocks, ONE_LEVEL, np.uint8(0))
     else:
         noisy = graph.add("Div", blocks, white)
 
-    if frames.channels == 1:
+    if frames.channels == 1 and not takes_any_channels(core):
         to_colour = np.repeat(np.eye(rule.block**2, dtype=np.float32), 3, axis=1)
         _splice(graph, core, graph.add("MatMul", noisy, to_colour), as_bytes=None)
         result = graph.add("MatMul", CORE_OUTPUT, to_colour.T / 3)
     else:
         _splice(graph, core, noisy, as_bytes=blocks if as_bytes else None)
         result = CORE_OUTPUT
+    if frames.blend or not as_bytes:
+        result = graph.add("Clip", result, np.float32(0), np.float32(1))
     if frames.blend:
         change = graph.add("Mul", graph.add("Sub", result, noisy), "strength")
         result = graph.add("Add", noisy, change)
@@ -62,17 +72,43 @@ def wrap(
     if as_bytes:
         result = graph.add("QuantizeLinear", result, ONE_LEVEL, np.uint8(0))
     else:
-        clipped = graph.add("Clip", result, np.float32(0), np.float32(1))
-        result = graph.add("Round", graph.add("Mul", clipped, white))
+        result = graph.add("Round", graph.add("Mul", result, white))
     result = _from_blocks(graph, result, rule, frames)
-    element = TensorProto.FLOAT if frames.deep else TensorProto.UINT8
+    if frames.rgb:
+        result = graph.add("Gather", result, [2, 1, 0], axis=2)
+    if frames.byte_pairs:
+        shape = (frames.height, frames.width * frames.channels, 2)
+        result = _split_bytes(graph, graph.add("Reshape", result, [*shape[:2], 1]))
+    element = TensorProto.FLOAT if frames.deep and not frames.byte_pairs else TensorProto.UINT8
     graph.add("Cast", result, to=element, output="result")
 
-    shape = (frames.height, frames.width, frames.channels)
     scalars = ["white"] * frames.deep + ["strength"] * frames.blend
     inputs = [helper.make_tensor_value_info("frame", element, shape)]
     inputs += [helper.make_tensor_value_info(name, TensorProto.FLOAT, ()) for name in scalars]
     return graph.model(inputs, [helper.make_tensor_value_info("result", element, shape)])
+
+
+def largest_value_graph(shape: tuple[int, ...]) -> onnx.ModelProto:
+    """Takes a deep `frame` in byte pairs, and gives its `largest` value."""
+    graph = GraphBuilder("largest")
+    values = _joined_bytes(graph, graph.add("Cast", "frame", to=TensorProto.FLOAT))
+    graph.add("ReduceMax", values, output="largest", keepdims=0)
+    pairs = (shape[0], math.prod(shape[1:]), 2)
+    return graph.model(
+        [helper.make_tensor_value_info("frame", TensorProto.UINT8, pairs)],
+        [helper.make_tensor_value_info("largest", TensorProto.FLOAT, ())],
+    )
+
+
+def _joined_bytes(graph: GraphBuilder, pairs: str) -> str:
+    low, high = (graph.add("Gather", pairs, [place], axis=2) for place in (0, 1))
+    return graph.add("Add", low, graph.add("Mul", high, np.float32(256)))
+
+
+def _split_bytes(graph: GraphBuilder, values: str) -> str:
+    high = graph.add("Floor", graph.add("Mul", values, np.float32(1 / 256)))
+    low = graph.add("Sub", values, graph.add("Mul", high, np.float32(256)))
+    return graph.add("Concat", low, high, axis=2)
 
 
 def _splice(graph: GraphBuilder, core: onnx.ModelProto, noisy: str, as_bytes: str | None) -> None:

@@ -2,22 +2,21 @@
 
 import os
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import cast, get_args
+from typing import Any, TypeVar, cast, get_args
 
-import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, FrameError
-from whitener_edge.runtime.backends import Program, open_backend
+from whitener_edge.runtime import device_arrays
 from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.device_arrays import DeviceArray
+from whitener_edge.runtime.frame_runner import FrameRunner
 from whitener_edge.runtime.frames import bits_needed, check_frame
 from whitener_edge.runtime.manifest import Precision
-from whitener_edge.runtime.strips import strips
-from whitener_edge.runtime.wrapping import FrameFormat, wrap
+from whitener_edge.runtime.selection import choose
 
-_FORMATS_KEPT = 3  # each holds the working memory for its frame size
+Frame = TypeVar("Frame")  # a numpy array, or an array on the GPU
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,8 @@ class Denoiser:
 
     Args:
         model: a shipped model's name, or a bundle's folder.
-        backend: "auto" or "onnxruntime".
-        precision: "auto", "int8" or "fp32".
+        backend: "auto", "tensorrt", "torch" or "onnxruntime".
+        precision: "auto", "int8", "fp16" or "fp32".
         strength: from 0 (the input, exactly) to 1 (fully denoised). It can be changed later.
         channels: "bgr" or "rgb", the order of colour frames.
         bit_depth: how many low bits of a uint16 frame are used, 8 to 16. If it is given, a larger
@@ -59,7 +58,7 @@ class Denoiser:
         threads: int | None = None,
     ) -> None:
         if precision not in ("auto", *get_args(Precision)):
-            raise ArgumentError(f"unknown precision {precision!r}; use auto, int8 or fp32")
+            raise ArgumentError(f"unknown precision {precision!r}; use auto, int8, fp16 or fp32")
         if channels not in ("bgr", "rgb"):
             raise ArgumentError(f"channels is {channels!r}; it must be 'bgr' or 'rgb'")
         if bit_depth not in (None, *range(8, 17)):
@@ -68,22 +67,15 @@ class Denoiser:
             raise ArgumentError(f"threads is {threads}; it must be 1 or more")
         self.strength = strength
         self.bit_depth = bit_depth
-        self._rgb = channels == "rgb"
 
         bundle = Bundle(model)
-        engine = open_backend(backend, threads)
-        if precision == "auto":
-            precision = "int8" if "int8" in bundle.precisions(engine.target) else "fp32"
-        core = bundle.core(cast(Precision, precision), engine.target)
-        rule = self._rule = bundle.manifest.size_rule
-
-        @lru_cache(_FORMATS_KEPT)
-        def program_for(frames: FrameFormat) -> Program:
-            return engine.load(wrap(core, rule, frames, engine.target))
-
-        self._program_for = program_for
+        chosen = choose(
+            bundle, backend, None if precision == "auto" else cast(Precision, precision), threads
+        )
+        self._runner = chosen.runner.for_channels(rgb=channels == "rgb")
         self._closed = False
-        self.info = DenoiserInfo(bundle.name, engine.name, engine.device, precision)
+        engine = self._runner.backend
+        self.info = DenoiserInfo(bundle.name, engine.name, engine.device, chosen.precision)
 
     @property
     def strength(self) -> float:
@@ -95,23 +87,30 @@ class Denoiser:
             raise ArgumentError(f"strength is {strength}; it must be from 0 to 1")
         self._strength = float(strength)
 
-    def __call__(self, frame: Array, out: Array | None = None) -> Array:
+    def __call__(self, frame: Frame, out: Frame | None = None) -> Frame:
         """Denoise one picture, with no memory of earlier calls.
 
         `frame` is HxWx3 or HxW, uint8 or uint16, 1 to 8192 pixels a side, with any strides. It is
         not changed. The result has the same shape and type, and is the caller's to keep. It is
         written to `out` if that is given, which may be `frame` itself.
+
+        On a GPU backend, `frame` may be on the GPU, with packed rows. The result then is too.
         """
         return self.stream()(frame, out)
 
-    def stream(self) -> "Stream":
-        """Start a video. Use one stream per video, and call it from one thread at a time."""
-        return Stream(self)
+    def stream(self, wait: bool = True) -> "Stream":
+        """Start a video. Use one stream per video, and call it from one thread at a time.
+
+        With `wait=False`, a numpy frame that needs a new TensorRT engine comes back unchanged while
+        that is built, and the stream's `passed_through` says so.
+        """
+        return Stream(self, wait)
 
     def close(self) -> None:
-        """Free the working memory. Later calls are errors."""
+        """Free the working memory, and give up any engine build. Later calls are errors."""
         self._closed = True
-        self._program_for.cache_clear()
+        self._runner.backend.close()
+        self._runner.release()
 
     def __enter__(self) -> "Denoiser":
         return self
@@ -119,43 +118,10 @@ class Denoiser:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _denoise(self, frame: Array, out: Array, bits: int) -> None:
+    def _open_runner(self) -> FrameRunner:
         if self._closed:
             raise ArgumentError("this Denoiser is closed; use it inside its `with` block")
-        strength = self._strength
-        if strength == 0:
-            np.copyto(out, frame)
-            return
-        frame, out = np.atleast_3d(frame, out)
-        height, width, _ = frame.shape
-        pieces = list(strips(height, width, self._rule))
-        if len(pieces) == 1:
-            self._denoise_piece(frame, out, bits, strength)
-            return
-        if np.may_share_memory(frame, out):
-            frame = frame.copy()
-        for rows, final in pieces:
-            piece = np.empty(frame[rows].shape, frame.dtype)
-            self._denoise_piece(frame[rows], piece, bits, strength)
-            out[final] = piece[final.start - rows.start : final.stop - rows.start]
-
-    def _denoise_piece(self, frame: Array, out: Array, bits: int, strength: float) -> None:
-        height, width, channels = frame.shape
-        frames = FrameFormat(height, width, channels, frame.itemsize > 1, blend=strength < 1)
-        swap = self._rgb and channels == 3
-        pixels: Array = np.ascontiguousarray(frame, np.float32 if frames.deep else np.uint8)
-        inputs = {"frame": cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if swap else pixels}
-        if frames.deep:
-            inputs["white"] = np.array(2**bits - 1, np.float32)
-        if frames.blend:
-            inputs["strength"] = np.array(strength, np.float32)
-
-        result = out if out.flags.c_contiguous and not frames.deep else np.empty_like(pixels)
-        self._program_for(frames)(inputs, {"result": result})
-        if swap:
-            cv2.cvtColor(result, cv2.COLOR_BGR2RGB, result)
-        if result is not out:
-            np.copyto(out, result, casting="unsafe")
+        return self._runner
 
 
 class Stream:
@@ -165,30 +131,61 @@ class Stream:
     bright one before it, and a video that starts black is not clipped.
     """
 
-    def __init__(self, denoiser: Denoiser) -> None:
-        self._denoiser = denoiser
+    def __init__(self, denoiser: Denoiser, wait: bool) -> None:
+        self.passed_through = False  # the last frame came back as it was, for want of an engine
+        self._denoiser, self._wait = denoiser, wait
         self._bits_seen = 8
 
-    def __call__(self, frame: Array, out: Array | None = None) -> Array:
+    def __call__(self, frame: Frame, out: Frame | None = None) -> Frame:
+        denoise = self._on_gpu if device_arrays.is_on_gpu(frame) else self._on_host
+        return cast(Frame, denoise(self._denoiser._open_runner(), cast(Any, frame), cast(Any, out)))
+
+    def _on_host(self, runner: FrameRunner, frame: Array, out: Array | None) -> Array:
         check_frame(frame)
         if out is None:
             out = np.empty(frame.shape, frame.dtype)
-        elif not (
-            isinstance(out, np.ndarray)
-            and out.flags.writeable
-            and (out.shape, out.dtype) == (frame.shape, frame.dtype)
-        ):
+        elif not (isinstance(out, np.ndarray) and out.flags.writeable and _alike(frame, out)):
             raise FrameError(f"out must be a writable {frame.dtype} array of shape {frame.shape}")
-        self._denoiser._denoise(frame, out, self._bits(frame) if frame.itemsize > 1 else 8)
+        bits, strength = self._bits(runner, frame), self._denoiser.strength
+        self.passed_through = not (
+            self._wait or runner.is_ready_for(frame, strength) or strength == 0
+        )
+        if strength == 0 or self.passed_through:
+            np.copyto(out, frame)
+        else:
+            runner.run(frame, out, bits, strength)
         return out
 
-    def _bits(self, frame: Array) -> int:
-        stated, needed = self._denoiser.bit_depth, bits_needed(frame)
+    def _on_gpu(self, runner: FrameRunner, frame: Any, out: Any) -> Any:
+        if not runner.backend.on_gpu:
+            raise FrameError(f"the frame is on the GPU, but this is {self._denoiser.info}")
+        source = device_arrays.view_of(frame)
+        check_frame(source)
+        out = device_arrays.empty_like(frame) if out is None else out
+        if not (
+            device_arrays.is_on_gpu(out) and _alike(source, target := device_arrays.view_of(out))
+        ):
+            raise FrameError(
+                f"out must be a {source.dtype} array of shape {source.shape} on the GPU"
+            )
+        self.passed_through = False
+        runner.run_on_gpu(source, target, self._bits(runner, source), self._denoiser.strength)
+        return out
+
+    def _bits(self, runner: FrameRunner, frame: Array | DeviceArray) -> int:
+        if frame.dtype.itemsize == 1:
+            return 8
+        largest = runner.largest_value(frame)
+        stated, needed = self._denoiser.bit_depth, bits_needed(largest)
         if stated is not None and needed > stated:
             raise FrameError(
-                f"the frame holds the value {frame.max()}, which does not fit the stated bit depth "
-                f"of {stated}; state {needed} or more, or none"
+                f"the frame holds the value {largest}, which does not fit the "
+                f"stated bit depth of {stated}; state {needed} or more, or none"
             )
         self._bits_seen = max(self._bits_seen, needed)
         # Not the stated depth: at that scale, the noise of a dark frame is too fine for INT8.
         return self._bits_seen
+
+
+def _alike(one: Array | DeviceArray, other: Array | DeviceArray) -> bool:
+    return (one.shape, one.dtype) == (other.shape, other.dtype)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError
 from whitener_edge.runtime.live.stats import Stats
 from whitener_edge.sdk.denoiser import Denoiser
@@ -48,7 +49,13 @@ class Pipeline:
         named = (each for each in (source, *outputs) if each != "null")
         refuse_same_file(*(Path(each) for each in named if isinstance(each, str | os.PathLike)))
         sinks = [open_sink(output, overwrite) for output in outputs]
-        self._loop = LiveLoop(open_source(source), denoiser.stream(), sinks, frames)
+        stream = denoiser.stream(wait=False)
+
+        def process(frame: Array) -> Array | None:
+            result = stream(frame)
+            return None if stream.passed_through else result
+
+        self._loop = LiveLoop(open_source(source), process, sinks, frames)
 
     @property
     def stats(self) -> Stats:

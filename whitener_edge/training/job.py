@@ -5,23 +5,29 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from pydantic import JsonValue
 
 from whitener_edge.arrays import Array, to_uint8
+from whitener_edge.calibration.footage import Footage
 from whitener_edge.errors import TrainingError
-from whitener_edge.export.edge import export_edge
+from whitener_edge.export.checkpoints import read_checkpoint
+from whitener_edge.export.job import write_gated
+from whitener_edge.export.tracing import source_of
 from whitener_edge.metrics import psnr
+from whitener_edge.networks.edge import EdgeDenoiser
+from whitener_edge.runtime.bundle import WEIGHTS_FILE, Bundle, shipped_names
 from whitener_edge.runtime.frames import bits_needed, check_frame
 from whitener_edge.runtime.picture_files import list_pictures, read_pages, without_alpha
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.staging import refuse_to_replace, staged
+from whitener_edge.synthesis.scenes import Example, Scenes
 from whitener_edge.training.checkpoint import Progress
 from whitener_edge.training.edge import EdgeRecipe
 from whitener_edge.training.loop import Budget, train
-from whitener_edge.training.scenes import Example, Scenes
 
 _SMALLEST_SIDE = 64
 _HELD_OUT_SHARE = 0.05
-_EXAMPLE_SIDE = 192
+_EXAMPLE_SIDE = 128
 _MOST_EXAMPLES = 192
 
 
@@ -35,34 +41,46 @@ def train_edge(
     out: Path,
     budget: Budget,
     seed: int,
+    start: str | None,
     overwrite: bool,
     report: Callable[[float, Progress], None],
 ) -> dict[str, float]:
     """Train, export and return the PSNR on held-out pictures: noisy, and at each precision."""
     if not overwrite:
         refuse_to_replace(out)
+    network, earlier = _starting_point(start) if start else (None, {})
     pictures = [_read_clean(path) for path in list_pictures(data, recursive=True)]
     # The last names are held out together, because neighbours are often frames of one video.
     split = len(pictures) - round(_HELD_OUT_SHARE * len(pictures))
     seen, held_out = pictures[:split], pictures[split:]
 
-    recipe = EdgeRecipe(seen, seed)
+    scenes = Scenes(seen, seed)
+    recipe = EdgeRecipe(scenes, seed, network)
     progress = train(recipe, budget, seed, checkpoint_of(out), report)
+    training: dict[str, JsonValue] = {
+        "recipe": "edge",
+        "pictures": len(seen),
+        "seed": seed,
+        "steps": progress.steps,
+        "minutes": round(progress.seconds / 60, 1),
+        "device": progress.device,
+    }
+    if start:
+        training["started_from"] = earlier
+    noisy = [to_uint8(example.noisy) for example in _examples(scenes, seed)]
+    gated = len(noisy) // 8
+    footage = Footage(noisy[gated:], noisy[:gated], len(noisy), noisy[0])
     with staged(out, overwrite) as folder:
-        export_edge(
-            recipe.trained(),
-            folder,
-            [example.noisy for example in _examples(seen, seed)],
-            training={
-                "recipe": "edge",
-                "pictures": len(seen),
-                "seed": seed,
-                "steps": progress.steps,
-                "minutes": round(progress.seconds / 60, 1),
-                "device": progress.device,
-            },
-        )
-    return _scores(out, _examples(held_out, seed + 1)) if held_out else {}
+        write_gated(source_of(recipe.trained(), training), folder, footage)
+    return _scores(out, _examples(Scenes(held_out, seed + 1), seed + 1)) if held_out else {}
+
+
+def _starting_point(model: str) -> tuple[EdgeDenoiser, dict[str, JsonValue]]:
+    """The network of a checkpoint or a bundle, and what is known of its training."""
+    if model not in shipped_names() and Path(model).is_file():
+        return read_checkpoint(Path(model))
+    bundle = Bundle(model)
+    return read_checkpoint(bundle.folder / WEIGHTS_FILE)[0], bundle.manifest.training
 
 
 def _read_clean(path: Path) -> Array:
@@ -81,8 +99,8 @@ def _read_clean(path: Path) -> Array:
     )
 
 
-def _examples(pictures: list[Array], seed: int) -> list[Example]:
-    scenes, rng = Scenes(pictures, seed), np.random.default_rng([seed, 2])
+def _examples(scenes: Scenes, seed: int) -> list[Example]:
+    rng, pictures = np.random.default_rng([seed, 2]), scenes.pictures
     return [scenes.draw(rng, _EXAMPLE_SIDE) for _ in range(min(_MOST_EXAMPLES, 8 * len(pictures)))]
 
 
@@ -91,7 +109,7 @@ def _scores(bundle: Path, examples: list[Example]) -> dict[str, float]:
     pairs = [(noisy, clean) for noisy, clean in pairs if (noisy != clean).any()]
     scores = {"noisy": float(np.mean([psnr(*pair) for pair in pairs]))}
     for precision in ("fp32", "int8"):
-        with Denoiser(bundle, precision=precision) as denoise:
+        with Denoiser(bundle, "onnxruntime", precision) as denoise:
             scores[precision] = float(
                 np.mean([psnr(denoise(noisy), clean) for noisy, clean in pairs])
             )

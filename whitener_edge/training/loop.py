@@ -1,10 +1,10 @@
 """The one training loop: seeded, bounded by time or steps, and resumable."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import cv2
 import numpy as np
@@ -15,13 +15,27 @@ from torch.utils.data import DataLoader, Dataset
 from whitener_edge.arrays import Array
 from whitener_edge.cores import usable_cores
 from whitener_edge.errors import ArgumentError, TrainingError
+from whitener_edge.networks.replay import Replay
 from whitener_edge.training.checkpoint import Progress, load_checkpoint, save_checkpoint
+from whitener_edge.training.echo import echoed
 from whitener_edge.training.soap import Soap
 
 _SECONDS_PER_CHECKPOINT = 10
 _WARM_UP_STEPS = 50
 _DECAY_SHARE = 0.7
 _WEIGHT_DECAY = 0.01
+
+Draw = Callable[[np.random.Generator, int], Sequence[Array]]
+
+
+class _Pace(NamedTuple):
+    examples: int  # drawn for each step
+    steps_per_basis: int
+
+
+_CPU_PACE, _GPU_PACE = _Pace(16, 20), _Pace(24, 50)
+_GPU_ECHOES = 4
+_MOST_ECHO_BYTES = 12 << 30
 
 
 class Recipe(Protocol):
@@ -32,10 +46,11 @@ class Recipe(Protocol):
     identity: str  # names the recipe and its data, so that only the same job resumes
 
     @property
-    def batch(self) -> Callable[[np.random.Generator], Sequence[Array]]:
-        """Draws one batch from that generator alone. It may be pickled for a worker process."""
+    def batch(self) -> Draw:
+        """Draws that many examples from that generator alone. It may be pickled for a worker."""
 
-    def loss(self, *batch: Tensor) -> Tensor: ...
+    def loss(self, *batch: Tensor) -> Tensor:
+        """A GPU replays this, so no shape and no branch may depend on the values."""
 
 
 @dataclass(frozen=True)
@@ -59,12 +74,13 @@ class Budget:
 
 
 class _Batches(Dataset[Sequence[Array]]):
-    def __init__(self, draw: Callable[[np.random.Generator], Sequence[Array]], seed: int) -> None:
+    def __init__(self, draw: Draw, seed: int, examples: int) -> None:
+        self._examples = examples
         self._draw = draw
         self._seed = seed
 
     def __getitem__(self, step: int) -> Sequence[Array]:
-        return self._draw(np.random.default_rng([self._seed, 1, step]))
+        return self._draw(np.random.default_rng([self._seed, 1, step]), self._examples)
 
 
 def train(
@@ -88,44 +104,66 @@ def train(
     if checkpoint.exists():
         progress = load_checkpoint(checkpoint, state, progress.job)
 
-    in_bfloat16 = _has_fast_bfloat16(device)
+    pace = _GPU_PACE if device.type == "cuda" else _CPU_PACE
+    in_bfloat16 = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    # Running means of the loss and of the gradient's norm. Reading them waits for the device.
+    means = torch.tensor([progress.loss, progress.gradient_norm], device=device).float()
+
+    def learn(rate: Tensor, number: Tensor, *batch: Tensor) -> None:
+        with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
+            loss = recipe.loss(*batch)
+        gradients = _clipped(torch.autograd.grad(loss, parameters), means[1], number)
+        optimiser.step(gradients, rate, number)
+        means[0].lerp_(loss.detach(), 1 / number.clamp(max=200))
+
+    def read_means() -> None:
+        progress.loss, progress.gradient_norm = means.tolist()
+        if not np.isfinite(progress.loss + progress.gradient_norm):
+            raise TrainingError(f"training diverged by step {progress.steps}; try another --seed")
+
+    step = _replayed(learn) if device.type == "cuda" else learn
     started = time.monotonic() - progress.seconds
     saved_at = progress.seconds
     threads_before = torch.get_num_threads(), cv2.getNumThreads()
     try:
-        for batch in _loader(recipe, seed, progress.steps, device):
+        batches: Iterable[Any] = _loader(recipe, seed, pace.examples, progress.steps, device)
+        if device.type == "cuda":
+            room = min(_MOST_ECHO_BYTES, torch.cuda.mem_get_info()[0] // 4)
+            batches = echoed(batches, _GPU_ECHOES, room, device, seed + progress.steps)
+        for batch in batches:
             if budget.spent(progress) >= 1:
                 break
-            with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
-                loss = recipe.loss(*(tensor.to(device, non_blocking=True) for tensor in batch))
-            gradients = _clipped(torch.autograd.grad(loss, parameters), progress)
             rate = recipe.learning_rate * budget.schedule(progress)
             progress.steps += 1
-            optimiser.step(gradients, rate, progress.steps)
-            progress.loss += (loss.item() - progress.loss) / min(progress.steps, 200)
+            step(torch.tensor(rate), torch.tensor(float(progress.steps)), *batch)
+            if progress.steps % pace.steps_per_basis == 1:
+                read_means()
+                optimiser.refresh_bases(progress.steps)
             progress.seconds = time.monotonic() - started
             if progress.seconds - saved_at >= _SECONDS_PER_CHECKPOINT:
+                read_means()
                 save_checkpoint(checkpoint, state, progress)
                 saved_at = progress.seconds
             report(min(1, budget.spent(progress)), progress)
     finally:
         torch.set_num_threads(threads_before[0])
         cv2.setNumThreads(threads_before[1])
+    read_means()
     save_checkpoint(checkpoint, state, progress)
     network.cpu().eval()
     return progress
 
 
 def _loader(
-    recipe: Recipe, seed: int, first_step: int, device: torch.device
+    recipe: Recipe, seed: int, examples: int, first_step: int, device: torch.device
 ) -> DataLoader[Sequence[Array]]:
     """Share the cores between drawing batches and learning from them."""
     cores = usable_cores()
-    workers = min(16, cores - 1 if device.type == "cuda" else cores // 2)
+    workers = min(30, cores - 1 if device.type == "cuda" else cores // 2)
     torch.set_num_threads(cores - workers)
     cv2.setNumThreads(0)  # its thread pool does not survive a fork
     return DataLoader(
-        _Batches(recipe.batch, seed),
+        _Batches(recipe.batch, seed, examples),
         batch_size=None,
         sampler=range(first_step, 1 << 40),
         num_workers=workers,
@@ -134,17 +172,25 @@ def _loader(
     )
 
 
-def _has_fast_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+def _replayed(learn: Callable[..., None]) -> Callable[..., None]:
+    """Launching a step's many small kernels one by one takes far longer than running them."""
+    inputs: list[Tensor] = []
+    replay = Replay(lambda: learn(*inputs))
+
+    def step(*tensors: Tensor) -> None:
+        if not inputs:
+            inputs.extend(torch.empty_like(tensor, device="cuda") for tensor in tensors)
+        for kept, tensor in zip(inputs, tensors, strict=True):
+            kept.copy_(tensor, non_blocking=True)
+        replay()
+
+    return step
 
 
-def _clipped(gradients: Sequence[Tensor], progress: Progress) -> Sequence[Tensor]:
+def _clipped(gradients: Sequence[Tensor], usual_norm: Tensor, number: Tensor) -> Sequence[Tensor]:
     """Hold a gradient near the size of the recent ones, so that one odd batch does no damage."""
-    norm = torch.stack([gradient.norm() for gradient in gradients]).norm().item()
-    if not np.isfinite(norm):
-        raise TrainingError(f"training diverged at step {progress.steps}; try another --seed")
-    allowed = min(norm, 1.5 * (progress.gradient_norm or norm))
-    progress.gradient_norm += (allowed - progress.gradient_norm) / min(progress.steps + 1, 20)
-    return gradients if allowed == norm else [gradient * (allowed / norm) for gradient in gradients]
+    norm = torch.stack([gradient.norm() for gradient in gradients]).norm()
+    allowed = torch.where(usual_norm > 0, norm.minimum(1.5 * usual_norm), norm)
+    usual_norm.lerp_(allowed, 1 / number.clamp(max=20))
+    share = allowed / norm.clamp(min=1e-20)
+    return [gradient * share for gradient in gradients]

@@ -3,18 +3,20 @@
 Pictures are in blocks, (crop, row, column, values), with each pixel's three colours together.
 """
 
+import math
+
 import torch
 from torch import Tensor
 
 from whitener_edge.networks.edge import BLOCK, COLOURS
-from whitener_edge.training.scenes import MOST_FINDINGS
+from whitener_edge.synthesis.scenes import MOST_FINDINGS
 
 _LEVEL = 1 / 255
-# Errors below about 47 dB earn little, or the crops with no noise would drown out the rest.
-_ERROR_FLOOR = 2e-5
+# Errors below about 44 dB earn little, or the crops with no noise would drown out the rest.
+_ERROR_FLOOR = 4e-5
 _PATTERN_WEIGHT = 8.0
 _SEAM_WEIGHT = 0.2
-_CROPS_CHECKED_FOR_SEAMS = 6  # all of them would slow a step by a tenth
+_SHARE_CHECKED_FOR_SEAMS = 3 / 8  # all crops would slow a step by a tenth
 _FINDING_PIXEL_WEIGHT = 3.0
 _FADING_WEIGHT = 0.2
 _FADING_ALLOWED = 0.12
@@ -23,25 +25,26 @@ _HIDDEN, _VISIBLE = 5.5, 9.0  # a spot's norm, in deviations of the noise
 
 
 def clinical_loss(
-    result: Tensor, noisy: Tensor, clean: Tensor, painted: Tensor, findings: Tensor
+    result: Tensor, noisy: Tensor, clean: Tensor, places: Tensor, painted: Tensor, findings: Tensor
 ) -> Tensor:
-    """`painted` and `findings` are those of `scenes.Example`."""
-    error = result - clean
-    on_findings = findings.flatten().nonzero()[:, 0]
-    crop = on_findings // findings[0].numel()
-    error_there, painted_there = (x.reshape(-1, COLOURS)[on_findings] for x in (error, painted))
+    """The last three list pixels of each crop: where they are, and `scenes.Example`'s values there.
 
-    extra = error_there.square().sum(1) * (_FINDING_PIXEL_WEIGHT / error[0].numel())
-    squared = error.square().mean((1, 2, 3)).index_add(0, crop, extra)
+    The lists have one length, filled up with finding 0, so that a GPU can replay the step.
+    """
+    error = result - clean
+    pixels = error.reshape(len(error), -1, COLOURS)
+    error_there = pixels.gather(1, places[..., None].expand_as(painted)) * (findings > 0)[..., None]
+
+    extra = error_there.square().sum((1, 2)) * (_FINDING_PIXEL_WEIGHT / error[0].numel())
+    squared = error.square().mean((1, 2, 3)) + extra
     # What every block gets wrong alike is a colour cast, or a pattern at the network's stride.
     pattern = error.mean((1, 2)).square().mean(1)
     # The logarithm makes a dB count the same at any noise level.
     fidelity = torch.log(squared + _PATTERN_WEIGHT * pattern + _ERROR_FLOOR)
 
-    finding = crop * MOST_FINDINGS + findings.flatten()[on_findings].long() - 1
     deviation = (noisy - clean).square().mean((1, 2, 3)).sqrt()
-    fading = _fading(error_there, painted_there, finding, deviation)
-    blockiness = seams(result[:_CROPS_CHECKED_FOR_SEAMS])
+    fading = _fading(error_there, painted, findings, deviation)
+    blockiness = seams(result[: math.ceil(_SHARE_CHECKED_FOR_SEAMS * len(result))])
     return fidelity.mean() + _FADING_WEIGHT * fading.mean() + _SEAM_WEIGHT * blockiness.mean()
 
 
@@ -61,7 +64,7 @@ def seams(result: Tensor) -> Tensor:
     return torch.relu(between - within) / (within + _LEVEL / 2)
 
 
-def _fading(error: Tensor, painted: Tensor, finding: Tensor, noise_deviation: Tensor) -> Tensor:
+def _fading(error: Tensor, painted: Tensor, findings: Tensor, noise_deviation: Tensor) -> Tensor:
     """The share of contrast that findings lose, summed over each crop.
 
     Squared error alone gives up half of a faint spot, to hedge against its being noise. Findings
@@ -69,12 +72,12 @@ def _fading(error: Tensor, painted: Tensor, finding: Tensor, noise_deviation: Te
     """
 
     def total(values: Tensor) -> Tensor:
-        sums = values.new_zeros(len(noise_deviation) * MOST_FINDINGS).index_add(0, finding, values)
-        return sums.reshape(-1, MOST_FINDINGS)
+        sums = values.new_zeros(len(values), 1 + MOST_FINDINGS)
+        return sums.scatter_add(1, findings.long(), values)[:, 1:]
 
-    energy = total(painted.square().sum(1))
-    spots_long = (total(torch.ones_like(error[:, 0])) / _SPOT_AREA).clamp(min=1)
+    energy = total(painted.square().sum(2))
+    spots_long = (total(torch.ones_like(error[..., 0])) / _SPOT_AREA).clamp(min=1)
     above_noise = (energy / spots_long).sqrt() / (noise_deviation[:, None] + 2 * _LEVEL)
     visible = ((above_noise - _HIDDEN) / (_VISIBLE - _HIDDEN)).clamp(0, 1)
-    lost = -total((error * painted).sum(1)) / (energy + 1e-9)
+    lost = -total((error * painted).sum(2)) / (energy + 1e-9)
     return torch.sum(visible * (lost - _FADING_ALLOWED).relu() * spots_long.clamp(max=2), 1)

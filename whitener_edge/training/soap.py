@@ -11,7 +11,6 @@ from torch import Tensor
 
 _MOMENTUM = 0.95
 _VARIANCE_DECAY = 0.99
-_STEPS_PER_BASIS = 20
 
 
 class Soap:
@@ -30,31 +29,40 @@ class Soap:
                 self.state[f"{name}/basis{axis}"] = torch.eye(size, device=parameter.device)
 
     @torch.no_grad()
-    def step(self, gradients: Sequence[Tensor], learning_rate: float, number: int) -> None:
-        """Take step `number`, counted from 1, with one gradient per parameter."""
+    def step(self, gradients: Sequence[Tensor], learning_rate: Tensor, number: Tensor) -> None:
+        """Take step `number`, counted from 1, with one gradient per parameter.
+
+        It never waits for the device, so a GPU can replay it.
+        """
         size = learning_rate * (1 - _VARIANCE_DECAY**number) ** 0.5 / (1 - _MOMENTUM**number)
+        shrink = 1 - learning_rate * self._weight_decay
         for (name, parameter), gradient in zip(self._parameters.items(), gradients, strict=True):
             mean, variance = self.state[f"{name}/mean"], self.state[f"{name}/variance"]
             gradient = gradient.reshape(mean.shape)
-            bases = self._updated_bases(name, gradient, number) if mean.ndim > 1 else []
+            bases = []
+            for axis in range(mean.ndim if mean.ndim > 1 else 0):
+                rows = gradient.movedim(axis, 0).flatten(1)
+                covariance = self.state[f"{name}/covariance{axis}"]
+                covariance.addmm_(rows, rows.T, beta=_VARIANCE_DECAY, alpha=1 - _VARIANCE_DECAY)
+                bases.append(self.state[f"{name}/basis{axis}"])
             mean.lerp_(gradient, 1 - _MOMENTUM)
             variance.lerp_(_rotated(gradient, bases).square(), 1 - _VARIANCE_DECAY)
             direction = _rotated(mean, bases) / (variance.sqrt() + 1e-10)
             direction = _rotated(direction, [basis.T for basis in bases])
             if bases:
-                parameter.mul_(1 - learning_rate * self._weight_decay)
-            parameter.sub_(direction.reshape(parameter.shape), alpha=size)
+                parameter.mul_(shrink)
+            parameter.addcmul_(direction.reshape(parameter.shape), size, value=-1)
 
-    def _updated_bases(self, name: str, gradient: Tensor, number: int) -> list[Tensor]:
-        bases = [self.state[f"{name}/basis{axis}"] for axis in range(gradient.ndim)]
-        for axis, basis in enumerate(bases):
-            covariance = self.state[f"{name}/covariance{axis}"]
-            rows = gradient.movedim(axis, 0).flatten(1)
-            covariance.addmm_(rows, rows.T, beta=_VARIANCE_DECAY, alpha=1 - _VARIANCE_DECAY)
-            if number % _STEPS_PER_BASIS == 1:
+    def refresh_bases(self, number: int) -> None:
+        """Call this after the first step, and then every few dozen."""
+        for name, tensor in self.state.items():
+            if number == 1 and name.endswith("/variance"):
+                tensor.zero_()  # it was gathered before there was a basis
+            if "/covariance" in name:
                 # Eigenvectors come sorted, so each keeps roughly the variance that it had.
-                basis.copy_(torch.linalg.eigh(covariance.double()).eigenvectors)
-        return bases
+                # At these sizes a CPU finds them sooner than a GPU.
+                vectors = torch.linalg.eigh(tensor.cpu().double()).eigenvectors
+                self.state[name.replace("/covariance", "/basis")].copy_(vectors)
 
 
 def _factored_shape(parameter: Tensor) -> tuple[int, ...]:

@@ -1,32 +1,38 @@
-"""Backends run graphs. They know named tensors, and nothing about denoising."""
+"""Opening a backend by name."""
 
-from collections.abc import Mapping
-from typing import Protocol
+from importlib.util import find_spec
 
-import onnx
+from whitener_edge.errors import ArgumentError, NotInstalledError
+from whitener_edge.runtime.backends.base import Backend
+from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime, OnnxRuntimeCuda
+from whitener_edge.runtime.cuda_driver import find_gpu
 
-from whitener_edge.arrays import Array
-from whitener_edge.errors import ArgumentError, BackendError
-from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
-from whitener_edge.runtime.manifest import Target
-
-
-class Program(Protocol):
-    def __call__(self, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> None:
-        """Run the graph, filling `outputs`. All arrays are contiguous. Threads may share it."""
+# What `auto` tries, the fastest first. A name's rows are tried in order too.
+CHOICES = (("tensorrt", "gpu"), ("torch", "gpu"), ("onnxruntime", "gpu"), ("onnxruntime", "cpu"))
 
 
-class Backend(Protocol):
-    name: str
-    device: str
-    target: Target
+def choices_for(backend: str) -> list[tuple[str, str]]:
+    choices = [choice for choice in CHOICES if backend in ("auto", choice[0])]
+    if not choices:
+        raise ArgumentError(
+            f"unknown backend {backend!r}; use auto, tensorrt, torch or onnxruntime"
+        )
+    return choices
 
-    def load(self, model: onnx.ModelProto) -> Program: ...
 
-
-def open_backend(name: str, threads: int | None = None) -> Backend:
-    if name in ("auto", "onnxruntime"):
+def open_backend(name: str, device: str, threads: int | None = None) -> Backend:
+    """Raises `NotInstalledError` if a driver or a library is missing."""
+    if device == "cpu":
         return OnnxRuntime(threads)
-    if name in ("tensorrt", "torch"):
-        raise BackendError(f"this release has no {name} backend; use auto or onnxruntime")
-    raise ArgumentError(f"unknown backend {name!r}; use auto or onnxruntime")
+    gpu = find_gpu()
+    if name == "onnxruntime":
+        return OnnxRuntimeCuda(gpu)
+    if name == "tensorrt":
+        from whitener_edge.runtime.backends.tensorrt import TensorRt
+
+        return TensorRt(gpu)
+    if not find_spec("torch"):
+        raise NotInstalledError('torch is missing; in the checkout, run pip install ".[train]"')
+    from whitener_edge.runtime.backends.torch_cuda import TorchCuda
+
+    return TorchCuda(gpu)

@@ -1,7 +1,7 @@
-"""ONNX Runtime on the CPU."""
+"""ONNX Runtime, on the CPU or through its CUDA provider."""
 
 import os
-from collections.abc import Mapping
+from typing import Any
 
 # ONNX Runtime reports usage to its maker unless this is set when it loads. A clinical device must
 # not make connections that nobody asked for.
@@ -10,55 +10,95 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnx
 import onnxruntime
 
-from whitener_edge.arrays import Array
 from whitener_edge.cores import usable_cores
-from whitener_edge.errors import BackendError
-from whitener_edge.runtime.manifest import Target
+from whitener_edge.errors import BackendError, FrameError, NotInstalledError, first_line
+from whitener_edge.runtime.backends.base import Backend, Program, Tensors, shape_and_type
+from whitener_edge.runtime.cuda_driver import Gpu
+from whitener_edge.runtime.device_arrays import DeviceArray
+from whitener_edge.runtime.manifest import Precision, Target
 
 _MOST_USEFUL_THREADS = 8
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 
 def open_session(
-    model: onnx.ModelProto, threads: int | None = None
+    model: onnx.ModelProto,
+    threads: int | None = None,
+    target: Target = "cpu",
+    providers: tuple[Any, ...] = (_CPU,),
 ) -> onnxruntime.InferenceSession:
+    """On the CPU, a graph whose `target` is TensorRT is simulated: slowly, but faithfully."""
     onnxruntime.disable_telemetry_events()  # in case the host program loaded it first
     options = onnxruntime.SessionOptions()
     # Its own count ignores the affinity mask.
     options.intra_op_num_threads = threads or min(usable_cores(), _MOST_USEFUL_THREADS)
     # Idle workers would otherwise spin between frames, on the cores that decode the next one.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    if target == "tensorrt":
+        # Fused into integer kernels, 8-bit weights would saturate on a CPU without VNNI.
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
     # Its planned layout is allocated beside the first run's memory: 100 MB more at 1080p.
     options.enable_mem_pattern = False
     options.log_severity_level = 4
     try:
-        return onnxruntime.InferenceSession(
-            model.SerializeToString(), options, ["CPUExecutionProvider"]
-        )
+        return onnxruntime.InferenceSession(model.SerializeToString(), options, list(providers))
     except Exception as error:  # its exceptions share no narrower base
-        cause = str(error).partition("\n")[0]
-        raise BackendError(f"ONNX Runtime cannot load the model: {cause}") from error
+        raise BackendError(f"ONNX Runtime cannot load the model: {first_line(error)}") from error
 
 
-class OnnxRuntime:
+class OnnxRuntime(Backend):
     name = "onnxruntime"
     device = "cpu"
-    target: Target = "cpu"
+    supported: tuple[Precision, ...] = ("fp32", "int8")
 
-    def __init__(self, threads: int | None) -> None:
+    def __init__(self, threads: int | None = None, target: Target = "cpu") -> None:
         self._threads = threads
+        self.target = target
+        self.rearranges_bytes = target == "cpu"
 
-    def load(self, model: onnx.ModelProto) -> "_Program":
-        return _Program(open_session(model, self._threads))
+    def load(self, model: onnx.ModelProto) -> Program:
+        return _Program(model, open_session(model, self._threads, self.target))
+
+
+class OnnxRuntimeCuda(Backend):
+    name = "onnxruntime"
+    target: Target = "tensorrt"
+    supported: tuple[Precision, ...] = ("fp32", "fp16")  # it has no integer convolutions
+
+    def __init__(self, gpu: Gpu) -> None:
+        if _CUDA not in onnxruntime.get_available_providers():
+            raise NotInstalledError(
+                "ONNX Runtime has no CUDA provider; replace onnxruntime with onnxruntime-gpu"
+            )
+        self.device = gpu.name
+
+    def load(self, model: onnx.ModelProto) -> Program:
+        # TF32 holds 11 bits, too few for the pixels of a deep frame.
+        session = open_session(model, 1, self.target, ((_CUDA, {"use_tf32": "0"}), _CPU))
+        if session.get_providers()[0] != _CUDA:  # it falls back to the CPU without an error
+            raise BackendError(
+                "ONNX Runtime cannot start its CUDA provider; install the CUDA and cuDNN "
+                "versions that it was built for"
+            )
+        return _Program(model, session)
 
 
 class _Program:
-    def __init__(self, session: onnxruntime.InferenceSession) -> None:
+    def __init__(self, model: onnx.ModelProto, session: onnxruntime.InferenceSession) -> None:
         self._session = session
+        ends = (*model.graph.input, *model.graph.output)
+        self._forms = {tensor.name: shape_and_type(tensor) for tensor in ends}
 
-    def __call__(self, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> None:
+    def __call__(self, inputs: Tensors, outputs: Tensors) -> None:
         binding = self._session.io_binding()
-        for name, array in inputs.items():
-            binding.bind_cpu_input(name, array)
-        for name, array in outputs.items():
-            binding.bind_output(name, "cpu", 0, array.dtype.type, array.shape, array.ctypes.data)
+        for bind, tensors in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
+            for name, tensor in tensors.items():
+                shape, dtype = self._forms[name]
+                if not isinstance(tensor, DeviceArray):
+                    bind(name, "cpu", 0, dtype.type, shape, tensor.ctypes.data)
+                elif tensor.pitch == tensor.row_bytes:
+                    bind(name, "cuda", 0, dtype.type, shape, tensor.address)
+                else:
+                    raise FrameError("ONNX Runtime needs a frame on the GPU to be contiguous")
         self._session.run_with_iobinding(binding)
+        binding.synchronize_outputs()

@@ -9,7 +9,7 @@ from dataclasses import replace
 from threading import Event, Thread
 
 from whitener_edge.arrays import Array
-from whitener_edge.errors import WhitenerError
+from whitener_edge.errors import ArgumentError, FrameError
 from whitener_edge.runtime.live.frame import Frame
 from whitener_edge.runtime.live.mailbox import Mailbox
 from whitener_edge.runtime.live.sinks import Sink, SinkThread
@@ -20,12 +20,15 @@ _log = logging.getLogger(__name__)
 
 
 class LiveLoop:
-    """Starts at once, and closes its source and sinks when it ends."""
+    """Starts at once, and closes its source and sinks when it ends.
+
+    Where `process` gives None, the raw frame goes out, marked as such.
+    """
 
     def __init__(
         self,
         source: Source,
-        process: Callable[[Array], Array],
+        process: Callable[[Array], Array | None],
         sinks: Sequence[Sink],
         frames: int | None,
     ) -> None:
@@ -87,12 +90,13 @@ class LiveLoop:
         """If the backend fails, the raw frame goes on: a noisy picture is better than none."""
         try:
             frame = replace(frame, denoised=self._process(frame.raw))
-        except WhitenerError:
+            self._failing = False
+        except (ArgumentError, FrameError):
             raise  # a wrong setting, which no later frame will mend
         except Exception as error:
             if not self._failing:
                 _log.warning("denoising failed, so frames pass through as they are: %s", error)
-        self._failing = frame.denoised is None
+            self._failing = True
         return frame
 
     def _on_sink_error(self, error: Exception) -> None:

@@ -20,16 +20,16 @@ def add_noise(rng: np.random.Generator, clean: Array, grey: bool) -> Array:
     With `grey`, the three channels are equal, and stay so.
     """
     kind = rng.random()
-    if kind < 0.08:
+    if kind < 0.06:
         return clean
-    if kind < 0.32:
+    if kind < 0.2:
         noisy, processed = clean + _white_noise(rng, clean), rng.random() < 0.15
     elif kind < 0.52:
         noisy, processed = clean + _correlated_noise(rng, clean), rng.random() < 0.6
     else:
         noisy, processed = _through_sensor(rng, clean, grey), rng.random() < 0.65
     if processed:
-        noisy = clean + _filtered(rng, noisy - clean)
+        noisy = clean + _filtered(rng, clean, noisy - clean)
     if grey:
         noisy = cv2.cvtColor(np.ascontiguousarray(noisy[..., 1]), cv2.COLOR_GRAY2BGR)
     if processed and rng.random() < 0.65:
@@ -62,24 +62,58 @@ def _white_noise(rng: np.random.Generator, clean: Array) -> Array:
 
 def _correlated_noise(rng: np.random.Generator, clean: Array) -> Array:
     """What a camera's own processing leaves: fine grain in luma, blotches in chroma."""
-    level = log_uniform(rng, 1.5, 14) / 255
-    luma_width = rng.uniform(0.35, 1.0)
-    chroma_width = luma_width * log_uniform(rng, 1, 3.5)
-    chroma_level = level * log_uniform(rng, 0.25, 1.1)
-    planes = [
-        _blurred_gaussian(rng, clean.shape[:2], width) * deviation
-        for width, deviation in [(luma_width, level), *2 * [(chroma_width, chroma_level)]]
-    ]
-    noise = cv2.transform(cv2.merge(planes), _FROM_OPPONENT + rng.normal(0, 0.15, (3, 3)))
+    level = log_uniform(rng, 2, 14) / 255
+    luma_width = rng.uniform(0.35, 1.1)
+    luma = _coloured_gaussians(rng, clean.shape[:2], 1, luma_width, coarse=rng.uniform(0, 0.45))
+    if rng.random() < 0.4:
+        # A camera's own denoiser flattens the small values, and leaves specks.
+        luma *= 0.7 + rng.uniform(0.05, 0.3) * np.abs(luma)
+    chroma_width = luma_width * log_uniform(rng, 1, 4)
+    chroma = _coloured_gaussians(rng, clean.shape[:2], 2, chroma_width, rng.uniform(0, 0.8))
+    chroma_level = level * log_uniform(rng, 0.12, 1.1)
+    to_colours = (_FROM_OPPONENT + rng.normal(0, 0.15, (3, 3))) * [level, *2 * [chroma_level]]
+    noise = cv2.transform(cv2.merge([luma, chroma]), to_colours)
     peak, spread = rng.uniform(0, 0.6), rng.uniform(0.3, 1.2)
     by_brightness: Array = noise * (0.3 + 0.9 * cv2.exp(-(((clean - peak) / spread) ** 2)))
     return by_brightness
 
 
-def _blurred_gaussian(rng: np.random.Generator, shape: tuple[int, ...], width: float) -> Array:
-    kernel: Array = cv2.getGaussianKernel(2 * int(2.5 * width + 1) + 1, width)
-    kernel /= np.linalg.norm(kernel)
-    return cv2.sepFilter2D(_gaussian(rng, shape), -1, kernel, kernel)
+def _coloured_gaussians(
+    rng: np.random.Generator, size: tuple[int, ...], planes: int, width: float, coarse: float
+) -> Array:
+    """Noise of deviation 1: grain of about `width` pixels, and `coarse` times as much mottle."""
+    height, breadth = size
+    grain = _blurred(_gaussian(rng, (height, breadth, planes)), width, rng.uniform(0.85, 1.18))
+    shrink = width * rng.uniform(2, 4)
+    small = _gaussian(rng, (int(height / shrink) + 2, int(breadth / shrink) + 2, planes))
+    mottle = cv2.resize(_blurred(small, 0.7), (breadth, height))
+    total = float(np.hypot(1, coarse))
+    return cv2.addWeighted(grain, 1 / total, mottle, coarse / total, 0)
+
+
+def _blurred(noise: Array, width: float, stretch: float = 1) -> Array:
+    """Blur white noise and keep its deviation."""
+    kernels: list[Array] = [
+        cv2.getGaussianKernel(2 * int(2.5 * sigma + 1) + 1, sigma)
+        for sigma in (width * stretch, width / stretch)
+    ]
+    across, down = (kernel / np.linalg.norm(kernel) for kernel in kernels)
+    return cv2.sepFilter2D(noise, -1, across, down)
+
+
+def _reduced_in_camera(rng: np.random.Generator, clean: Array, noise: Array) -> Array:
+    """What an edge-preserving filter leaves of the noise: most of it along edges and in texture.
+
+    The difference between the filtered pictures with plus and minus the noise has no bias, so
+    `clean` stays the right answer.
+    """
+    tolerance = float(noise[::4, ::4].std()) * rng.uniform(1, 5) + 1e-4
+    plus, minus = (
+        cv2.bilateralFilter(picture, 5, tolerance, 1.5)
+        for picture in (clean + noise, clean - noise)
+    )
+    left = rng.uniform(0, 0.5)
+    return cv2.addWeighted(plus - minus, (1 - left) / 2, noise, left, 0)
 
 
 def _through_sensor(rng: np.random.Generator, clean: Array, grey: bool) -> Array:
@@ -144,12 +178,14 @@ def _demosaiced(rng: np.random.Generator, picture: Array) -> Array:
     return cv2.merge([blue, green, red])
 
 
-def _filtered(rng: np.random.Generator, noise: Array) -> Array:
-    """Chroma smoothing, rescaling and sharpening. The clean picture has had its own already."""
+def _filtered(rng: np.random.Generator, clean: Array, noise: Array) -> Array:
+    """Noise reduction, rescaling and sharpening. The clean picture has had its own already."""
     height, width = noise.shape[:2]
+    if rng.random() < 0.25:
+        noise = _reduced_in_camera(rng, clean, noise)
     if rng.random() < 0.3:
         luma = cv2.transform(noise, np.tile([0.114, 0.587, 0.299], (3, 1)))
-        noise = luma + cv2.GaussianBlur(noise - luma, (0, 0), rng.uniform(0.6, 2))
+        noise = luma + cv2.GaussianBlur(noise - luma, (0, 0), log_uniform(rng, 0.6, 3.5))
     if rng.random() < 0.15:
         # Enlarging by little leaves each sample near the brightness that set its level.
         zoom = rng.uniform(1.02, 1.7)

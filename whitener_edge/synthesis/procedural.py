@@ -14,11 +14,26 @@ def generate(rng: np.random.Generator) -> Array:
     """Return one uint8 BGR picture of SIDE x SIDE pixels."""
     if rng.random() < 0.15:
         return to_uint8(paint_tissue(rng, SIDE, SIDE))
+    if rng.random() < 0.05:
+        return _test_chart(rng)
     picture = _overlapping_shapes(rng)
     shading = fractal_field(rng, _OVERSAMPLED, _OVERSAMPLED, slope=2.2)
     picture *= np.exp(rng.uniform(0, 0.4) * shading)[..., None]
     picture = cv2.GaussianBlur(picture, (0, 0), log_uniform(rng, 0.5, 3.0))
     return to_uint8(cv2.resize(picture, (SIDE, SIDE), interpolation=cv2.INTER_AREA))
+
+
+def _test_chart(rng: np.random.Generator) -> Array:
+    """Bars and checkerboards at up to full contrast, as on a chart or a processor's menu."""
+    y, x = np.indices((SIDE, SIDE))
+    panel = int(rng.integers(60, SIDE))
+    # For each panel: the cell's height and width. A cell as long as the picture makes bars.
+    cells = np.where(rng.random((36, 2)) < 0.25, SIDE, rng.integers(2, 17, (36, 1)))
+    number = y // panel * 6 + x // panel
+    bright = (y // cells[number, 0] + x // cells[number, 1]) % 2
+    inks = rng.uniform((-0.3, 0.7), (0.3, 1.3), (36, 2))[..., None]
+    inks = inks * np.where(rng.random((36, 1, 1)) < 0.7, 1, rng.random((36, 1, 3)))
+    return to_uint8(inks[number, bright])
 
 
 def _overlapping_shapes(rng: np.random.Generator) -> Array:
@@ -67,7 +82,7 @@ def _texture(rng: np.random.Generator) -> Array:
     side = _OVERSAMPLED
     kind = rng.random()
     if kind < 0.35:
-        return fractal_field(rng, side, side, slope=rng.uniform(0.5, 1.6))
+        return fractal_field(rng, side, side, slope=rng.uniform(0.9, 1.7))
     if kind < 0.7:
         stretched = (side // int(rng.integers(3, 8)), side // int(rng.integers(8, 60)))
         fibres = cv2.resize(

@@ -1,18 +1,23 @@
 """Training examples: a varied clean crop, and the same crop with camera noise."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array, log_uniform, to_float, to_uint8
+from whitener_edge.cores import usable_cores
 from whitener_edge.phantom import BLOOD, draw_vessels
-from whitener_edge.training import procedural
-from whitener_edge.training.noise import add_noise
+from whitener_edge.synthesis import procedural
+from whitener_edge.synthesis.noise import add_noise
 
-_GENERATED_SHARE = 0.3
+_GENERATED_SHARE = 0.4
+_MOST_GENERATED = 1200
 _GREY_SHARE = 0.1
+# A camera's own pixels are finer than its lens, so they are softer than a shrunken still's.
+_SOFT_SHARE = 0.5
 MOST_FINDINGS = 9
 
 
@@ -27,9 +32,11 @@ class Scenes:
     """Draws examples from clean uint8 BGR pictures and from generated ones."""
 
     def __init__(self, pictures: Sequence[Array], seed: int) -> None:
-        self._pictures = pictures
-        self._seed = seed
-        self._generated: dict[int, Array] = {}
+        self.pictures = pictures
+        count = min(_MOST_GENERATED, 6 * len(pictures))
+        generators = (np.random.default_rng([seed, number]) for number in range(count))
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            self._generated = list(pool.map(procedural.generate, generators))
 
     def draw(self, rng: np.random.Generator, side: int) -> Example:
         background = _recoloured(rng, self._crop(rng, side))
@@ -54,11 +61,12 @@ class Scenes:
 
     def _crop(self, rng: np.random.Generator, side: int) -> Array:
         if rng.random() < _GENERATED_SHARE:
-            picture, shrink = self._generated_picture(rng), rng.uniform(1, 1.3)
+            picture = self._generated[int(rng.integers(len(self._generated)))]
+            shrink = rng.uniform(1, 1.3)
         else:
             # Shrinking also takes away the noise and compression that the stills came with.
-            picture = self._pictures[int(rng.integers(len(self._pictures)))]
-            shrink = 1.0 if rng.random() < 0.12 else rng.uniform(1.1, 2.6)
+            picture = self.pictures[int(rng.integers(len(self.pictures)))]
+            shrink = 1.0 if rng.random() < 0.06 else rng.uniform(1.2, 2.6)
         height, width = picture.shape[:2]
         window = min(round(side * shrink), height, width)
         for _ in range(3):
@@ -71,14 +79,10 @@ class Scenes:
             crop = cv2.transpose(crop)
         if rng.random() < 0.75:
             crop = cv2.flip(crop, int(rng.integers(-1, 2)))
-        return to_float(crop)
-
-    def _generated_picture(self, rng: np.random.Generator) -> Array:
-        number = int(rng.integers(2 * len(self._pictures)))
-        if number not in self._generated:
-            picture_rng = np.random.default_rng([self._seed, number])
-            self._generated[number] = procedural.generate(picture_rng)
-        return self._generated[number]
+        crop = to_float(crop)
+        if rng.random() < _SOFT_SHARE:
+            crop = cv2.GaussianBlur(crop, (0, 0), rng.uniform(0.45, 1.3))
+        return crop
 
 
 def _recoloured(rng: np.random.Generator, crop: Array) -> Array:

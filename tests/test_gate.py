@@ -1,0 +1,54 @@
+"""Each of the gate's checks catches the harm that it is there for, where mean PSNR does not."""
+
+import cv2
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+
+from whitener_edge.calibration.gate import DenoiserGate
+from whitener_edge.runtime.graph_builder import CORE_INPUT, CORE_OUTPUT, GraphBuilder
+from whitener_edge.runtime.manifest import SizeRule
+
+LEVEL = np.float32(1 / 255)
+
+
+def core(change):
+    graph = GraphBuilder("test")
+    graph.add("Identity", change(graph.add, CORE_INPUT), output=CORE_OUTPUT)
+    ends = (
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, (1, "h", "w", 3))
+        for name in (CORE_INPUT, CORE_OUTPUT)
+    )
+    return graph.model(*([end] for end in ends))
+
+
+HARMS = {
+    "": lambda add, x: x,
+    "colour cast": lambda add, x: add("Add", x, np.float32([0, 0, 0.7]) * LEVEL),
+    "banding": lambda add, x: add("Mul", add("Round", add("Div", x, LEVEL)), LEVEL),
+    # Only the last frame has values this bright.
+    "PSNR, worst frame": lambda add, x: add("Min", x, 250 * LEVEL),
+}
+
+
+@pytest.mark.parametrize("check", HARMS)
+def test_a_harm_fails_its_own_check(phantom, check):
+    frames = [phantom.noisy(number).clip(0, 240) for number in range(6)]
+    frames[-1][:, ::6] = 255
+    gate = DenoiserGate(core(HARMS[""]), SizeRule(block=1, multiple=1, reach=0), frames, [], 48)
+    failed = {row.check for row in gate("it", core(HARMS[check]), "cpu") if not row.passed}
+    assert check in failed if check else not failed
+    assert "PSNR, mean" not in failed
+
+
+def test_a_slight_blur_fails_on_spots(phantom):
+    def blurred(add, x):
+        kernel = np.tile(np.float32(np.outer(*2 * [[1, 6, 1]]) / 64), (3, 1, 1, 1))
+        planes = add("Pad", add("Transpose", x, perm=[0, 3, 1, 2]), [0, 0, 1, 1] * 2, mode="edge")
+        return add("Transpose", add("Conv", planes, kernel, group=3), perm=[0, 2, 3, 1])
+
+    smooth = [cv2.GaussianBlur(phantom.clean(0), (0, 0), 2)]
+    gate = DenoiserGate(core(HARMS[""]), SizeRule(block=1, multiple=1, reach=1), smooth, [], 48)
+    assert [row.check for row in gate("it", core(blurred), "cpu") if not row.passed] == [
+        "spot contrast lost"
+    ]

@@ -1,0 +1,82 @@
+"""Inputs for a denoiser's core graph: crops of the footage, and generated scenes.
+
+The generated ones are always there, so that a short clip cannot narrow the ranges.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+
+from whitener_edge.arrays import Array, to_uint8
+from whitener_edge.phantom import paint_tissue
+from whitener_edge.runtime.frames import bits_needed
+from whitener_edge.runtime.manifest import SizeRule
+from whitener_edge.synthesis.scenes import Scenes
+
+_SIDE = 128
+_TISSUES = 6
+_GENERATED, _GENERATED_HELD_OUT = 128, 24
+
+
+def generated_frames(held_out: bool) -> list[Array]:
+    """Varied scenes with varied camera noise. The two sets share no picture."""
+    rng = np.random.default_rng([7, held_out])
+    tissues = [to_uint8(paint_tissue(rng, 320, 320)) for _ in range(_TISSUES)]
+    scenes = Scenes(tissues[: 2 if held_out else None], seed=7 + held_out)
+    count = _GENERATED_HELD_OUT if held_out else _GENERATED
+    frames = [scenes.draw(rng, _SIDE).noisy for _ in range(count)]
+    # Near black, where noise is clipped, a small error is a large share of the picture.
+    for place in range(0, count, 8):
+        dimmed = frames[place] * np.float32(rng.uniform(0.02, 0.12))
+        frames[place] = dimmed + rng.normal(0, rng.uniform(1, 5) / 255, dimmed.shape)
+    return list(map(to_uint8, frames)) + ([] if held_out else _hard_patterns(rng))
+
+
+def _hard_patterns(rng: np.random.Generator) -> list[Array]:
+    """Smooth deep shadows, where coarse steps show as bands, and squares at full contrast."""
+    y, x = np.indices((_SIDE, _SIDE))
+    slopes = [(rng.uniform(0, 0.06) * x + rng.uniform(0, 0.06) * y)[..., None] for _ in range(6)]
+    shadows = [(257 * slope * rng.uniform(0.7, 1, 3)).astype(np.uint16) for slope in slopes]
+    for shadow in shadows:
+        shadow[0, 0] = 65535  # sets the scale, as a highlight would
+    squares = [255 * ((y // side + x // side) % 2).astype(np.uint8) for side in (5, 12)]
+    return shadows + squares
+
+
+def core_inputs(frames: Sequence[Array], rule: SizeRule) -> list[Array]:
+    """In mixed order, so that the first few are a fair sample."""
+    rng, side = np.random.default_rng(0), _SIDE + -_SIDE % rule.multiple
+    crops = [crop for frame in frames for crop in _crops(rng, _as_float_colour(frame), side)]
+    return [_in_blocks(crops[place], rule.block) for place in rng.permutation(len(crops))]
+
+
+def extreme_inputs(rule: SizeRule) -> list[Array]:
+    """Black, white and checkerboards, which drive features furthest."""
+    y, x = np.indices(2 * [_SIDE + -_SIDE % rule.multiple])
+    patterns = [0 * x, 0 * x + 1, *((y // square + x // square) % 2 for square in (1, 2, 8))]
+    return [_in_blocks(np.dstack(3 * [each]).astype(np.float32), rule.block) for each in patterns]
+
+
+def _as_float_colour(frame: Array) -> Array:
+    scaled = np.atleast_3d(frame) / np.float32(2 ** bits_needed(frame) - 1)
+    return np.broadcast_to(scaled.astype(np.float32), (*frame.shape[:2], 3))
+
+
+def _crops(rng: np.random.Generator, frame: Array, side: int) -> Iterator[Array]:
+    """Around the brightest place, around the darkest that is not blank, and anywhere."""
+    missing = [(0, max(0, side - length)) for length in frame.shape[:2]]
+    frame = np.pad(frame, [*missing, (0, 0)], "symmetric")
+    room = np.subtract(frame.shape[:2], side)
+    glow = cv2.blur(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), (5, 5))
+    spots = (glow.argmax(), np.where(glow > glow.min() + 2 / 255, glow, 1).argmin())
+    corners = [np.subtract(np.unravel_index(spot, glow.shape), side // 2) for spot in spots]
+    corners.append(rng.integers(room + 1))
+    for top, left in dict.fromkeys(tuple(np.clip(corner, 0, room)) for corner in corners):
+        yield frame[top : top + side, left : left + side].copy()
+
+
+def _in_blocks(picture: Array, block: int) -> Array:
+    rows, columns = len(picture) // block, picture.shape[1] // block
+    blocks = picture.reshape(rows, block, columns, -1).swapaxes(1, 2)
+    return np.ascontiguousarray(blocks).reshape(1, rows, columns, -1)

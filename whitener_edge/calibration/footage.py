@@ -1,0 +1,165 @@
+"""Choosing a few varied frames from footage of any length, in bounded memory."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from whitener_edge.arrays import Array
+from whitener_edge.errors import ExportError, FrameError, NotFoundError
+from whitener_edge.runtime import picture_files
+from whitener_edge.runtime.frames import bits_needed, check_frame
+from whitener_edge.runtime.video_reader import VideoReader
+
+FEWEST_FRAMES = 4
+_FRAMES_KEPT = 40
+_MOST_FRAMES_READ = 1000
+_LARGEST_KEPT = (1088, 1920)
+_VIDEO_SUFFIXES = (
+    ".avi",
+    ".m4v",
+    ".mkv",
+    ".mov",
+    ".mp4",
+    ".mpeg",
+    ".mpg",
+    ".mts",
+    ".ts",
+    ".webm",
+    ".wmv",
+)
+_CELL = 8  # pixels; a flat frame has no cell that stands out from its noise
+_SAMPLED_SIDE = 96
+# Compression makes a repeated frame differ a little from its first showing.
+_REPEAT_SHARE_OF_GRAIN = 0.3
+
+
+@dataclass(frozen=True)
+class Footage:
+    for_calibration: list[Array]
+    held_out: list[Array]  # for the gate
+    frames_read: int
+    blank: Array  # a frame of the footage's own size and type
+
+
+def read_footage(path: Path) -> Footage:
+    """`path` is a video, a picture with several pages, or a folder that holds either."""
+    if not path.exists():
+        raise NotFoundError(f"{path} does not exist")
+    files = sorted(filter(_is_footage, path.rglob("*"))) if path.is_dir() else [path]
+    if not files:
+        raise NotFoundError(f"{path} holds no picture or video")
+    files = files[:: -(-len(files) // _MOST_FRAMES_READ)]
+    videos = sum(not picture_files.is_picture(file) for file in files)
+    each = max(_FRAMES_KEPT, _MOST_FRAMES_READ // max(videos, 1))
+    return choose_frames((frame for file in files for frame in _frames(file, each)), str(path))
+
+
+def choose_frames(frames: Iterable[Array], name: str) -> Footage:
+    """Leave out blank frames and repeats. When there are too many, one of the likest two goes."""
+    kept: list[_Candidate] = []
+    previous: list[_Candidate] = []
+    count = flat = 0
+    for frame in frames:
+        check_frame(frame)
+        count, blank = count + 1, np.broadcast_to(frame.dtype.type(0), frame.shape)
+        candidate = _Candidate(frame)
+        if candidate.is_flat:
+            flat += 1
+        elif not any(map(candidate.repeats, [*previous, *kept])):
+            previous = [candidate]
+            kept.append(candidate)
+            if len(kept) > _FRAMES_KEPT:
+                del kept[_most_redundant(kept)]
+    if len(kept) < FEWEST_FRAMES:
+        raise ExportError(
+            f"calibration needs {FEWEST_FRAMES} distinct frames that are not flat, and {name} has "
+            f"{len(kept)}: of {count} frames, {flat} are flat and "
+            f"{count - flat - len(kept)} are repeats"
+        )
+    ordered = [each.frame for each in sorted(kept, key=lambda each: float(each.sample.mean()))]
+    # The darkest and the brightest go to calibration.
+    held = range(1, len(ordered) - 1, 4)
+    rest = [frame for place, frame in enumerate(ordered) if place not in held]
+    return Footage(rest, [ordered[place] for place in held], count, blank)
+
+
+def _is_footage(path: Path) -> bool:
+    video = path.suffix.lower() in _VIDEO_SUFFIXES and not path.name.startswith(".")
+    return (video and path.is_file()) or picture_files.is_picture(path)
+
+
+def _frames(path: Path, most: int) -> Iterator[Array]:
+    if not picture_files.is_picture(path):
+        with closing(VideoReader(path)) as reader:
+            yield from reader.sample(most)
+        return
+    for page in map(picture_files.without_alpha, picture_files.read_pages(path)):
+        try:
+            check_frame(page)
+        except FrameError as error:
+            raise FrameError(f"{path}: {error}") from error
+        yield page
+
+
+class _Candidate:
+    """A frame, and how it looks in levels of 255."""
+
+    def __init__(self, frame: Array) -> None:
+        top, left = (
+            max(0, side - most) // 2 for side, most in zip(frame.shape, _LARGEST_KEPT, strict=False)
+        )
+        middle = np.atleast_3d(frame)[top : top + _LARGEST_KEPT[0], left : left + _LARGEST_KEPT[1]]
+        self.frame = middle.astype(frame.dtype.type, order="C")
+        height, width, _ = self.frame.shape
+        level = np.float32(255 / (2 ** bits_needed(self.frame) - 1) if frame.itemsize > 1 else 1)
+
+        step = max(1, min(height, width) // _SAMPLED_SIDE)
+        self.sample = self.frame[::step, ::step] * level
+        beside = self.frame[::step, 1::step] * level
+        self.grain = _rms(self.sample[:, : beside.shape[1]] - beside) if beside.size else 0.0
+
+        rows, columns = max(1, height // _CELL), max(1, width // _CELL)
+        whole = self.frame[: rows * _CELL, : columns * _CELL]
+        cells = np.atleast_3d(
+            cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA) * level
+        )
+        contrast = float(np.ptp(cells.reshape(rows * columns, -1), axis=0).max())
+        cell_noise = float(np.abs(np.diff(cells, axis=1)).mean()) if columns > 1 else 0.0
+        # Noise alone spreads the cells over about 8 times their mean step.
+        self.is_flat = contrast <= 2 + 10 * cell_noise and self.sample.std((0, 1)).max() < 10
+
+        shades = np.percentile(self.sample, (5, 50, 95))
+        highlights = np.mean(self.sample > 245) ** 0.25
+        colour = np.resize(self.sample.mean((0, 1)), 3)
+        layout = cv2.resize(cells.mean(2), (4, 4), interpolation=cv2.INTER_AREA).ravel()
+        self.look = np.hstack(
+            [
+                np.log(np.add([*shades, *colour], 4)),
+                np.log(layout + 4) / 2,
+                4 * highlights,
+                np.log1p(self.grain),
+            ]
+        )
+
+    def repeats(self, other: "_Candidate") -> bool:
+        same_size = self.sample.shape == other.sample.shape
+        # The looks are a quick way to rule most pairs out.
+        if not same_size or np.abs(self.look[:6] - other.look[:6]).max() > 0.25:
+            return False
+        return _rms(self.sample - other.sample) <= _REPEAT_SHARE_OF_GRAIN * self.grain
+
+
+def _rms(values: Array) -> float:
+    return float(np.sqrt(np.mean(np.square(values))))
+
+
+def _most_redundant(candidates: list[_Candidate]) -> int:
+    """Of the two that look most alike, the one that is nearer the average."""
+    looks = np.array([candidate.look for candidate in candidates])
+    distances = np.linalg.norm(looks[:, None] - looks, axis=2) + np.diag([np.inf] * len(looks))
+    pair = np.unravel_index(distances.argmin(), distances.shape)
+    return int(min(pair, key=lambda place: float(np.linalg.norm(looks[place] - looks.mean(0)))))

@@ -1,0 +1,156 @@
+"""The picture-quality gate: a reduced graph against FP32, on frames unseen by calibration."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import onnx
+
+from whitener_edge.arrays import Array
+from whitener_edge.metrics import psnr
+from whitener_edge.phantom import Phantom
+from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
+from whitener_edge.runtime.frame_runner import FrameRunner
+from whitener_edge.runtime.frames import bits_needed
+from whitener_edge.runtime.manifest import GateRow, SizeRule, Target
+
+MEAN_PSNR = 48.0  # adds 0.3 dB of error to a result of 37 dB, if nothing of it cancels
+_WORST_FRAME_ALLOWANCE, _OTHER_SCENES_ALLOWANCE = 5.0, 2.0  # dB below the mean's limit
+_CAST_LEVELS = 0.5
+_BANDING_LEVELS = 0.5
+_SPOT_PERCENT = 3.0
+
+_RAMP_BITS, _RAMP_WIDTH, _RAMP_TOP = 12, 512, 32  # the top is in levels of 255
+_SPOT_CHANGE = np.array([-20, -20, 0])
+
+
+@dataclass(frozen=True)
+class _Results:
+    """In levels of 255."""
+
+    frames: list[Array]
+    scenes: list[Array]
+    colours: Array  # the mean of each frame and each flat colour
+    ramps: Array  # the mean of each column
+    spot_percent: float  # of the painted contrast
+
+
+class DenoiserGate:
+    """`frames` come from the footage, if there is any. `scenes` are generated."""
+
+    def __init__(
+        self,
+        core: onnx.ModelProto,
+        rule: SizeRule,
+        frames: Sequence[Array],
+        scenes: Sequence[Array],
+        mean_psnr: float,
+    ) -> None:
+        self._rule, self._mean_psnr = rule, mean_psnr
+        self._frames, self._scenes = (frames, scenes) if frames else (scenes, [])
+        self._reference = self._results(core, "cpu")
+
+    def __call__(self, name: str, graph: onnx.ModelProto, target: Target) -> list[GateRow]:
+        def row(check: str, value: float, limit: float, unit: str) -> GateRow:
+            passed = bool(value >= limit if unit == "dB" else value <= limit)
+            return GateRow(
+                graph=name,
+                check=check,
+                value=round(value, 2),
+                limit=limit,
+                unit=unit,
+                passed=passed,
+            )
+
+        got, wanted, limit = self._results(graph, target), self._reference, self._mean_psnr
+        frames, scenes = (
+            list(map(psnr, ours, theirs))
+            for ours, theirs in ((got.frames, wanted.frames), (got.scenes, wanted.scenes))
+        )
+        rows = [
+            row("PSNR, mean", _pooled(frames), limit, "dB"),
+            row("PSNR, worst frame", min(frames), limit - _WORST_FRAME_ALLOWANCE, "dB"),
+        ]
+        if scenes:
+            rows.append(
+                row("PSNR, other scenes", _pooled(scenes), limit - _OTHER_SCENES_ALLOWANCE, "dB")
+            )
+        return [
+            *rows,
+            row(
+                "colour cast",
+                float(np.abs(got.colours - wanted.colours).max()),
+                _CAST_LEVELS,
+                "levels",
+            ),
+            row(
+                "banding",
+                _largest_step(got.ramps - wanted.ramps),
+                _BANDING_LEVELS,
+                "levels",
+            ),
+            row("spot contrast lost", wanted.spot_percent - got.spot_percent, _SPOT_PERCENT, "%"),
+        ]
+
+    def _results(self, graph: onnx.ModelProto, target: Target) -> _Results:
+        runner = FrameRunner(graph, self._rule, OnnxRuntime(target=target))
+
+        def denoised(frame: Array, bits: int | None = None) -> Array:
+            """8-bit frames go through deep, so that rounding neither hides nor adds an error."""
+            white = 2 ** (bits or bits_needed(frame)) - 1
+            deep = np.rint(frame * np.float32(65535 / white)).astype(np.uint16)
+            runner.run(deep, deep, bits=16)
+            return np.atleast_3d(deep / np.float32(257))
+
+        frames = list(map(denoised, self._frames))
+        plain, spotted = _spot_pair()
+        painted = spotted - plain.astype(float)
+        kept = np.sum((denoised(spotted) - denoised(plain)) * painted) / np.sum(painted**2)
+        means = [
+            each.mean((0, 1), dtype=float) for each in (*frames, *map(denoised, _flat_colours()))
+        ]
+        return _Results(
+            frames,
+            list(map(denoised, self._scenes)),
+            np.concatenate(means),
+            np.array(
+                [denoised(ramp, _RAMP_BITS)[16:-16, 16:-16].mean((0, 2)) for ramp in _dark_ramps()]
+            ),
+            float(100 * kept),
+        )
+
+
+def _pooled(psnrs: list[float]) -> float:
+    """From the mean error. In a mean of dB, one frame that is identical would hide the others."""
+    return float(-10 * np.log10(np.mean(np.power(10, np.divide(psnrs, -10)))))
+
+
+def _largest_step(profiles: Array) -> float:
+    """How far the profiles swing about their own trend over four levels of the ramp."""
+    return float(
+        np.ptp(profiles - cv2.blur(profiles, (4 * _RAMP_WIDTH // _RAMP_TOP + 1, 1)), axis=1).max()
+    )
+
+
+def _flat_colours() -> list[Array]:
+    """Blood, mucosa and near darkness, under a little noise."""
+    noise = np.random.default_rng(0).normal(0, 4, (128, 128, 3))
+    colours = [(20, 30, 220), (85, 105, 190), (8, 8, 12)]
+    return [np.clip(np.rint(noise + colour), 0, 255).astype(np.uint8) for colour in colours]
+
+
+def _dark_ramps() -> list[Array]:
+    """Smooth, and under noise of 3 levels: steps show as soon as a viewer raises the contrast."""
+    level = (2**_RAMP_BITS - 1) / 255
+    ramp = np.linspace(0, _RAMP_TOP, _RAMP_WIDTH)[:, None]
+    noise = np.random.default_rng(0).normal(size=(288, _RAMP_WIDTH, 3))
+    return [np.rint(level * (ramp + size * noise).clip(0)).astype(np.uint16) for size in (0, 3)]
+
+
+def _spot_pair() -> tuple[Array, Array]:
+    """Noisy tissue, without and with faint red spots 5 pixels across."""
+    plain = Phantom(288, 384, seed=11).noisy(0)
+    y, x = np.indices(plain.shape[:2])
+    spots = np.hypot(y % 31 - 15, x % 29 - 14) <= 2.5
+    return plain, np.clip(plain + spots[..., None] * _SPOT_CHANGE, 0, 255).astype(np.uint8)

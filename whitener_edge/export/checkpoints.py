@@ -1,0 +1,63 @@
+"""Reading a checkpoint of one of our networks, without running anything in it."""
+
+import json
+import re
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import JsonValue
+from safetensors import safe_open
+from torch import Tensor
+
+from whitener_edge.errors import BundleError
+from whitener_edge.networks.catalogue import network_with
+from whitener_edge.networks.edge import EdgeDenoiser
+from whitener_edge.runtime.bundle import GRAPH_TENSORS, SELF_CHECK_TENSOR
+
+# What DataParallel, torch.compile, Lightning and `train` put before a weight's name.
+_WRAPPERS = re.compile(r"^((module|_orig_mod|model|network)[./])+")
+_NESTS = ("state_dict", "model_state_dict", "model", "network")
+
+
+def read_checkpoint(path: Path) -> tuple[EdgeDenoiser, dict[str, JsonValue]]:
+    """The network, and what the file says of its training."""
+    try:
+        stored, progress = _read(path)
+    except OSError:
+        raise
+    except Exception as error:  # a damaged pickle can raise anything
+        raise BundleError(
+            f"{path} is damaged, or holds more than weights, and loading a model never runs its "
+            "code; save the network's state_dict()"
+        ) from error
+    while isinstance(stored, Mapping) and (nests := [key for key in _NESTS if key in stored]):
+        stored = stored[nests[0]]
+    weights = {
+        _WRAPPERS.sub("", str(name)): tensor.float()
+        for name, tensor in (stored.items() if isinstance(stored, Mapping) else ())
+        if isinstance(tensor, Tensor)
+        and not str(name).startswith(("optimiser/", GRAPH_TENSORS, SELF_CHECK_TENSOR))
+    }
+    try:
+        return network_with(weights), {
+            key: progress[key] for key in ("job", "steps") if key in progress
+        }
+    except BundleError as error:
+        raise BundleError(f"{path}: {error}") from error
+
+
+def _read(path: Path) -> tuple[Any, dict[str, JsonValue]]:
+    with path.open("rb") as file:
+        # A safetensors file starts with a length and JSON. Its name says nothing.
+        if file.read(9)[8:] != b"{":
+            file.seek(0)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # of pickle protocols, just before it refuses them
+                return torch.load(file, "cpu", weights_only=True), {}
+    with safe_open(path, "pt") as stored:
+        names = stored.keys()
+        progress = json.loads((stored.metadata() or {}).get("progress", "{}"))
+        return {name: stored.get_tensor(name) for name in names}, progress

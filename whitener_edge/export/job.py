@@ -1,0 +1,195 @@
+"""`export` from end to end: a model and footage in, a gated bundle out."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, cast, get_args
+
+import numpy as np
+
+from whitener_edge.arrays import Array
+from whitener_edge.calibration import examples
+from whitener_edge.calibration.footage import Footage, read_footage
+from whitener_edge.calibration.gate import MEAN_PSNR, DenoiserGate
+from whitener_edge.calibration.statistics import tensors_on
+from whitener_edge.errors import ArgumentError, ExportError, first_line
+from whitener_edge.export.reduction import GRAPH_FILES, Report, reduce
+from whitener_edge.export.source import Source
+from whitener_edge.export.writing import write_bundle
+from whitener_edge.runtime.backends import open_backend
+from whitener_edge.runtime.bundle import Bundle, shipped_names
+from whitener_edge.runtime.frames import check_size
+from whitener_edge.runtime.graph_builder import CORE_OUTPUT
+from whitener_edge.runtime.manifest import GateRow, Manifest, Precision
+from whitener_edge.sdk.denoiser import Denoiser
+from whitener_edge.staging import refuse_same_file, refuse_to_replace, staged
+
+if TYPE_CHECKING:
+    from torch import nn
+
+_USUAL_SIZE = (1920, 1080)
+
+
+class GateError(ExportError):
+    """A reduced graph does not show the picture that FP32 shows. `rows` has every measurement."""
+
+    def __init__(self, rows: list[GateRow]) -> None:
+        self.rows = rows
+        failed = [row for row in rows if not row.passed]
+        causes = (
+            f"{row.graph} {row.check} is {row.value:g} {row.unit} (limit {row.limit:g})"
+            for row in failed
+        )
+        way_out = "fp32" if any(row.graph == "fp16" for row in failed) else "fp16"
+        super().__init__(
+            f"the picture-quality gate failed, so no bundle is written: {'; '.join(causes)}. "
+            f"Try other footage, or --precision {way_out}"
+        )
+
+
+def _silent(share: float | None, text: str) -> None:
+    pass
+
+
+def export(
+    model: "str | os.PathLike[str] | nn.Module",
+    out: str | os.PathLike[str],
+    *,
+    precision: str = "int8",
+    calibration: str | os.PathLike[str] | None = None,
+    min_psnr: float = MEAN_PSNR,
+    engine: bool = False,
+    size: tuple[int, int] | None = None,
+    channels: str = "rgb",
+    overwrite: bool = False,
+    report: Report = _silent,
+) -> Manifest:
+    """Write `model` to the folder `out` as a bundle, or raise `GateError` and write nothing.
+
+    Args:
+        model: a shipped name, a bundle, a checkpoint, or a module from (1, 3 or 1, H, W) in 0 to 1
+            to the same.
+        precision: the lowest to write. The more exact ones are written too.
+        calibration: a video, or a folder of pictures or videos, from the device.
+        min_psnr: the mean PSNR against FP32 that the gate asks for.
+        engine: build the TensorRT engines for this machine's GPU as well.
+        size: the engines' width and height. The default is the footage's, or 1920x1080.
+        channels: "rgb" or "bgr", the order that a module of your own expects.
+    """
+    if precision not in get_args(Precision):
+        raise ArgumentError(f"unknown precision {precision!r}; use int8, fp16 or fp32")
+    if channels not in ("bgr", "rgb"):
+        raise ArgumentError(f"channels is {channels!r}; it must be 'bgr' or 'rgb'")
+    if not 0 < min_psnr < 90:
+        raise ArgumentError(f"the least PSNR is {min_psnr}; it must be between 0 and 90 dB")
+    if size:
+        if not engine:
+            raise ArgumentError("--size is the size of the engines; pass --engine too")
+        check_size(size[1], size[0])
+    target = Path(out)
+    _check_target(target, model, calibration, overwrite)
+    if engine:
+        open_backend("tensorrt", "gpu")  # or fail now, and not after the calibration
+
+    report(None, "reading the model")
+    source = _source(model, rgb=channels == "rgb")
+    report(None, "choosing frames")
+    footage = None if calibration is None else read_footage(Path(calibration))
+    with staged(target, overwrite) as folder:
+        manifest = write_gated(
+            source, folder, footage, cast(Precision, precision), min_psnr, report
+        )
+        if engine:
+            report(None, "building engines")
+            _build_engines(folder, manifest, footage, size)
+    for name in GRAPH_FILES - {entry.file for entry in manifest.graphs}:
+        (target / name).unlink(missing_ok=True)  # of the bundle that this one replaces
+    return manifest
+
+
+def write_gated(
+    source: Source,
+    folder: Path,
+    footage: Footage | None,
+    lowest: Precision = "int8",
+    min_psnr: float = MEAN_PSNR,
+    report: Report = _silent,
+) -> Manifest:
+    rule = source.size_rule
+    seen, held_out = (footage.for_calibration, footage.held_out) if footage else ([], [])
+    inputs = examples.core_inputs([*seen, *examples.generated_frames(held_out=False)], rule)
+    extremes = examples.extreme_inputs(rule)
+    _check_runs(source, [*extremes, inputs[0]])
+    gate = DenoiserGate(
+        source.core, rule, held_out, examples.generated_frames(held_out=True), min_psnr
+    )
+    reduction = reduce(source.core, lowest, inputs, extremes, gate, report)
+    if not all(row.passed for row in reduction.rows):
+        raise GateError(reduction.rows)
+    # Counts, and no file names: those may name a patient.
+    counts = {
+        "frames_read": footage.frames_read if footage else 0,
+        "frames_calibrated_on": len(seen),
+        "frames_held_out": len(held_out),
+    }
+    reduction.provenance |= counts
+    return write_bundle(folder, source, reduction)
+
+
+def _check_target(target: Path, model: object, calibration: object, overwrite: bool) -> None:
+    for given in (model, calibration):
+        if isinstance(given, str | os.PathLike):
+            refuse_same_file(
+                Bundle(given).folder if given in shipped_names() else Path(given), target
+            )
+    if not overwrite:
+        refuse_to_replace(target)
+    elif target.is_file():
+        raise ArgumentError(f"{target} is a file, and a bundle is a folder; choose another name")
+
+
+def _source(model: "str | os.PathLike[str] | nn.Module", rgb: bool) -> Source:
+    named = isinstance(model, str | os.PathLike)
+    if isinstance(model, str | os.PathLike) and (
+        model in shipped_names() or not Path(model).is_file()
+    ):
+        return Source.of(Bundle(model))
+    if named and Path(str(model)).suffix in (".json", ".onnx"):
+        raise ArgumentError(f"{model} is not a checkpoint; for a bundle, give its folder")
+    if not (find_spec("torch") and find_spec("onnxscript")):
+        raise ExportError(
+            'a checkpoint or a module needs torch: in the checkout, run pip install ".[train]"'
+        )
+    from torch import nn
+
+    from whitener_edge.export.checkpoints import read_checkpoint
+    from whitener_edge.export.tracing import source_of
+
+    if isinstance(model, str | os.PathLike):
+        return source_of(*read_checkpoint(Path(model)))
+    if not isinstance(model, nn.Module):
+        raise ArgumentError(
+            f"the model is a {type(model).__name__}; give a name, a path or an nn.Module"
+        )
+    return source_of(model, {}, rgb)
+
+
+def _check_runs(source: Source, inputs: list[Array]) -> None:
+    try:
+        results = [each[CORE_OUTPUT] for each in tensors_on(source.core, [CORE_OUTPUT], inputs)]
+    except Exception as error:  # ONNX Runtime's exceptions share no narrower base
+        raise ExportError(f"the model's graph does not run: {first_line(error)}") from error
+    if not all(np.isfinite(result).all() for result in results):
+        raise ExportError("the model gives NaN or infinity in FP32; its training may have diverged")
+
+
+def _build_engines(
+    bundle: Path, manifest: Manifest, footage: Footage | None, size: tuple[int, int] | None
+) -> None:
+    """Opening a model and denoising a frame fills the cache with just what a later run asks for."""
+    like = footage.blank if footage else np.zeros((*_USUAL_SIZE[::-1], 3), np.uint8)
+    frame = np.zeros((*(size[::-1] if size else like.shape[:2]), *like.shape[2:]), like.dtype)
+    precisions = [entry.precision for entry in manifest.graphs if "tensorrt" in entry.targets]
+    for precision in precisions[1:] or precisions:
+        with Denoiser(bundle, "tensorrt", precision) as denoise:
+            denoise(frame)

@@ -1,0 +1,77 @@
+"""From an FP32 core graph to the FP16 and INT8 graphs that pass a gate, for any kind of network."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import onnx
+from pydantic import JsonValue
+
+from whitener_edge.arrays import Array
+from whitener_edge.calibration.half import in_half, too_large_for_half
+from whitener_edge.calibration.quantise import Calibration
+from whitener_edge.runtime.manifest import GateRow, GraphEntry, Precision, Target
+
+Report = Callable[[float | None, str], None]  # the share done if known, and what is being done
+Gate = Callable[[str, onnx.ModelProto, Target], list[GateRow]]
+GRAPH_FILES = {"fp32.onnx", "fp16.onnx", "int8-cpu.onnx", "int8-tensorrt.onnx"}
+
+
+@dataclass
+class Reduction:
+    graphs: dict[GraphEntry, onnx.ModelProto]
+    rows: list[GateRow] = field(default_factory=list)
+    provenance: dict[str, JsonValue] = field(default_factory=dict)
+
+
+def reduce(
+    core: onnx.ModelProto,
+    lowest: Precision,
+    examples: Sequence[Array],
+    extremes: Sequence[Array],
+    gate: Gate,
+    report: Report,
+) -> Reduction:
+    """`examples` set the INT8 ranges. `extremes` only show what would overflow in FP16."""
+    done = Reduction(
+        {GraphEntry(file="fp32.onnx", precision="fp32", targets=("cpu", "tensorrt")): core}
+    )
+
+    def add(
+        name: str,
+        precision: Precision,
+        target: Target,
+        tries: Iterable[tuple[onnx.ModelProto, list[str]]],
+    ) -> list[str]:
+        """Keep the first that passes, or else the last. Returns its layers in float."""
+        for graph, floats in tries:
+            report(
+                None,
+                f"checking {name}" + (f" with {len(floats)} layers in float" if floats else ""),
+            )
+            rows = gate(name, graph, target)
+            if all(row.passed for row in rows):
+                break
+        done.graphs[GraphEntry(file=f"{name}.onnx", precision=precision, targets=(target,))] = graph
+        done.rows += rows
+        return floats
+
+    if lowest == "fp32":
+        return done
+    too_large = too_large_for_half(core, [*extremes, *examples[:16]])
+    add("fp16", "fp16", "tensorrt", [(in_half(core, too_large), [])])
+    if lowest == "int8":
+        report(0, "calibrating")
+        calibration = Calibration(
+            core, examples, too_large, lambda share: report(share, "calibrating")
+        )
+        targets: tuple[Target, ...] = ("cpu", "tensorrt")
+        done.provenance = {
+            "examples": len(examples),
+            "psnr_by_method": {way: round(db, 2) for way, db in calibration.psnr_by_method.items()},
+            "tensors_by_method": dict(calibration.tensors_by_method),
+            "layers_in_float": {
+                f"int8-{each}": [*add(f"int8-{each}", "int8", each, calibration.graphs(each))]
+                for each in targets
+            },
+        }
+    return done

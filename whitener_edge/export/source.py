@@ -1,0 +1,34 @@
+"""What export starts from, whatever form the model came in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import onnx
+from pydantic import JsonValue
+
+from whitener_edge.arrays import Array
+from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.manifest import SizeRule
+
+
+@dataclass(frozen=True)
+class Source:
+    core: onnx.ModelProto  # in FP32
+    architecture: str
+    size_rule: SizeRule
+    weights: Mapping[str, Array]  # for the torch backend
+    training: dict[str, JsonValue]
+    channels: Literal["bgr", "each"] = "bgr"
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> "Source":
+        stated = bundle.manifest
+        return cls(
+            bundle.core("fp32", "cpu"),
+            stated.architecture,
+            stated.size_rule,
+            bundle.weights(),
+            stated.training,
+            stated.channels,
+        )

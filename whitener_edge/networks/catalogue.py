@@ -1,0 +1,28 @@
+"""Which network a set of stored weights belongs to."""
+
+from collections.abc import Mapping
+
+from torch import Tensor
+
+from whitener_edge.errors import BundleError, first_line
+from whitener_edge.networks.conditioning import conditioned, unconditioned
+from whitener_edge.networks.edge import EdgeDenoiser
+
+ARCHITECTURES = {EdgeDenoiser.architecture: EdgeDenoiser}
+
+
+def network_with(weights: Mapping[str, Tensor]) -> EdgeDenoiser:
+    """The network that has exactly these weights, in their plain form or as training holds them."""
+    plain, in_training = EdgeDenoiser(), conditioned(EdgeDenoiser())
+    for network in (plain, in_training):
+        if network.state_dict().keys() == weights.keys():
+            try:
+                network.load_state_dict(weights)
+            except RuntimeError as error:
+                cause = first_line(str(error).partition("\n")[2].strip())
+                raise BundleError(f"the weights do not fit the edge network: {cause}") from error
+            return plain.eval() if network is plain else unconditioned(network)
+    raise BundleError(
+        "these are not the weights of a whitener-edge network; for a network of your own, "
+        "pass the module to whitener_edge.export.export in Python"
+    )

@@ -1,0 +1,45 @@
+"""What a backend is. It runs graphs: it knows named tensors, and nothing about denoising."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import onnx
+
+from whitener_edge.arrays import Array
+from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.device_arrays import DeviceArray
+from whitener_edge.runtime.manifest import Precision, Target
+
+Tensors = Mapping[str, Array | DeviceArray]
+# Runs a graph on the first tensors, and fills the second. Each is contiguous, and has as many bytes
+# as the graph's own. Threads may share a program.
+Program = Callable[[Tensors, Tensors], None]
+
+
+class Backend(ABC):
+    name: str
+    device: str
+    target: Target  # which of a bundle's graphs it takes
+    supported: tuple[Precision, ...]  # the most exact first
+    rearranges_bytes = False  # it can pad and transpose uint8, which is quicker than floats
+    loads_slowly = False  # loading a graph may take minutes
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device != "cpu"
+
+    def core(self, bundle: Bundle, precision: Precision) -> onnx.ModelProto:
+        return bundle.core(precision, self.target)
+
+    @abstractmethod
+    def load(self, model: onnx.ModelProto) -> Program: ...
+
+    def close(self) -> None:  # noqa: B027
+        """Give up any load that is under way."""
+
+
+def shape_and_type(tensor: onnx.ValueInfoProto) -> tuple[tuple[int, ...], np.dtype[np.generic]]:
+    stated = tensor.type.tensor_type
+    shape = tuple(side.dim_value for side in stated.shape.dim)
+    return shape, onnx.helper.tensor_dtype_to_np_dtype(stated.elem_type)

@@ -1,0 +1,47 @@
+"""TensorRT's engines and timings, kept on disk because building them can take minutes."""
+
+import hashlib
+import logging
+
+import platformdirs
+
+from whitener_edge.staging import staged
+
+_log = logging.getLogger(__name__)
+_DIGEST_BYTES = 32
+
+
+class EngineCache:
+    """`builder` names everything that entries depend on besides their graph."""
+
+    def __init__(self, builder: str) -> None:
+        self.folder = platformdirs.user_cache_path("whitener-edge") / "engines"
+        self._builder = builder
+
+    def name_for(self, graph: bytes) -> str:
+        return hashlib.sha256(self._builder.encode() + graph).hexdigest()[:32]
+
+    def read(self, name: str) -> bytes | None:
+        """None if the entry is missing or damaged. TensorRT may crash on a damaged one."""
+        try:
+            stored = (self.folder / name).read_bytes()
+        except OSError:
+            return None
+        digest, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+        return content if digest == _digest(name, content) else None
+
+    def write(self, name: str, content: bytes) -> bool:
+        """Returns whether it is stored. A device with a read-only disk still has to run."""
+        try:
+            # An engine is code for the GPU, so other users must not be able to plant one.
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            with staged(self.folder / name, overwrite=True) as partial:
+                partial.write_bytes(_digest(name, content) + content)
+        except OSError as error:
+            _log.warning("cannot write to %s, so every start builds again: %s", self.folder, error)
+            return False
+        return True
+
+
+def _digest(name: str, content: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + content).digest()

@@ -1,0 +1,135 @@
+"""Building TensorRT engines, on 10.3 to 11 and on TensorRT-RTX. Building needs no pycuda."""
+
+import importlib
+import logging
+import re
+from contextlib import suppress
+from functools import cache
+from threading import Event, Lock
+from typing import Any
+
+from whitener_edge.errors import BackendError, NotInstalledError
+from whitener_edge.runtime.backends.engine_cache import EngineCache
+from whitener_edge.runtime.cuda_driver import Gpu
+
+_log = logging.getLogger(__name__)
+_OLDEST = (10, 3)
+_building = Lock()  # two builds at once would spoil each other's kernel timings
+INSTALL = 'in the checkout, run pip install ".[tensorrt]"; on a Jetson, see docs/jetson.md'
+
+
+def import_tensorrt() -> Any:
+    for name in ("tensorrt", "tensorrt_rtx"):
+        with suppress(ImportError):
+            trt = importlib.import_module(name)
+            version = tuple(map(int, re.findall(r"\d+", trt.__version__)))
+            if name == "tensorrt" and version < _OLDEST:
+                raise BackendError(f"TensorRT is {trt.__version__}; upgrade it to 10.3 or later")
+            return trt
+    raise NotInstalledError(f"TensorRT is missing; {INSTALL}")
+
+
+@cache
+def _logger(trt: Any) -> Any:
+    """TensorRT keeps the first logger for good, and gives the reason for a failure only to it."""
+
+    class Logger(trt.ILogger):  # type: ignore[misc]
+        def __init__(self) -> None:
+            trt.ILogger.__init__(self)
+            self.errors: list[str] = []
+
+        def log(self, severity: Any, message: str) -> None:
+            _log.debug("TensorRT: %s", message)
+            if severity in (trt.ILogger.ERROR, trt.ILogger.INTERNAL_ERROR):
+                self.errors = [*self.errors[:3], " ".join(message.split())]
+
+    return Logger()
+
+
+def _monitor(trt: Any, cancelled: Event) -> Any:
+    class Monitor(trt.IProgressMonitor):  # type: ignore[misc]
+        def phase_start(self, *_: object) -> None: ...
+        def phase_finish(self, *_: object) -> None: ...
+        def step_complete(self, *_: object) -> bool:
+            return not cancelled.is_set()
+
+    return Monitor()
+
+
+class Engines:
+    """Gives the engine for a graph: from the cache if that has a good one, or newly built."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self.trt = import_tensorrt()
+        self.cache = EngineCache(f"{self.trt.__name__} {self.trt.__version__} on {gpu}")
+        self.cancelled = Event()
+        self._logger = _logger(self.trt)
+        self._is_rtx = self.trt.__name__ == "tensorrt_rtx"
+
+    def load(self, graph: bytes) -> tuple[Any, Any]:
+        """The engine, and the runtime that has to outlive it."""
+        name, runtime = f"{self.cache.name_for(graph)}.engine", self.trt.Runtime(self._logger)
+        stored = self.cache.read(name)
+        if stored is None or (engine := runtime.deserialize_cuda_engine(stored)) is None:
+            _log.warning("building a TensorRT engine, which can take minutes the first time")
+            built = self.build(graph, for_this_gpu=True)
+            engine = self.checked(runtime.deserialize_cuda_engine(built), "load its engine")
+            self.cache.write(name, built)
+        return engine, runtime
+
+    def build(self, graph: bytes, for_this_gpu: bool) -> bytes:
+        """Precision comes from the graph's own types, the only way that all versions share."""
+        trt = self.trt
+        with _building:
+            self._logger.errors = []
+            builder = trt.Builder(self._logger)
+            typed = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
+            network = builder.create_network(typed)
+            parser = trt.OnnxParser(network, self._logger)
+            self.checked(parser.parse(graph), "read the model")
+
+            config = builder.create_builder_config()
+            config.clear_flag(trt.BuilderFlag.TF32)  # its 11 bits are too few for deep frames
+            config.progress_monitor = monitor = _monitor(trt, self.cancelled)
+            profile = builder.create_optimization_profile()
+            for tensor in map(network.get_input, range(network.num_inputs)):
+                profile.set_shape(tensor.name, tensor.shape, tensor.shape, tensor.shape)
+            config.add_optimization_profile(profile)
+            timings, timings_name = None, f"{self.cache.name_for(b'')}.timings"
+            if not self._is_rtx:
+                timings = config.create_timing_cache(self.cache.read(timings_name) or b"")
+                config.set_timing_cache(timings, False)
+            elif for_this_gpu:
+                config.num_compute_capabilities = 1
+                config.set_compute_capability(trt.ComputeCapability.CURRENT, 0)
+
+            built = self.checked(
+                builder.build_serialized_network(network, config), "build an engine"
+            )
+            del monitor  # it had to outlive the build
+            if timings is not None:
+                self.cache.write(timings_name, bytes(timings.serialize()))
+            return bytes(built)
+
+    def new_context(self, engine: Any, graph: bytes) -> tuple[Any, ...]:
+        """An execution context, and what has to outlive it."""
+        if not self._is_rtx:
+            return (self.checked(engine.create_execution_context(), "start its engine"),)
+        # RTX compiles its kernels only now. They take the place of the timings in the cache.
+        config, name = engine.create_runtime_config(), f"{self.cache.name_for(graph)}.kernels"
+        kernels, stored = config.create_runtime_cache(), self.cache.read(name)
+        known = stored is not None and kernels.deserialize(stored)
+        config.set_runtime_cache(kernels)
+        config.cuda_graph_strategy = self.trt.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE
+        context = self.checked(engine.create_execution_context(config), "start its engine")
+        if not known:
+            self.cache.write(name, bytes(kernels.serialize()))
+        return context, config, kernels
+
+    def checked(self, result: Any, action: str) -> Any:
+        if result is None or result is False:
+            reasons, self._logger.errors = self._logger.errors, []
+            raise BackendError(
+                f"TensorRT cannot {action}: {next(iter(reasons), 'no reason given')}"
+            )
+        return result

@@ -1,0 +1,111 @@
+"""Torch on a CUDA GPU, for machines without TensorRT."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Lock
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor
+
+from whitener_edge.errors import NotInstalledError
+from whitener_edge.networks.replay import Replay
+from whitener_edge.runtime.backends.base import Backend, Program, Tensors, shape_and_type
+from whitener_edge.runtime.backends.lanes import Lanes, copy_bytes
+from whitener_edge.runtime.backends.torch_graphs import TorchGraph, network_core
+from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.cuda_driver import Gpu
+from whitener_edge.runtime.device_arrays import DeviceArray
+from whitener_edge.runtime.manifest import Precision, Target
+
+_DEVICE = "cuda:0"
+_capturing = Lock()  # torch records one CUDA graph at a time
+
+
+class TorchCuda(Backend):
+    name = "torch"
+    target: Target = "tensorrt"
+    supported: tuple[Precision, ...] = ("fp32", "fp16")
+    rearranges_bytes = True
+
+    def __init__(self, gpu: Gpu) -> None:
+        if not torch.cuda.is_available():
+            raise NotInstalledError(
+                f"torch {torch.__version__} cannot use this GPU; install a CUDA build of it"
+            )
+        self.device = gpu.name
+
+    def core(self, bundle: Bundle, precision: Precision) -> onnx.ModelProto:
+        return network_core(bundle, precision)
+
+    def load(self, model: onnx.ModelProto) -> Program:
+        graph = TorchGraph(model, _DEVICE)
+        torch.cuda.current_stream(_DEVICE).synchronize()  # lanes read the weights on other streams
+        return Lanes(lambda: _Lane(graph, model.graph))
+
+
+class _Lane:
+    def __init__(self, graph: TorchGraph, ends: onnx.GraphProto) -> None:
+        forms = {end.name: shape_and_type(end) for end in (*ends.input, *ends.output)}
+        self._stream = torch.cuda.Stream(_DEVICE)
+        # Under a caller's inference mode, these could not be written to by later calls outside it.
+        with _capturing, torch.inference_mode(False), torch.cuda.stream(self._stream), _tuned():
+            self._host = {
+                name: torch.from_numpy(np.zeros(*form)).pin_memory() for name, form in forms.items()
+            }
+            self._device = {name: tensor.to(_DEVICE) for name, tensor in self._host.items()}
+            inputs = {end.name: self._device[end.name] for end in ends.input}
+            results = (
+                self._device
+            )  # not `self`: a cycle would keep the GPU memory until a collection
+
+            def work() -> None:
+                for name, tensor in graph(inputs).items():
+                    results[name].copy_(tensor)
+
+            self._replay = Replay(work)
+            while not self._replay.is_recorded:
+                self._replay()
+            self._stream.synchronize()
+
+    def __call__(self, inputs: Tensors, outputs: Tensors) -> None:
+        try:
+            with torch.cuda.stream(self._stream):
+                self._enqueue(inputs, outputs)
+        finally:
+            self._stream.synchronize()
+        for name, tensor in outputs.items():
+            if not isinstance(tensor, DeviceArray):
+                copy_bytes(tensor, self._host[name].numpy())
+
+    def _enqueue(self, inputs: Tensors, outputs: Tensors) -> None:
+        for name, tensor in inputs.items():
+            if isinstance(tensor, DeviceArray):
+                self._device[name].view(tensor.shape[0], -1).copy_(_rows(tensor))
+            else:
+                copy_bytes(self._host[name].numpy(), tensor)
+                self._device[name].copy_(self._host[name], non_blocking=True)
+        self._replay()
+        for name, tensor in outputs.items():
+            if isinstance(tensor, DeviceArray):
+                _rows(tensor).copy_(self._device[name].view(tensor.shape[0], -1))
+            else:
+                self._host[name].copy_(self._device[name], non_blocking=True)
+
+
+def _rows(array: DeviceArray) -> Tensor:
+    return torch.as_tensor(array, device=_DEVICE)
+
+
+@contextmanager
+def _tuned() -> Iterator[None]:
+    """Settings for the kernels that are recorded. The host program gets its own back."""
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    before = matmul.fp32_precision, cudnn.benchmark
+    # TF32 holds 11 bits, too few for the pixels of a deep frame.
+    matmul.fp32_precision, cudnn.benchmark = "ieee", True
+    try:
+        yield
+    finally:
+        matmul.fp32_precision, cudnn.benchmark = before

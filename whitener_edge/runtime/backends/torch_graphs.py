@@ -1,0 +1,158 @@
+"""Running a wrapped graph with torch operations, so that the wrapping is written only once.
+
+The core is a single `Network` node, which stands for the torch module that was trained.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import numpy_helper
+from torch import Tensor, nn
+
+from whitener_edge.errors import BackendError
+from whitener_edge.networks.catalogue import ARCHITECTURES, network_with
+from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.graph_builder import (
+    CORE_INPUT,
+    CORE_OUTPUT,
+    GraphBuilder,
+    attributes_of,
+    constants_of,
+)
+from whitener_edge.runtime.manifest import Precision
+
+_TYPES = {onnx.TensorProto.UINT8: torch.uint8, onnx.TensorProto.FLOAT: torch.float32}
+# Torch takes these as Python numbers. Other constants are put on the device.
+_PLAIN_ARGUMENTS = ("Clip", "DequantizeLinear", "Pad", "QuantizeLinear", "Reshape", "Slice")
+
+
+def network_core(bundle: Bundle, precision: Precision) -> onnx.ModelProto:
+    architecture = bundle.manifest.architecture
+    if architecture not in ARCHITECTURES:
+        raise BackendError(
+            f"the torch backend runs only whitener-edge's own networks, and {bundle.name} holds a "
+            "module of yours, whose code is not in the bundle; use tensorrt or onnxruntime"
+        )
+    weights = [numpy_helper.from_array(array, name) for name, array in bundle.weights().items()]
+    graph = GraphBuilder("network")
+    graph.add("Network", CORE_INPUT, output=CORE_OUTPUT, weights=weights, precision=precision)
+    ends = ([onnx.ValueInfoProto(name=name)] for name in (CORE_INPUT, CORE_OUTPUT))
+    return graph.model(*ends)
+
+
+class TorchGraph:
+    def __init__(self, model: onnx.ModelProto, device: str) -> None:
+        constants = constants_of(model)
+        self._outputs = [tensor.name for tensor in model.graph.output]
+        self._steps: list[tuple[Callable[..., Tensor], list[Any], str]] = []
+        for node in model.graph.node:
+            plain = node.op_type in _PLAIN_ARGUMENTS
+            arguments = [
+                name
+                if name not in constants
+                else constants[name].tolist()
+                if plain
+                else torch.tensor(constants[name], device=device)
+                for name in node.input
+            ]
+            operation = _operation(node.op_type, attributes_of(node), device)
+            self._steps.append((operation, arguments, node.output[0]))
+        self._last_use = {
+            name: step for step, node in enumerate(model.graph.node) for name in node.input
+        }
+
+    @torch.no_grad()
+    def __call__(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        values = dict(inputs)
+        for step, (operation, arguments, output) in enumerate(self._steps):
+            values[output] = operation(*(values[a] if isinstance(a, str) else a for a in arguments))
+            values = {
+                name: value
+                for name, value in values.items()
+                if self._last_use.get(name, np.inf) > step
+            }
+        return {name: values[name] for name in self._outputs}
+
+
+def _operation(name: str, attributes: dict[str, Any], device: str) -> Callable[..., Tensor]:
+    if name == "Network":
+        weights = {each.name: numpy_helper.to_array(each) for each in attributes["weights"]}
+        network = network_with({name: torch.tensor(array) for name, array in weights.items()})
+        return _for_inference(network.to(device), half=attributes["precision"] == b"fp16")
+    half_a_level = torch.tensor(0.5, device=device)
+    operations: dict[str, Callable[..., Tensor]] = {
+        "Add": torch.add,
+        "Cast": lambda x: x.to(_TYPES[attributes["to"]]),
+        "Clip": torch.clamp,
+        "Concat": lambda *parts: torch.cat(parts, attributes["axis"]),
+        "DequantizeLinear": lambda x, scale, _: x * scale,
+        "Div": torch.div,
+        "Floor": torch.floor,
+        "Gather": lambda x, places: x.index_select(attributes["axis"], places),
+        "Identity": lambda x: x,
+        "MatMul": torch.matmul,
+        "Mul": torch.mul,
+        "Pad": lambda x, pads: _padded(x, pads[x.ndim :], attributes["mode"] == b"reflect"),
+        "QuantizeLinear": lambda x, scale, _: (
+            half_a_level.add(x, alpha=1 / scale).clamp_(0, 255).byte()
+        ),
+        "ReduceMax": torch.amax,
+        "Reshape": torch.reshape,
+        "Round": torch.round,
+        "Slice": lambda x, starts, ends: x[tuple(map(slice, starts, ends))],
+        "Sub": torch.sub,
+        "Transpose": lambda x: x.permute(attributes["perm"]),
+    }
+    return operations[name]
+
+
+def _padded(tensor: Tensor, after: list[int], reflect: bool) -> Tensor:
+    for axis, extra in enumerate(after):
+        if extra:
+            size = tensor.shape[axis]
+            if reflect:
+                border = tensor.narrow(axis, size - 1 - extra, extra).flip(axis)
+            else:
+                border = torch.cat(extra * [tensor.narrow(axis, size - 1, 1)], axis)
+            tensor = torch.cat([tensor, border], axis)
+    return tensor
+
+
+class _ConvWithRelu(nn.Module):
+    """One cuDNN kernel in place of three: the convolution, its bias and the ReLU."""
+
+    def __init__(self, conv: nn.Conv2d) -> None:
+        super().__init__()
+        self.conv = conv
+
+    def forward(self, features: Tensor) -> Tensor:
+        conv: Any = self.conv
+        features = features.to(conv.weight.dtype, memory_format=torch.channels_last)
+        return torch.cudnn_convolution_relu(
+            features, conv.weight, conv.bias, conv.stride, conv.padding, conv.dilation, conv.groups
+        )
+
+
+def _for_inference(network: nn.Module, half: bool) -> Callable[[Tensor], Tensor]:
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for parameter in network.parameters() if half else ():
+        parameter.data = parameter.data.half()  # buffers belong to the pixel path, and stay FP32
+    for chain in [each for each in network.modules() if isinstance(each, nn.Sequential)]:
+        for place in range(len(chain) - 1):
+            conv = chain[place]
+            if (
+                isinstance(conv, nn.Conv2d)
+                and isinstance(chain[place + 1], nn.ReLU)
+                and conv.weight.is_cuda
+            ):
+                chain[place], chain[place + 1] = _ConvWithRelu(conv), nn.Identity()
+
+    def run(noisy: Tensor) -> Tensor:
+        with torch.autocast(noisy.device.type, torch.float16, enabled=half, cache_enabled=False):
+            denoised: Tensor = network(noisy)
+        return denoised
+
+    return run

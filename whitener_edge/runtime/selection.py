@@ -1,0 +1,116 @@
+"""Choosing a backend and a precision: the fastest that passes its self-check."""
+
+import logging
+import time
+from dataclasses import dataclass
+
+from whitener_edge.arrays import Array
+from whitener_edge.errors import BackendError, BundleError, NotInstalledError, first_line
+from whitener_edge.metrics import psnr
+from whitener_edge.runtime import self_check
+from whitener_edge.runtime.backends import choices_for, open_backend
+from whitener_edge.runtime.backends.base import Backend
+from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
+from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.frame_runner import FrameRunner
+from whitener_edge.runtime.manifest import Precision
+
+_log = logging.getLogger(__name__)
+_TIMED_SECONDS, _FEWEST_TIMED_CALLS = 0.02, 2
+_WORTHWHILE = 0.95  # a less exact precision has to take less than this share of the time
+
+
+@dataclass(frozen=True)
+class Checked:
+    precision: Precision
+    runner: FrameRunner
+    psnr: float  # against the bundle's reference result
+
+
+def choose(
+    bundle: Bundle, backend: str, precision: Precision | None, threads: int | None
+) -> Checked:
+    """With no `precision`, they are timed."""
+    *preferred, last = choices_for(backend)
+    for name, device in preferred:
+        try:
+            opened = open_backend(name, device, threads)
+            if precision in (None, *opened.supported):
+                return _fastest(bundle, opened, precision)
+        except NotInstalledError as error:
+            _log.debug("not using %s on the GPU: %s", name, error)
+        except Exception as error:  # GPU libraries raise all sorts
+            _log.warning("not using %s on the GPU: %s", name, first_line(error))
+    try:
+        return _fastest(bundle, open_backend(*last, threads), precision)
+    except NotInstalledError as error:
+        raise NotInstalledError(f"the {backend} backend cannot run: {error}") from error
+
+
+def checked(bundle: Bundle, backend: Backend, precision: Precision) -> Checked:
+    """Raises `BackendError` unless the built-in picture comes out as it did at export."""
+    name = f"{precision} on {backend.name} ({backend.device})"
+    if precision not in backend.supported:
+        raise BackendError(f"there is no {name}; use {' or '.join(backend.supported)}")
+    needed = bundle.entry(precision, backend.target).self_check_psnr
+    runner = FrameRunner(backend.core(bundle, precision), bundle.manifest.size_rule, backend)
+    reference = _reference(bundle)
+    try:
+        result = self_check.result_of(runner)
+    except Exception as error:
+        raise BackendError(f"{name} does not run: {first_line(error)}") from error
+    if result.shape != reference.shape:
+        raise BundleError(
+            f"{bundle.name} is not a whole model bundle: its self-check has the wrong size"
+        )
+    reached = psnr(result, reference)
+    if reached < needed:
+        raise BackendError(
+            f"{name} gives a wrong picture in its self-check: {reached:.1f} dB, where {needed:.1f} "
+            "is needed; use another backend or precision"
+        )
+    return Checked(precision, runner, reached)
+
+
+def seconds_per_call(runner: FrameRunner) -> float:
+    """The best of a few calls on the built-in picture."""
+    spans: list[float] = []
+    while len(spans) < _FEWEST_TIMED_CALLS or sum(spans) < _TIMED_SECONDS:
+        started = time.perf_counter()
+        self_check.result_of(runner)
+        spans.append(time.perf_counter() - started)
+    return min(spans)
+
+
+def _fastest(bundle: Bundle, backend: Backend, precision: Precision | None) -> Checked:
+    if precision:
+        return checked(bundle, backend, precision)
+    offered = [each for each in backend.supported if each in bundle.precisions(backend.target)]
+    # A GPU's FP32 is not worth an engine build unless the others fail.
+    last_resort = offered[:1] if backend.on_gpu and "fp16" in offered else []
+    passed: list[Checked] = []
+    problems: list[BackendError] = []
+    for candidate in [*offered[len(last_resort) :], *last_resort] or backend.supported[:1]:
+        try:
+            if not (passed and candidate in last_resort):
+                passed.append(checked(bundle, backend, candidate))
+        except BackendError as error:
+            problems.append(error)
+    if not passed:
+        raise problems[0]
+    for problem in problems:
+        _log.warning("%s", problem)
+    if len(passed) == 1:
+        return passed[0]
+    handicaps = [
+        seconds_per_call(each.runner) / _WORTHWHILE**rank for rank, each in enumerate(passed)
+    ]
+    return passed[handicaps.index(min(handicaps))]
+
+
+def _reference(bundle: Bundle) -> Array:
+    stored = bundle.self_check_result()
+    if stored is not None:
+        return stored
+    core = bundle.core("fp32", "cpu")
+    return self_check.result_of(FrameRunner(core, bundle.manifest.size_rule, OnnxRuntime()))

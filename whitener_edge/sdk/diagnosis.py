@@ -1,0 +1,105 @@
+"""What works on this machine, found by trying it, and the fix for what does not."""
+
+import platform
+import sys
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from threading import Event, Thread
+
+import cv2
+
+from whitener_edge.errors import MediaError, first_line
+from whitener_edge.runtime import self_check
+from whitener_edge.runtime.backends import CHOICES, open_backend
+from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.cuda_driver import find_gpu
+from whitener_edge.runtime.live.sources import Camera
+from whitener_edge.runtime.selection import checked, seconds_per_call
+
+_CAMERA_SECONDS = 5
+_ALWAYS = ("whitener-edge", "numpy", "onnx", "av")
+_OPTIONAL = ("onnxruntime", "onnxruntime-gpu", "tensorrt", "tensorrt-rtx", "pycuda", "torch")
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    works: bool
+    detail: str  # for what does not work, the cause and the fix
+
+
+def installed() -> dict[str, str | None]:
+    """Versions, read without importing anything: a GPU library can crash without a driver."""
+    versions: dict[str, str | None] = {
+        "python": platform.python_version(),
+        "opencv": cv2.__version__,
+    }
+    for name in (*_ALWAYS, *_OPTIONAL):
+        versions[name] = None
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def gpu() -> Finding:
+    try:
+        found = find_gpu()
+    except Exception as error:
+        return Finding("GPU", False, first_line(error))
+    cuda = f"{found.cuda_version // 1000}.{found.cuda_version % 1000 // 10}"
+    return Finding(
+        "GPU", True, f"{found.name}, compute capability {found.capability}, driver for CUDA {cuda}"
+    )
+
+
+def backends(bundle: Bundle) -> Iterator[Finding]:
+    """Each backend's self-check, at each precision that it and the model have."""
+    for name, device in CHOICES:
+        title = f"{name}, {device.upper()}"
+        try:
+            backend = open_backend(name, device)
+        except Exception as error:  # GPU libraries raise all sorts
+            yield Finding(title, False, first_line(error))
+            continue
+        for precision in backend.supported:
+            if precision not in bundle.precisions(backend.target):
+                continue
+            try:
+                result = checked(bundle, backend, precision)
+                milliseconds = 1000 * seconds_per_call(result.runner)
+            except Exception as error:
+                yield Finding(f"{title}, {precision}", False, first_line(error))
+            else:
+                size = "x".join(map(str, self_check.SIZE[::-1]))
+                detail = f"self-check {result.psnr:.1f} dB, {milliseconds:.2f} ms at {size}"
+                yield Finding(f"{title}, {precision}", True, detail)
+
+
+def cameras() -> Iterator[Finding]:
+    nodes = (path.name.removeprefix("video") for path in Path("/dev").glob("video*"))
+    numbers = (
+        sorted(int(node) for node in nodes if node.isdecimal()) if sys.platform == "linux" else []
+    )
+    for number in numbers or [0]:
+        answer: Future[str] = Future()
+        # A camera that hangs cannot be interrupted, only left behind.
+        Thread(target=_try_camera, args=(number, answer), daemon=True).start()
+        try:
+            yield Finding(f"camera {number}", True, answer.result(_CAMERA_SECONDS))
+        except Exception as error:
+            silent = MediaError(f"no frame in {_CAMERA_SECONDS} s; check its cable and its input")
+            yield Finding(f"camera {number}", False, first_line(error if answer.done() else silent))
+
+
+def _try_camera(number: int, answer: Future[str]) -> None:
+    try:
+        with closing(Camera(number)) as camera:
+            frame = next(camera.frames(Event()))
+        height, width = frame.raw.shape[:2]
+        answer.set_result(f"{width}x{height} at {float(frame.format.rate):.3g} fps")
+    except Exception as error:
+        answer.set_exception(error)
