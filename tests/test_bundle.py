@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 
@@ -53,6 +54,25 @@ def test_a_cut_or_missing_file_is_named(bundle, name):
 def test_a_wrong_manifest_is_refused(bundle, changes, cause):
     edit_manifest(bundle, **changes)
     assert_refused(bundle, cause)
+
+
+def test_a_bundle_with_no_gate_self_check_or_fp16_opens_whole(bundle, denoise, phantom):
+    """As release 0.1.0 wrote them."""
+    fields = json.loads((bundle / "model.json").read_text())
+    del fields["gate"]
+    fields["graphs"] = [
+        {key: entry[key] for key in ("file", "precision", "targets")}
+        for entry in fields["graphs"]
+        if entry["precision"] != "fp16"
+    ]
+    weights = (bundle / "weights.safetensors").read_bytes().replace(b"self-check/", b"graph/00000")
+    (bundle / "weights.safetensors").write_bytes(weights)
+    fields["sha256"]["weights.safetensors"] = hashlib.sha256(weights).hexdigest()
+    (bundle / "model.json").write_text(json.dumps(fields))
+    assert Bundle(bundle).self_check_result() is None
+    assert np.array_equal(Denoiser(bundle)(phantom.noisy(0)), denoise(phantom.noisy(0)))
+    with pytest.raises(WhitenerError, match=r"no fp16 graph.*export"):
+        Denoiser(bundle, precision="fp16")
 
 
 def test_a_file_is_not_taken_for_a_bundle(bundle):

@@ -36,6 +36,16 @@ def test_the_default_is_int8_and_close_to_fp32(denoise, phantom):
     assert psnr(denoise(phantom.noisy(0)), exact(phantom.noisy(0))) > 48
 
 
+def test_fp16_is_right_on_white_black_and_a_checkerboard(phantom):
+    half, exact = Denoiser(precision="fp16"), Denoiser(precision="fp32")
+    board = (np.indices((96, 96)) // 8).sum(0) % 2
+    for frame in (
+        phantom.noisy(0),
+        *(np.uint8(255 * each) for each in (board, 0 * board, board >= 0)),
+    ):
+        assert psnr(half(frame), exact(frame)) > 50
+
+
 def test_strides_do_not_matter_and_the_input_is_left_alone(denoise, phantom):
     whole = phantom.noisy(0)
     whole.flags.writeable = False
@@ -156,7 +166,7 @@ def test_a_bad_frame_is_refused_with_its_cause(denoise, frame, cause):
         ({"model": "fsat"}, "fsat.*fast"),
         ({"backend": "tensorrt"}, "tensorrt backend cannot run.*driver"),
         ({"backend": "cuda"}, "unknown backend"),
-        ({"precision": "fp16"}, "no fp16 on onnxruntime"),
+        ({"backend": "torch"}, "torch backend cannot run.*driver"),
         ({"precision": "int4"}, "int4"),
         ({"strength": 1.5}, "1.5"),
         ({"strength": float("nan")}, "nan"),

@@ -124,6 +124,11 @@ def test_engines_built_ahead_are_the_ones_that_a_run_asks_for(tmp_path, clip, ma
     assert denoise.info.backend == "tensorrt"
     assert machine.counts["builds"] == built
 
+    shutil.rmtree(tmp_path / "cache")
+    (tmp_path / "cache").touch()
+    with pytest.raises(WhitenerError, match="XDG_CACHE_HOME"):
+        export("fast", tmp_path / "other", engine=True)
+
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
@@ -132,6 +137,7 @@ def test_engines_built_ahead_are_the_ones_that_a_run_asks_for(tmp_path, clip, ma
         ({"model": "mine/model.json"}, "give its folder"),
         ({"model": "mine", "out": "./mine", "overwrite": True}, "same as"),
         ({"out": Bundle("fast").folder, "overwrite": True}, "same as"),
+        ({"model": "mine/weights.safetensors", "out": "mine", "overwrite": True}, "same as"),
         ({"out": "mine"}, "--overwrite"),
         ({"out": "mine/fp32.onnx", "overwrite": True}, "is a file"),
         ({"calibration": "nowhere"}, "nowhere does not exist"),

@@ -1,6 +1,7 @@
 """The same tests for every GPU backend: on the stand-ins, and on a real GPU if one is here."""
 
 import dataclasses
+import importlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -17,8 +18,9 @@ CLOSE_TO_FP32 = {"fp32": 62, "fp16": 55, "int8": 46}  # dB
 
 @pytest.fixture(
     params=[
-        "standin",
+        "standin-tensorrt",
         "standin-jetson",
+        "standin-torch",
         "real-tensorrt",
         "real-jetson",
         "real-torch",
@@ -30,7 +32,11 @@ def gpu(request, monkeypatch):
     kind, _, name = request.param.partition("-")
     if kind == "standin":
         request.getfixturevalue("machine").integrated = name == "jetson"
-        return "tensorrt"
+        if name != "torch":
+            return "tensorrt"
+        pytest.importorskip("torch", reason="needs the train extra")
+        importlib.import_module("standin_torch").install(monkeypatch)
+        return "torch"
     request.getfixturevalue("real_driver")
     backend = "tensorrt" if name == "jetson" else name
     try:

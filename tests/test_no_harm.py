@@ -95,6 +95,7 @@ def test_a_dark_16_bit_ramp_gets_no_steps():
     assert profile.std() < 10
 
 
-def test_a_checkerboard_stays_finite_and_keeps_its_mean(denoise):
-    board = (255 * ((Y // 8 + X // 8) % 2)).astype(np.uint8)
-    assert psnr(denoise(board), board) > 30
+@pytest.mark.parametrize("square", [3, 5, 8, 16])
+def test_a_checkerboard_survives(denoise, square):
+    board = (255 * ((Y // square + X // square) % 2)).astype(np.uint8)
+    assert psnr(denoise(board), board) > 35

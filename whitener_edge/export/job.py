@@ -16,8 +16,9 @@ from whitener_edge.errors import ArgumentError, ExportError, first_line
 from whitener_edge.export.reduction import GRAPH_FILES, Report, reduce
 from whitener_edge.export.source import Source
 from whitener_edge.export.writing import write_bundle
-from whitener_edge.runtime.backends import open_backend
-from whitener_edge.runtime.bundle import Bundle, shipped_names
+from whitener_edge.runtime.backends.tensorrt import TensorRt
+from whitener_edge.runtime.bundle import WEIGHTS_FILE, Bundle, shipped_names
+from whitener_edge.runtime.cuda_driver import find_gpu
 from whitener_edge.runtime.frames import check_size
 from whitener_edge.runtime.graph_builder import CORE_OUTPUT
 from whitener_edge.runtime.manifest import GateRow, Manifest, Precision
@@ -88,8 +89,8 @@ def export(
         check_size(size[1], size[0])
     target = Path(out)
     _check_target(target, model, calibration, overwrite)
-    if engine:
-        open_backend("tensorrt", "gpu")  # or fail now, and not after the calibration
+    if engine:  # what would fail after the calibration fails now
+        TensorRt(find_gpu()).engines.cache.require_writable()
 
     report(None, "reading the model")
     source = _source(model, rgb=channels == "rgb")
@@ -139,9 +140,8 @@ def write_gated(
 def _check_target(target: Path, model: object, calibration: object, overwrite: bool) -> None:
     for given in (model, calibration):
         if isinstance(given, str | os.PathLike):
-            refuse_same_file(
-                Bundle(given).folder if given in shipped_names() else Path(given), target
-            )
+            path = Bundle(given).folder if given in shipped_names() else Path(given)
+            refuse_same_file(path, target, target / WEIGHTS_FILE)
     if not overwrite:
         refuse_to_replace(target)
     elif target.is_file():

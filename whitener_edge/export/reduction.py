@@ -14,6 +14,7 @@ from whitener_edge.runtime.manifest import GateRow, GraphEntry, Precision, Targe
 Report = Callable[[float | None, str], None]  # the share done if known, and what is being done
 Gate = Callable[[str, onnx.ModelProto, Target], list[GateRow]]
 GRAPH_FILES = {"fp32.onnx", "fp16.onnx", "int8-cpu.onnx", "int8-tensorrt.onnx"}
+_ANY_TARGET: tuple[Target, ...] = ("cpu", "tensorrt")
 
 
 @dataclass
@@ -32,9 +33,7 @@ def reduce(
     report: Report,
 ) -> Reduction:
     """`examples` set the INT8 ranges. `extremes` only show what would overflow in FP16."""
-    done = Reduction(
-        {GraphEntry(file="fp32.onnx", precision="fp32", targets=("cpu", "tensorrt")): core}
-    )
+    done = Reduction({GraphEntry(file="fp32.onnx", precision="fp32", targets=_ANY_TARGET): core})
 
     def add(
         name: str,
@@ -51,7 +50,8 @@ def reduce(
             rows = gate(name, graph, target)
             if all(row.passed for row in rows):
                 break
-        done.graphs[GraphEntry(file=f"{name}.onnx", precision=precision, targets=(target,))] = graph
+        targets = (target,) if precision == "int8" else _ANY_TARGET
+        done.graphs[GraphEntry(file=f"{name}.onnx", precision=precision, targets=targets)] = graph
         done.rows += rows
         return floats
 
@@ -64,14 +64,13 @@ def reduce(
         calibration = Calibration(
             core, examples, too_large, lambda share: report(share, "calibrating")
         )
-        targets: tuple[Target, ...] = ("cpu", "tensorrt")
         done.provenance = {
             "examples": len(examples),
             "psnr_by_method": {way: round(db, 2) for way, db in calibration.psnr_by_method.items()},
             "tensors_by_method": dict(calibration.tensors_by_method),
             "layers_in_float": {
                 f"int8-{each}": [*add(f"int8-{each}", "int8", each, calibration.graphs(each))]
-                for each in targets
+                for each in _ANY_TARGET
             },
         }
     return done

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 from whitener_edge.arrays import Array
-from whitener_edge.errors import FrameError
+from whitener_edge.errors import BackendError, FrameError, first_line
 from whitener_edge.runtime import strips
 from whitener_edge.runtime.backends.base import Backend, Program
 from whitener_edge.runtime.device_arrays import DeviceArray
@@ -111,7 +111,11 @@ class FrameRunner:
             inputs["white"] = np.array(2**bits - 1, np.float32)
         if frames.blend:
             inputs["strength"] = np.array(strength, np.float32)
-        self._program(frames).result()(inputs, {"result": out})
+        program = self._program(frames)
+        if failure := program.exception():
+            # A new error each time: raising the stored one would add every frame to its traceback.
+            raise BackendError(first_line(failure)) from failure
+        program.result()(inputs, {"result": out})
 
     def _format(self, frame: Array | DeviceArray, strength: float) -> FrameFormat:
         height, width, channels = (*frame.shape, 1)[:3]

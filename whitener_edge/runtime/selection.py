@@ -57,6 +57,9 @@ def checked(bundle: Bundle, backend: Backend, precision: Precision) -> Checked:
     reference = _reference(bundle)
     try:
         result = self_check.result_of(runner)
+    except KeyboardInterrupt:
+        backend.close()  # or the exit would wait for an engine build
+        raise
     except Exception as error:
         raise BackendError(f"{name} does not run: {first_line(error)}") from error
     if result.shape != reference.shape:
@@ -85,19 +88,22 @@ def seconds_per_call(runner: FrameRunner) -> float:
 def _fastest(bundle: Bundle, backend: Backend, precision: Precision | None) -> Checked:
     if precision:
         return checked(bundle, backend, precision)
-    offered = [each for each in backend.supported if each in bundle.precisions(backend.target)]
-    # A GPU's FP32 is not worth an engine build unless the others fail.
-    last_resort = offered[:1] if backend.on_gpu and "fp16" in offered else []
     passed: list[Checked] = []
     problems: list[BackendError] = []
-    for candidate in [*offered[len(last_resort) :], *last_resort] or backend.supported[:1]:
-        try:
-            if not (passed and candidate in last_resort):
+    for tier in backend.auto_tiers:
+        for candidate in (each for each in tier if each in bundle.precisions(backend.target)):
+            try:
                 passed.append(checked(bundle, backend, candidate))
-        except BackendError as error:
-            problems.append(error)
+            except BackendError as error:
+                problems.append(error)
+        if passed:
+            break
     if not passed:
-        raise problems[0]
+        raise (
+            problems[0]
+            if problems
+            else BackendError(f"{bundle.name} has no graph for {backend.name}")
+        )
     for problem in problems:
         _log.warning("%s", problem)
     if len(passed) == 1:

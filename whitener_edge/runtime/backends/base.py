@@ -15,13 +15,16 @@ Tensors = Mapping[str, Array | DeviceArray]
 # Runs a graph on the first tensors, and fills the second. Each is contiguous, and has as many bytes
 # as the graph's own. Threads may share a program.
 Program = Callable[[Tensors, Tensors], None]
+# `auto` times the precisions of the first tier in which any passes. The more exact come first.
+Tiers = tuple[tuple[Precision, ...], ...]
 
 
 class Backend(ABC):
     name: str
     device: str
     target: Target  # which of a bundle's graphs it takes
-    supported: tuple[Precision, ...]  # the most exact first
+    supported: tuple[Precision, ...]
+    auto_tiers: Tiers
     rearranges_bytes = False  # it can pad and transpose uint8, which is quicker than floats
     loads_slowly = False  # loading a graph may take minutes
 

@@ -2,9 +2,12 @@
 
 import hashlib
 import logging
+import os
+from contextlib import suppress
 
 import platformdirs
 
+from whitener_edge.errors import MediaError
 from whitener_edge.staging import staged
 
 _log = logging.getLogger(__name__)
@@ -30,17 +33,23 @@ class EngineCache:
         digest, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
         return content if digest == _digest(name, content) else None
 
-    def write(self, name: str, content: bytes) -> bool:
-        """Returns whether it is stored. A device with a read-only disk still has to run."""
+    def write(self, name: str, content: bytes) -> None:
+        """A failure is only logged: a device with a read-only disk still has to run."""
         try:
-            # An engine is code for the GPU, so other users must not be able to plant one.
-            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            self.require_writable()
             with staged(self.folder / name, overwrite=True) as partial:
                 partial.write_bytes(_digest(name, content) + content)
         except OSError as error:
-            _log.warning("cannot write to %s, so every start builds again: %s", self.folder, error)
-            return False
-        return True
+            _log.warning("every start will build its engines again: %s", error)
+
+    def require_writable(self) -> None:
+        with suppress(OSError):
+            # An engine is code for the GPU, so other users must not be able to plant one.
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        if not os.access(self.folder, os.W_OK):
+            raise MediaError(
+                f"cannot write to {self.folder}; set XDG_CACHE_HOME to a writable folder"
+            )
 
 
 def _digest(name: str, content: bytes) -> bytes:

@@ -12,7 +12,7 @@ import onnxruntime
 
 from whitener_edge.cores import usable_cores
 from whitener_edge.errors import BackendError, FrameError, NotInstalledError, first_line
-from whitener_edge.runtime.backends.base import Backend, Program, Tensors, shape_and_type
+from whitener_edge.runtime.backends.base import Backend, Program, Tensors, Tiers, shape_and_type
 from whitener_edge.runtime.cuda_driver import Gpu
 from whitener_edge.runtime.device_arrays import DeviceArray
 from whitener_edge.runtime.manifest import Precision, Target
@@ -49,7 +49,9 @@ def open_session(
 class OnnxRuntime(Backend):
     name = "onnxruntime"
     device = "cpu"
-    supported: tuple[Precision, ...] = ("fp32", "int8")
+    supported: tuple[Precision, ...] = ("fp32", "fp16", "int8")
+    # It runs FP16 in FP32 arithmetic, which is of use only to see what a GPU will show.
+    auto_tiers: Tiers = (("fp32", "int8"),)
 
     def __init__(self, threads: int | None = None, target: Target = "cpu") -> None:
         self._threads = threads
@@ -64,6 +66,7 @@ class OnnxRuntimeCuda(Backend):
     name = "onnxruntime"
     target: Target = "tensorrt"
     supported: tuple[Precision, ...] = ("fp32", "fp16")  # it has no integer convolutions
+    auto_tiers: Tiers = (("fp16",), ("fp32",))
 
     def __init__(self, gpu: Gpu) -> None:
         if _CUDA not in onnxruntime.get_available_providers():
@@ -100,5 +103,8 @@ class _Program:
                     bind(name, "cuda", 0, dtype.type, shape, tensor.address)
                 else:
                     raise FrameError("ONNX Runtime needs a frame on the GPU to be contiguous")
-        self._session.run_with_iobinding(binding)
+        try:
+            self._session.run_with_iobinding(binding)
+        except Exception as error:
+            raise BackendError(f"ONNX Runtime cannot run the model: {first_line(error)}") from error
         binding.synchronize_outputs()

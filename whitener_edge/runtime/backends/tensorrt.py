@@ -9,7 +9,7 @@ from typing import Any
 import onnx
 
 from whitener_edge.errors import NotInstalledError, first_line
-from whitener_edge.runtime.backends.base import Backend, Program, Tensors, shape_and_type
+from whitener_edge.runtime.backends.base import Backend, Program, Tensors, Tiers, shape_and_type
 from whitener_edge.runtime.backends.engines import INSTALL, Engines
 from whitener_edge.runtime.backends.lanes import Lanes, copy_bytes
 from whitener_edge.runtime.cuda_driver import Gpu
@@ -21,6 +21,7 @@ class TensorRt(Backend):
     name = "tensorrt"
     target: Target = "tensorrt"
     supported: tuple[Precision, ...] = ("fp32", "fp16", "int8")
+    auto_tiers: Tiers = (("fp16", "int8"), ("fp32",))
     loads_slowly = True
 
     def __init__(self, gpu: Gpu) -> None:
