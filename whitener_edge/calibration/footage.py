@@ -87,6 +87,11 @@ def choose_frames(frames: Iterable[Array], name: str) -> Footage:
     return Footage(rest, [ordered[place] for place in held], count, blank)
 
 
+def middle_of(frame: Array, height: int, width: int) -> Array:
+    top, left = max(0, frame.shape[0] - height) // 2, max(0, frame.shape[1] - width) // 2
+    return frame[top : top + height, left : left + width]
+
+
 def _is_footage(path: Path) -> bool:
     video = path.suffix.lower() in _VIDEO_SUFFIXES and not path.name.startswith(".")
     return (video and path.is_file()) or picture_files.is_picture(path)
@@ -109,10 +114,7 @@ class _Candidate:
     """A frame, and how it looks in levels of 255."""
 
     def __init__(self, frame: Array) -> None:
-        top, left = (
-            max(0, side - most) // 2 for side, most in zip(frame.shape, _LARGEST_KEPT, strict=False)
-        )
-        middle = np.atleast_3d(frame)[top : top + _LARGEST_KEPT[0], left : left + _LARGEST_KEPT[1]]
+        middle = middle_of(np.atleast_3d(frame), *_LARGEST_KEPT)
         self.frame = middle.astype(frame.dtype.type, order="C")
         height, width, _ = self.frame.shape
         level = np.float32(255 / (2 ** bits_needed(self.frame) - 1) if frame.itemsize > 1 else 1)

@@ -12,7 +12,7 @@ from whitener_edge.calibration.half import in_half
 from whitener_edge.calibration.layers import Plan
 from whitener_edge.calibration.ranges import candidate_ranges
 from whitener_edge.calibration.rounding import round_weights
-from whitener_edge.calibration.statistics import Statistics
+from whitener_edge.calibration.statistics import Statistics, work_on
 from whitener_edge.calibration.tensorrt_graph import suits_tensorrt, tensorrt_graph
 from whitener_edge.errors import ExportError
 from whitener_edge.runtime.backends.onnx_runtime import open_session
@@ -42,7 +42,7 @@ class Calibration:
         if not plan.layers:
             raise ExportError("the model has no convolution to quantise; use --precision fp16")
         statistics = Statistics(plan, examples)
-        self._work, self._too_large = statistics.work, too_large
+        self._work, self._too_large = work_on(plan, examples[0]), too_large
         self._weights = {
             target: {
                 name: round_weights(layer, statistics.moments.get(name), largest)

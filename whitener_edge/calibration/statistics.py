@@ -35,6 +35,15 @@ def tensors_on(
         yield dict(zip(inner, values, strict=True)) | {CORE_INPUT: example}
 
 
+def work_on(plan: Plan, example: Array) -> dict[str, int]:
+    """How many multiplications each layer does."""
+    (tensors,) = tensors_on(plan.core, [layer.output for layer in plan.layers.values()], [example])
+    return {
+        name: tensors[layer.output].size * layer.weight[0].size
+        for name, layer in plan.layers.items()
+    }
+
+
 class Statistics:
     def __init__(self, plan: Plan, examples: Sequence[Array]) -> None:
         """Run the graph on `examples`, which are values for its input."""
@@ -43,14 +52,11 @@ class Statistics:
         self._magnitudes: dict[str, list[Array]] = defaultdict(list)
         # For each layer and group, the sum of v v' over its input patches v, with a 1 for the bias.
         self.moments: dict[str, Array] = {}
-        self.work: dict[str, int] = {}  # each layer's multiplications on one example
 
         self._rng = np.random.default_rng(0)
-        watched = [*plan.range_source, *(layer.output for layer in plan.layers.values())]
-        for tensors in tensors_on(plan.core, list(dict.fromkeys(watched)), examples):
+        for tensors in tensors_on(plan.core, list(plan.range_source), examples):
             self._note_values(plan, tensors)
             for name, layer in plan.layers.items():
-                self.work[name] = tensors[layer.output].size * layer.weight[0].size
                 if layer.weight[0].size <= _MOST_INPUTS_WITH_MOMENTS:
                     patches = self._patches(layer, tensors[layer.input])
                     products = (patches.swapaxes(1, 2) @ patches).astype(np.float64)

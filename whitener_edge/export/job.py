@@ -1,5 +1,6 @@
 """`export` from end to end: a model and footage in, a gated bundle out."""
 
+import math
 import os
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,9 +10,10 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.calibration import examples
-from whitener_edge.calibration.footage import Footage, read_footage
+from whitener_edge.calibration.footage import Footage, middle_of, read_footage
 from whitener_edge.calibration.gate import MEAN_PSNR, DenoiserGate
-from whitener_edge.calibration.statistics import tensors_on
+from whitener_edge.calibration.layers import Plan
+from whitener_edge.calibration.statistics import tensors_on, work_on
 from whitener_edge.errors import ArgumentError, ExportError, first_line
 from whitener_edge.export.reduction import GRAPH_FILES, Report, reduce
 from whitener_edge.export.source import Source
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 _USUAL_SIZE = (1920, 1080)
+_WORK_PER_GATED_FRAME, _SMALLEST_GATED_SIDE = 2e10, 256  # multiplications, and pixels
 
 
 class GateError(ExportError):
@@ -121,6 +124,7 @@ def write_gated(
     inputs = examples.core_inputs([*seen, *examples.generated_frames(held_out=False)], rule)
     extremes = examples.extreme_inputs(rule)
     _check_runs(source, [*extremes, inputs[0]])
+    held_out = _affordable(held_out, source, inputs[0])
     gate = DenoiserGate(
         source.core, rule, held_out, examples.generated_frames(held_out=True), min_psnr
     )
@@ -181,6 +185,13 @@ def _check_runs(source: Source, inputs: list[Array]) -> None:
         raise ExportError(f"the model's graph does not run: {first_line(error)}") from error
     if not all(np.isfinite(result).all() for result in results):
         raise ExportError("the model gives NaN or infinity in FP32; its training may have diverged")
+
+
+def _affordable(frames: list[Array], source: Source, example: Array) -> list[Array]:
+    """A large network is gated on the middle of each frame, or the gate would take many minutes."""
+    per_pixel = sum(work_on(Plan(source.core), example).values()) / (example.size / 3)
+    side = max(_SMALLEST_GATED_SIDE, int(math.sqrt(_WORK_PER_GATED_FRAME / max(per_pixel, 1))))
+    return [middle_of(frame, side, side) for frame in frames]
 
 
 def _build_engines(
