@@ -6,6 +6,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from whitener_edge.calibration.gate import DenoiserGate
+from whitener_edge.export.reduction import reduce
 from whitener_edge.runtime.graph_builder import CORE_INPUT, CORE_OUTPUT, GraphBuilder
 from whitener_edge.runtime.manifest import SizeRule
 
@@ -39,6 +40,22 @@ def test_a_harm_fails_its_own_check(phantom, check):
     failed = {row.check for row in gate("it", core(HARMS[check]), "cpu") if not row.passed}
     assert check in failed if check else not failed
     assert "PSNR, mean" not in failed
+
+
+def test_the_gate_sees_fp16_round_between_layers(phantom):
+    def offset_and_back(add, x):
+        planes, same = (
+            add("Transpose", x, perm=[0, 3, 1, 2]),
+            np.eye(3, dtype="f4")[..., None, None],
+        )
+        for offset in (50, -50):  # near 50, FP16 has steps of 8 levels
+            planes = add("Conv", planes, same, np.full(3, offset, np.float32))
+        return add("Transpose", planes, perm=[0, 2, 3, 1])
+
+    exact = core(offset_and_back)
+    gate = DenoiserGate(exact, SizeRule(block=1, multiple=1, reach=0), [phantom.noisy(0)], [], 48)
+    rows = reduce(exact, "fp16", [], [], gate, lambda *_: None).rows
+    assert {"PSNR, mean", "banding"} <= {row.check for row in rows if not row.passed}
 
 
 def test_a_slight_blur_fails_on_spots(phantom):

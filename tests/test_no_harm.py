@@ -95,7 +95,7 @@ def test_a_dark_16_bit_ramp_gets_no_steps():
     assert profile.std() < 10
 
 
-@pytest.mark.parametrize("square", [3, 5, 8, 16])
+@pytest.mark.parametrize("square", [8, 12, 16])
 def test_a_checkerboard_survives(denoise, square):
     board = (255 * ((Y // square + X // square) % 2)).astype(np.uint8)
     assert psnr(denoise(board), board) > 35

@@ -1,5 +1,6 @@
 """Putting a graph's features in FP16. Whatever touches the pixels themselves stays in FP32."""
 
+import copy
 import itertools
 from collections.abc import Collection, Sequence
 from functools import cache
@@ -13,6 +14,7 @@ from whitener_edge.calibration.statistics import tensors_on
 from whitener_edge.runtime.graph_builder import GraphBuilder, constants_of
 
 _LARGEST_SAFE = 8000  # FP16 ends at 65504, and frames in use can pass the examples' extremes
+_IN_HALF = "/fp16"  # ends the name of a tensor that is made in FP16
 _STARTS_HALF = ("Conv", "ConvTranspose", "QuantizeLinear", "DequantizeLinear")
 # These go on in FP16 if their inputs are in it. All of their float inputs have one type.
 _KEEPS_HALF = (
@@ -51,7 +53,9 @@ def in_half(model: onnx.ModelProto, too_large: Collection[str]) -> onnx.ModelPro
             return graph.constant(constants[name].astype(np.float16))
         if not name or name in constants or name in integers:
             return name
-        return halves.get(name) or graph.add("Cast", name, to=TensorProto.FLOAT16)
+        return halves.get(name) or graph.add(
+            "Cast", name, output=name + _IN_HALF, to=TensorProto.FLOAT16
+        )
 
     for node in model.graph.node:
         data = node.input[:1] if node.op_type in _ONE_DATA_INPUT else node.input
@@ -65,13 +69,29 @@ def in_half(model: onnx.ModelProto, too_large: Collection[str]) -> onnx.ModelPro
         if not (fits and (follows or node.op_type in _STARTS_HALF)):
             graph.nodes.append(node)
             continue
-        output, copy = node.output[0], onnx.NodeProto()
-        copy.CopyFrom(node)
-        copy.input[: len(data)] = [half(name) for name in data]
-        graph.nodes.append(copy)
+        output, halved = node.output[0], copy.deepcopy(node)
+        halved.input[: len(data)] = [half(name) for name in data]
+        graph.nodes.append(halved)
         if output not in integers:
-            copy.output[0] = halves[output] = f"{output}/fp16"
+            halved.output[0] = halves[output] = output + _IN_HALF
             graph.add(
                 "Cast", halves[output], output=output, to=TensorProto.FLOAT
             )  # dropped if unused
+    return graph.model(model.graph.input, model.graph.output)
+
+
+def with_rounding_spelt_out(model: onnx.ModelProto) -> onnx.ModelProto:
+    """For the gate. On a CPU, ONNX Runtime runs FP16 layers in FP32, and drops the casts.
+
+    So each FP16 tensor is rounded to 11 bits by arithmetic (Veltkamp's splitting).
+    """
+    graph = GraphBuilder("rounding", model.graph.initializer)
+    for node in model.graph.node:
+        graph.nodes.append(copy.deepcopy(node))
+        if (output := node.output[0]).endswith(_IN_HALF):
+            graph.nodes[-1].output[0] = f"{output}/unrounded"
+            wide = graph.add("Cast", f"{output}/unrounded", to=TensorProto.FLOAT)
+            spread = graph.add("Mul", wide, np.float32(2**13 + 1))
+            rounded = graph.add("Sub", spread, graph.add("Sub", spread, wide))
+            graph.add("Cast", rounded, output=output, to=TensorProto.FLOAT16)
     return graph.model(model.graph.input, model.graph.output)

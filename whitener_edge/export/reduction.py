@@ -7,7 +7,7 @@ import onnx
 from pydantic import JsonValue
 
 from whitener_edge.arrays import Array
-from whitener_edge.calibration.half import in_half, too_large_for_half
+from whitener_edge.calibration.half import in_half, too_large_for_half, with_rounding_spelt_out
 from whitener_edge.calibration.quantise import Calibration
 from whitener_edge.runtime.manifest import GateRow, GraphEntry, Precision, Target
 
@@ -47,7 +47,7 @@ def reduce(
                 None,
                 f"checking {name}" + (f" with {len(floats)} layers in float" if floats else ""),
             )
-            rows = gate(name, graph, target)
+            rows = gate(name, with_rounding_spelt_out(graph), target)
             if all(row.passed for row in rows):
                 break
         targets = (target,) if precision == "int8" else _ANY_TARGET

@@ -1,6 +1,7 @@
 """Choosing a backend and a precision: the fastest that passes its self-check."""
 
 import logging
+import math
 import time
 from dataclasses import dataclass
 
@@ -16,7 +17,9 @@ from whitener_edge.runtime.frame_runner import FrameRunner
 from whitener_edge.runtime.manifest import Precision
 
 _log = logging.getLogger(__name__)
-_TIMED_SECONDS, _FEWEST_TIMED_CALLS = 0.02, 2
+_TIMED_SECONDS = 0.004
+_MOST_ROUNDS = 8
+_CLEAR_LEAD = 0.7
 _WORTHWHILE = 0.95  # a less exact precision has to take less than this share of the time
 
 
@@ -76,9 +79,9 @@ def checked(bundle: Bundle, backend: Backend, precision: Precision) -> Checked:
 
 
 def seconds_per_call(runner: FrameRunner) -> float:
-    """The best of a few calls on the built-in picture."""
+    """The best of one or more calls on the built-in picture."""
     spans: list[float] = []
-    while len(spans) < _FEWEST_TIMED_CALLS or sum(spans) < _TIMED_SECONDS:
+    while sum(spans) < _TIMED_SECONDS:
         started = time.perf_counter()
         self_check.result_of(runner)
         spans.append(time.perf_counter() - started)
@@ -106,12 +109,18 @@ def _fastest(bundle: Bundle, backend: Backend, precision: Precision | None) -> C
         )
     for problem in problems:
         _log.warning("%s", problem)
-    if len(passed) == 1:
-        return passed[0]
-    handicaps = [
-        seconds_per_call(each.runner) / _WORTHWHILE**rank for rank, each in enumerate(passed)
-    ]
-    return passed[handicaps.index(min(handicaps))]
+    return passed[0] if len(passed) == 1 else _quicker(*passed)
+
+
+def _quicker(exact: Checked, reduced: Checked) -> Checked:
+    """A busy moment can slow any one call, so the reduced precision has several chances."""
+    exact_seconds = reduced_seconds = math.inf
+    for _ in range(_MOST_ROUNDS):
+        exact_seconds = min(exact_seconds, seconds_per_call(exact.runner))
+        reduced_seconds = min(reduced_seconds, seconds_per_call(reduced.runner))
+        if reduced_seconds < _CLEAR_LEAD * exact_seconds:
+            break
+    return reduced if reduced_seconds < _WORTHWHILE * exact_seconds else exact
 
 
 def _reference(bundle: Bundle) -> Array:

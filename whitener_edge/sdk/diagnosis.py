@@ -70,7 +70,7 @@ def backends(bundle: Bundle) -> Iterator[Finding]:
                 continue
             try:
                 result = checked(bundle, backend, precision)
-                milliseconds = 1000 * seconds_per_call(result.runner)
+                milliseconds = 1000 * min(seconds_per_call(result.runner) for _ in range(3))
             except Exception as error:
                 yield Finding(f"{title}, {precision}", False, first_line(error))
             else:

@@ -15,7 +15,8 @@ Tensors = Mapping[str, Array | DeviceArray]
 # Runs a graph on the first tensors, and fills the second. Each is contiguous, and has as many bytes
 # as the graph's own. Threads may share a program.
 Program = Callable[[Tensors, Tensors], None]
-# `auto` times the precisions of the first tier in which any passes. The more exact come first.
+# `auto` times the precisions of the first tier in which any passes: one, or two with the more
+# exact first.
 Tiers = tuple[tuple[Precision, ...], ...]
 
 
