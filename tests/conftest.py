@@ -71,7 +71,8 @@ def rtx_build_if_here(request):
 
 @pytest.fixture
 def quick_calibration(monkeypatch):
-    monkeypatch.setattr("whitener_edge.calibration.examples._GENERATED", 32)
+    monkeypatch.setattr("whitener_edge.calibration.examples._GENERATED", 24)
+    monkeypatch.setattr("whitener_edge.calibration.examples._HARD_PATTERNS", 6)
 
 
 @pytest.fixture(scope="session")

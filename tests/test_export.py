@@ -60,7 +60,7 @@ def test_the_command_writes_a_gated_bundle_without_torch(
     stored = (tmp_path / "new/model.json").read_text()
     manifest = json.loads(stored)
     assert {row["graph"] for row in manifest["gate"]} == {"fp16", "int8-cpu", "int8-tensorrt"}
-    assert {"min-max", "percentile 90", "entropy"} < manifest["calibration"][
+    assert {"min-max", "percentile 94", "entropy"} < manifest["calibration"][
         "psnr_by_method"
     ].keys()
     assert manifest["calibration"]["frames_held_out"] == 1

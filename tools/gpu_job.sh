@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Test, time or train on a GPU machine. If it has no network, make_pack.py supplies what it lacks.
 #
+#   tools/gpu_job.sh            test, then bench
 #   tools/gpu_job.sh test [OPTIONS OF pytest]
 #   tools/gpu_job.sh bench [OPTIONS OF benchmarks/gpu.py]
 #   tools/gpu_job.sh train RESULTS [OPTIONS OF train edge]
@@ -14,6 +15,12 @@ fi
 export PYTHONPATH=$PWD:$PWD/.pack-site${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1
 
 case ${1:-} in
+"")
+    status=0
+    tools/gpu_job.sh test || status=$?
+    tools/gpu_job.sh bench
+    exit "$status"
+    ;;
 test)
     python3 -m whitener_edge doctor
     python3 -m pytest tests/test_gpu_backends.py tests/test_training.py -k "not standin and not writes_a_bundle" "${@:2}"
@@ -28,7 +35,7 @@ train)
     python3 -m whitener_edge train edge pack/train --out "$2/fast" "${@:3}"
     ;;
 *)
-    echo "usage: $0 test | bench | train RESULTS" >&2
+    echo "usage: $0 [test | bench | train RESULTS]" >&2
     exit 2
     ;;
 esac

@@ -16,7 +16,8 @@ from whitener_edge.synthesis.scenes import Scenes
 
 _SIDE = 128
 _TISSUES = 6
-_GENERATED, _GENERATED_HELD_OUT = 128, 24
+_GENERATED, _GENERATED_HELD_OUT = 96, 24
+_HARD_PATTERNS = 24
 
 
 def generated_frames(held_out: bool) -> list[Array]:
@@ -30,18 +31,29 @@ def generated_frames(held_out: bool) -> list[Array]:
     for place in range(0, count, 8):
         dimmed = frames[place] * np.float32(rng.uniform(0.02, 0.12))
         frames[place] = dimmed + rng.normal(0, rng.uniform(1, 5) / 255, dimmed.shape)
-    return list(map(to_uint8, frames)) + ([] if held_out else _hard_patterns(rng))
+    return list(map(to_uint8, frames)) + ([] if held_out else list(_hard_patterns(rng, tissues)))
 
 
-def _hard_patterns(rng: np.random.Generator) -> list[Array]:
-    """Smooth deep shadows, where coarse steps show as bands, and squares at full contrast."""
+def _hard_patterns(rng: np.random.Generator, tissues: Sequence[Array]) -> Iterator[Array]:
+    """What narrow or coarse ranges spoil first, and ordinary scenes have too little of."""
     y, x = np.indices((_SIDE, _SIDE))
-    slopes = [(rng.uniform(0, 0.06) * x + rng.uniform(0, 0.06) * y)[..., None] for _ in range(6)]
-    shadows = [(257 * slope * rng.uniform(0.7, 1, 3)).astype(np.uint16) for slope in slopes]
-    for shadow in shadows:
-        shadow[0, 0] = 65535  # sets the scale, as a highlight would
-    squares = [255 * ((y // side + x // side) % 2).astype(np.uint8) for side in (5, 12)]
-    return shadows + squares
+    for side in (5, 12):
+        yield 255 * ((y // side + x // side) % 2).astype(np.uint8)
+    for number in range(_HARD_PATTERNS):
+        # Deep shadows that fade to black, smooth or noisy, where coarse steps show as bands.
+        along = (x, y)[number % 2]
+        shadow = (rng.uniform(0.05, 0.1) * along + rng.choice([0, 0, 0, 7, 14]))[..., None]
+        shadow = shadow * (rng.uniform(0.6, 1, 3) if number % 4 == 0 else np.ones(3))
+        shadow += rng.normal(0, rng.uniform(1, 4), shadow.shape) * (number % 3 == 0)
+        deep = (257 * shadow.clip(0)).astype(np.uint16)
+        deep[-1, -1] = 65535  # sets the scale, as a highlight would
+        yield deep
+        # Smooth tissue under heavy noise, where a clipped feature lets noise through.
+        smooth = cv2.GaussianBlur(tissues[number % len(tissues)][:_SIDE, :_SIDE], (0, 0), 2)
+        yield to_uint8(
+            (rng.uniform(0.4, 1.1) * smooth + rng.normal(0, rng.uniform(35, 60), smooth.shape))
+            / 255
+        )
 
 
 def core_inputs(frames: Sequence[Array], rule: SizeRule) -> list[Array]:

@@ -65,33 +65,42 @@ class Calibration:
             method: self._psnr(dict.fromkeys(sources, method)) for method in methods
         }
         best = max(self.psnr_by_method, key=self.psnr_by_method.__getitem__, default="")
-        self._methods = dict.fromkeys(sources, best)
-        # Some tensors need their extremes and others need fine steps, so each is tried by itself.
-        for done, name in enumerate(sources, 1):
-            self._methods = max(
-                (self._methods | {name: method} for method in methods), key=self._psnr
-            )
-            report(done / len(sources))
+        self._report = report
+        self._methods = self._searched(dict.fromkeys(sources, best), "cpu")
 
     @property
     def tensors_by_method(self) -> dict[str, int]:
         return dict(Counter(self._methods.values()))
 
     def graphs(self, target: Target) -> Iterator[tuple[onnx.ModelProto, list[str]]]:
-        """The fully quantised graph, then with more and more of its most sensitive layers in float.
+        """Graphs to try in turn, each with the labels of the layers that it leaves in float.
 
-        Each comes with the labels of those layers. It ends when too little INT8 would be left.
+        The second has ranges searched again for `target`. Then the most sensitive layers go back
+        to float one by one, until too little INT8 would be left.
         """
         quantised = list(self._weights[target])
         yield self._graph(target, self._methods, quantised), []
-        quantised.sort(key=lambda name: self._psnr(self._methods, target, [name]))
+        methods = self._searched(self._methods, target)
+        if methods != self._methods:
+            yield self._graph(target, methods, quantised), []
+        quantised.sort(key=lambda name: self._psnr(methods, target, [name]))
         allowed = _MOST_WORK_IN_FLOAT * sum(self._work.values())
         for count in range(1, len(quantised)):
             floats, rest = quantised[:count], quantised[count:]
             if sum(self._work[name] for name in floats) > allowed:
                 return
             labels = [self._plan.layers[name].label for name in floats]
-            yield self._graph(target, self._methods, rest), labels
+            yield self._graph(target, methods, rest), labels
+
+    def _searched(self, methods: dict[str, str], target: Target) -> dict[str, str]:
+        """Some tensors need their extremes and others fine steps, so each is tried by itself."""
+        best = self._psnr(methods, target)
+        for done, (name, candidates) in enumerate(self._candidates.items(), 1):
+            for method in [each for each in candidates if each != methods[name]]:
+                if (score := self._psnr(methods | {name: method}, target)) > best:
+                    best, methods = score, methods | {name: method}
+            self._report(done / len(self._candidates))
+        return methods
 
     def _graph(
         self, target: Target, methods: Mapping[str, str], layers: Collection[str]
@@ -115,7 +124,8 @@ class Calibration:
         )
         errors = [np.mean((a - b) ** 2) for a, b in zip(outputs, self._references, strict=True)]
         # A mean of dB would overlook one ruined picture, and a mean error all the quiet ones.
-        return float(-30 * np.log10(np.mean(np.cbrt(np.add(errors, _NEGLIGIBLE_ERROR)))))
+        roots = np.cbrt(np.add(errors, _NEGLIGIBLE_ERROR))
+        return float(-30 * np.log10(roots.mean()))
 
     def _outputs(self, model: onnx.ModelProto, target: Target) -> list[Array]:
         session = open_session(model, target=target)

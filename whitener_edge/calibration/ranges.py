@@ -6,7 +6,7 @@ from whitener_edge.arrays import Array
 from whitener_edge.calibration.statistics import BINS, Statistics
 
 Range = tuple[float, float]
-_PERCENTILES = (97, 90, 70, 45)
+_PERCENTILES = (98, 94, 87, 75, 55)
 _ENTROPY_LEVELS = 128
 
 

@@ -29,6 +29,9 @@ def train(
     start: Annotated[
         str | None, Option(help="Start from this model's weights: a name, bundle or checkpoint.")
     ] = None,
+    learning_rate: Annotated[
+        float, Option(min=0, max=1, help="At its peak. Lower it for a short run with --start.")
+    ] = 2e-3,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a model and write it as a bundle. The same command resumes a stopped run."""
@@ -42,7 +45,7 @@ def train(
         print(f"going on from {checkpoint_of(out)}", file=sys.stderr)
     with progress_line() as show:
         scores = train_edge(
-            data, out, budget, seed, start, overwrite,
+            data, out, budget, seed, start, learning_rate, overwrite,
             lambda share, now: show(share, f"{now.device} step {now.steps}, loss {now.loss:.3f}"),
         )  # fmt: skip
     print(f"wrote {recipe.value} bundle {out}")

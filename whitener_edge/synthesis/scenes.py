@@ -16,6 +16,7 @@ from whitener_edge.synthesis.noise import add_noise
 _GENERATED_SHARE = 0.4
 _MOST_GENERATED = 1200
 _GREY_SHARE = 0.1
+_SHADOW_SHARE = 0.05
 # A camera's own pixels are finer than its lens, so they are softer than a shrunken still's.
 _SOFT_SHARE = 0.5
 MOST_FINDINGS = 9
@@ -40,6 +41,8 @@ class Scenes:
 
     def draw(self, rng: np.random.Generator, side: int) -> Example:
         background = _recoloured(rng, self._crop(rng, side))
+        if rng.random() < _SHADOW_SHARE:
+            return _shadow(rng, background)
         clean, findings = _with_findings(rng, background)
         grey = bool(rng.random() < _GREY_SHARE)
         if grey:
@@ -95,6 +98,20 @@ def _recoloured(rng: np.random.Generator, crop: Array) -> Array:
     dark, usual, burnt_out = (0.1, 0.7), (0.7, 1.15), (1.15, 1.7)
     exposure = log_uniform(rng, *rng.choice([dark, usual, burnt_out], p=[0.15, 0.77, 0.08]))
     return np.minimum(cv2.transform(crop, exposure * matrix), 1)
+
+
+def _shadow(rng: np.random.Generator, picture: Array) -> Example:
+    """A smooth fade to black with little or no noise, which must not be taken for clipped noise."""
+    y, x = np.indices(picture.shape[:2], np.float32)
+    angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.5 else rng.integers(4) * np.pi / 2
+    along = float(np.cos(angle)) * x + float(np.sin(angle)) * y
+    levels = (along - along.min()) * log_uniform(rng, 0.02, 0.3) + rng.uniform(-2, 4)
+    tint = cv2.blur(picture, (15, 15)) + 0.05
+    tint = tint / tint.max() if rng.random() < 0.5 else np.ones_like(tint)
+    exact = levels.clip(0)[..., None] * tint / 255
+    noise = rng.normal(0, rng.uniform(0.5, 4) / 255, exact.shape) * (rng.random() < 0.35)
+    noisy, clean = (to_float(to_uint8(each)) for each in (exact + noise, exact))
+    return Example(noisy, clean, np.zeros_like(clean), np.zeros(clean.shape[:2], np.uint8))
 
 
 def _with_findings(rng: np.random.Generator, background: Array) -> tuple[Array, Array]:

@@ -23,11 +23,18 @@ _PACKED_WHITE = 255 * 128  # 8-bit values stay exact
 
 
 class EdgeRecipe:
-    learning_rate = 2e-3
-
-    def __init__(self, scenes: Scenes, seed: int, start: EdgeDenoiser | None = None) -> None:
+    def __init__(
+        self,
+        scenes: Scenes,
+        seed: int,
+        start: EdgeDenoiser | None = None,
+        learning_rate: float = 2e-3,
+    ) -> None:
+        self.learning_rate = learning_rate
         torch.manual_seed(seed)
         network = conditioned(EdgeDenoiser())
+        for activation in (network.encode4[1], network.encode4[3]):
+            activation.register_forward_hook(_in_eight_bits)
         self.network: nn.Module = network
         checksum = zlib.crc32(b"".join(each[::16, ::16].tobytes() for each in scenes.pictures))
         self.identity = f"edge on {len(scenes.pictures)} pictures ({checksum:08x})"
@@ -44,6 +51,14 @@ class EdgeRecipe:
 
     def trained(self) -> EdgeDenoiser:
         return unconditioned(self.network)
+
+
+def _in_eight_bits(_layer: nn.Module, _inputs: object, features: Tensor) -> Tensor:
+    """Round the first features as INT8 will, so that the network learns not to depend on less."""
+    with torch.no_grad():
+        step = features.amax() / 255 + 1e-9
+        error = (features / step).round_().mul_(step).sub_(features)
+    return features + error
 
 
 def _draw_batch(scenes: Scenes, rng: np.random.Generator, crops: int) -> Sequence[Array]:

@@ -42,6 +42,7 @@ def train_edge(
     budget: Budget,
     seed: int,
     start: str | None,
+    learning_rate: float,
     overwrite: bool,
     report: Callable[[float, Progress], None],
 ) -> dict[str, float]:
@@ -55,7 +56,7 @@ def train_edge(
     seen, held_out = pictures[:split], pictures[split:]
 
     scenes = Scenes(seen, seed)
-    recipe = EdgeRecipe(scenes, seed, network)
+    recipe = EdgeRecipe(scenes, seed, network, learning_rate)
     progress = train(recipe, budget, seed, checkpoint_of(out), report)
     training: dict[str, JsonValue] = {
         "recipe": "edge",
