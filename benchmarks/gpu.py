@@ -31,6 +31,23 @@ def typical(call):
     return median(milliseconds(call, CALLS + 10)[10:])
 
 
+def kernels(call):
+    """Milliseconds for which the GPU is busy in one call."""
+    with torch.profiler.profile(
+        activities=[torch.profiler.ProfilerActivity.CUDA], acc_events=True
+    ) as profile:
+        milliseconds(call, 20)
+    return (
+        sum(each.device_time for each in profile.events() if each.device_type.name == "CUDA")
+        / 20_000
+    )
+
+
+def on_device(call):
+    """The whole call, and its kernels."""
+    return f"{typical(call):6.3f}{kernels(call):9.3f}"
+
+
 def two_threads(denoise, frame):
     """Milliseconds for each frame, when two threads share the denoiser."""
     with ThreadPoolExecutor(2) as pool:
@@ -66,8 +83,8 @@ def report(model, backends, size):
     exact = Denoiser(model, "onnxruntime", "fp32")(frame)
     eager = eager_torch(model)
     from_host = typical(lambda: eager(torch.from_numpy(frame).cuda()).cpu().numpy())
-    print(f"\n{size:18}on GPU   host   2 threads  12-bit  dB to FP32  first call, s")
-    print(f"{'eager torch fp16':18}{typical(partial(eager, on_gpu)):6.3f}{from_host:7.3f}")
+    print(f"\n{size:18}on GPU  kernels   host   2 threads  12-bit  dB to FP32  first call, s")
+    print(f"{'eager torch fp16':18}{on_device(partial(eager, on_gpu))}{from_host:7.3f}")
     for backend in backends:
         for precision in ("int8", "fp16") if backend == "tensorrt" else ("fp16",):
             started = time.perf_counter()
@@ -80,7 +97,7 @@ def report(model, backends, size):
                 result, seconds = denoise(frame), time.perf_counter() - started
                 print(
                     f"{f'{backend} {precision}':18}"
-                    f"{typical(partial(denoise, on_gpu, torch.empty_like(on_gpu))):6.3f}"
+                    f"{on_device(partial(denoise, on_gpu, torch.empty_like(on_gpu)))}"
                     f"{typical(partial(denoise, frame)):7.3f}{two_threads(denoise, frame):12.3f}"
                     f"{typical(partial(denoise, frame.astype(np.uint16) * 16)):8.3f}"
                     f"{psnr(result, exact):12.1f}{seconds:15.1f}",

@@ -13,7 +13,7 @@ from whitener_edge.arrays import Array
 from whitener_edge.calibration.statistics import tensors_on
 from whitener_edge.runtime.graph_builder import GraphBuilder, constants_of
 
-_LARGEST_SAFE = 8000  # FP16 ends at 65504, and frames in use can pass the examples' extremes
+_LARGEST_SAFE = 30000  # FP16 ends at 65504, and frames in use can pass the examples' extremes
 _IN_HALF = "/fp16"  # ends the name of a tensor that is made in FP16
 _STARTS_HALF = ("Conv", "ConvTranspose", "QuantizeLinear", "DequantizeLinear")
 # These go on in FP16 if their inputs are in it. All of their float inputs have one type.

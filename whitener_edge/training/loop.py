@@ -1,7 +1,8 @@
 """The one training loop: seeded, bounded by time or steps, and resumable."""
 
+import gc
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -156,13 +157,13 @@ def train(
 
 def _loader(
     recipe: Recipe, seed: int, examples: int, first_step: int, device: torch.device
-) -> DataLoader[Sequence[Array]]:
+) -> Iterator[Sequence[Array]]:
     """Share the cores between drawing batches and learning from them."""
     cores = usable_cores()
     workers = min(30, cores - 1 if device.type == "cuda" else cores // 2)
     torch.set_num_threads(cores - workers)
     cv2.setNumThreads(0)  # its thread pool does not survive a fork
-    return DataLoader(
+    loader = DataLoader(
         _Batches(recipe.batch, seed, examples),
         batch_size=None,
         sampler=range(first_step, 1 << 40),
@@ -170,6 +171,13 @@ def _loader(
         prefetch_factor=8 if workers else None,
         pin_memory=device.type == "cuda",
     )
+    # A forked worker must not collect this process's garbage: freeing an ONNX Runtime session
+    # waits for threads that the worker does not have.
+    gc.freeze()
+    try:
+        return iter(loader)
+    finally:
+        gc.unfreeze()
 
 
 def _replayed(learn: Callable[..., None]) -> Callable[..., None]:

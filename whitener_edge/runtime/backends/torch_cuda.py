@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Lock
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import torch
 from torch import Tensor
 
+from whitener_edge.arrays import Array
 from whitener_edge.errors import NotInstalledError
 from whitener_edge.networks.replay import Replay
 from whitener_edge.runtime.backends.base import Backend, Program, Tensors, Tiers, shape_and_type
-from whitener_edge.runtime.backends.lanes import Lanes, copy_bytes
+from whitener_edge.runtime.backends.lanes import Lanes
 from whitener_edge.runtime.backends.torch_graphs import TorchGraph, network_core
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.cuda_driver import Gpu
@@ -55,6 +57,9 @@ class _Lane:
             self._host = {
                 name: torch.from_numpy(np.zeros(*form)).pin_memory() for name, form in forms.items()
             }
+            self._host_bytes = {
+                name: _host_bytes(each.numpy()) for name, each in self._host.items()
+            }
             self._device = {name: tensor.to(_DEVICE) for name, tensor in self._host.items()}
             inputs = {end.name: self._device[end.name] for end in ends.input}
             results = (
@@ -78,14 +83,14 @@ class _Lane:
             self._stream.synchronize()
         for name, tensor in outputs.items():
             if not isinstance(tensor, DeviceArray):
-                copy_bytes(tensor, self._host[name].numpy())
+                _host_bytes(tensor).copy_(self._host_bytes[name])
 
     def _enqueue(self, inputs: Tensors, outputs: Tensors) -> None:
         for name, tensor in inputs.items():
             if isinstance(tensor, DeviceArray):
                 self._device[name].view(tensor.shape[0], -1).copy_(_rows(tensor))
             else:
-                copy_bytes(self._host[name].numpy(), tensor)
+                self._host_bytes[name].copy_(_host_bytes(tensor))
                 self._device[name].copy_(self._host[name], non_blocking=True)
         self._replay()
         for name, tensor in outputs.items():
@@ -93,6 +98,12 @@ class _Lane:
                 _rows(tensor).copy_(self._device[name].view(tensor.shape[0], -1))
             else:
                 self._host[name].copy_(self._device[name], non_blocking=True)
+
+
+def _host_bytes(array: Array) -> Tensor:
+    """For torch's copy, which uses every core. It would warn of a read-only array."""
+    flat = {"data": (array.ctypes.data, False), "shape": (array.nbytes,), "typestr": "|u1"}
+    return torch.from_numpy(np.asarray(SimpleNamespace(__array_interface__=flat)))
 
 
 def _rows(array: DeviceArray) -> Tensor:

@@ -136,6 +136,35 @@ class _ConvWithRelu(nn.Module):
         )
 
 
+class _Pointwise(nn.Module):
+    """A 1x1 convolution as a matrix product, whose kernel adds the bias too."""
+
+    def __init__(self, conv: nn.Conv2d) -> None:
+        super().__init__()
+        self._weight, self._bias = conv.weight.detach().flatten(1), conv.bias
+
+    def forward(self, features: Tensor) -> Tensor:
+        product = nn.functional.linear(features.permute(0, 2, 3, 1), self._weight, self._bias)
+        return product.permute(0, 3, 1, 2)
+
+
+class _ChannelsLastShuffle(nn.Module):
+    """Torch's own pixel shuffle leaves channels first, which slows whatever follows."""
+
+    def __init__(self, factor: int) -> None:
+        super().__init__()
+        self._factor = factor
+
+    def forward(self, features: Tensor) -> Tensor:
+        parts = features.permute(0, 2, 3, 1).unflatten(3, (-1, self._factor, self._factor))
+        pixels = parts.permute(0, 1, 4, 2, 5, 3).contiguous().flatten(3, 4).flatten(1, 2)
+        return pixels.permute(0, 3, 1, 2)
+
+
+def _is_pointwise(conv: nn.Conv2d) -> bool:
+    return (conv.kernel_size, conv.stride, conv.padding, conv.groups) == ((1, 1), (1, 1), (0, 0), 1)
+
+
 def _for_inference(network: nn.Module, half: bool) -> Callable[[Tensor], Tensor]:
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     for parameter in network.parameters() if half else ():
@@ -149,6 +178,11 @@ def _for_inference(network: nn.Module, half: bool) -> Callable[[Tensor], Tensor]
                 and conv.weight.is_cuda
             ):
                 chain[place], chain[place + 1] = _ConvWithRelu(conv), nn.Identity()
+    for name, layer in list(network.named_modules()):
+        if isinstance(layer, nn.PixelShuffle):
+            network.set_submodule(name, _ChannelsLastShuffle(layer.upscale_factor))
+        elif isinstance(layer, nn.Conv2d) and _is_pointwise(layer) and not name.endswith(".conv"):
+            network.set_submodule(name, _Pointwise(layer))
 
     def run(noisy: Tensor) -> Tensor:
         with torch.autocast(noisy.device.type, torch.float16, enabled=half, cache_enabled=False):
