@@ -157,7 +157,7 @@ class _ChannelsLastShuffle(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         parts = features.permute(0, 2, 3, 1).unflatten(3, (-1, self._factor, self._factor))
-        pixels = parts.permute(0, 1, 4, 2, 5, 3).contiguous().flatten(3, 4).flatten(1, 2)
+        pixels: Tensor = parts.permute(0, 1, 4, 2, 5, 3).contiguous().flatten(3, 4).flatten(1, 2)
         return pixels.permute(0, 3, 1, 2)
 
 
