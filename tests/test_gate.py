@@ -28,7 +28,7 @@ HARMS = {
     "colour cast": lambda add, x: add("Add", x, np.float32([0, 0, 0.7]) * LEVEL),
     "banding": lambda add, x: add("Mul", add("Round", add("Div", x, LEVEL)), LEVEL),
     # Only the last frame has values this bright.
-    "PSNR, worst frame": lambda add, x: add("Min", x, 250 * LEVEL),
+    "PSNR, worst frame": lambda add, x: add("Min", x, np.float32(250 / 255)),
 }
 
 
