@@ -153,13 +153,11 @@ def _check_target(target: Path, model: object, calibration: object, overwrite: b
 
 
 def _source(model: "str | os.PathLike[str] | nn.Module", rgb: bool) -> Source:
-    named = isinstance(model, str | os.PathLike)
-    if isinstance(model, str | os.PathLike) and (
-        model in shipped_names() or not Path(model).is_file()
-    ):
-        return Source.of(Bundle(model))
-    if named and Path(str(model)).suffix in (".json", ".onnx"):
-        raise ArgumentError(f"{model} is not a checkpoint; for a bundle, give its folder")
+    if isinstance(model, str | os.PathLike):
+        if model in shipped_names() or not Path(model).is_file():
+            return Source.of(Bundle(model))
+        if Path(model).suffix in (".json", ".onnx"):
+            raise ArgumentError(f"{model} is not a checkpoint; for a bundle, give its folder")
     if not (find_spec("torch") and find_spec("onnxscript")):
         raise ExportError(
             'a checkpoint or a module needs torch: in the checkout, run pip install ".[train]"'

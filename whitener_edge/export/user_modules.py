@@ -10,7 +10,7 @@ from whitener_edge.runtime.frames import MAX_SIDE
 from whitener_edge.runtime.manifest import SizeRule
 
 _MULTIPLES = (1, 2, 4, 8, 16, 32, 64)
-_PROBED_WIDTHS = (256, 1024)
+_PROBED_HEIGHTS = (256, 1024)
 
 
 class Adapted(nn.Module):
@@ -64,7 +64,7 @@ class Adapted(nn.Module):
     @torch.no_grad()
     def _reach(self, multiple: int) -> int:
         """How far a NaN spreads. Where it spreads everywhere, frames are never cut into strips."""
-        for height in _PROBED_WIDTHS:
+        for height in _PROBED_HEIGHTS:
             picture = torch.full((1, height, 2 * _MULTIPLES[-1], 3), 0.5)
             picture[:, height // 2] = torch.nan
             rows = self(picture).isnan().flatten(2).any(2)[0].nonzero()

@@ -124,7 +124,7 @@ class FrameRunner:
             height, width, channels, deep,
             # Moving the strength must not cost an engine build.
             blend=strength < 1 or self.backend.loads_slowly,
-            # On a CPU, OpenCV swaps the colours ten times as fast as a graph does.
+            # On a CPU, OpenCV swaps the colours, so one graph serves both orders.
             rgb=self._rgb and channels == 3 and on_gpu,
             byte_pairs=deep and on_gpu,
         )  # fmt: skip

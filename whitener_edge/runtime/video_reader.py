@@ -82,14 +82,12 @@ class VideoReader:
         """In place of iterating: about `count` frames from end to end, or all if fewer."""
         length = self.container.duration or 0
         frames = length / av.time_base * self.format.rate
+        converter = Converter(self.format)
         if frames <= _FRAMES_PER_SEEK * count:
             every = max(1, round(frames / count))
-            yield from map(
-                Converter(self.format).to_pixels,
-                itertools.islice(self._all_frames(), 0, None, every),
-            )
+            chosen = itertools.islice(self._all_frames(), 0, None, every)
+            yield from map(converter.to_pixels, chosen)
             return
-        converter = Converter(self.format)
         for part in range(count):
             self.container.seek((self.container.start_time or 0) + length * part // count)
             yield from map(converter.to_pixels, itertools.islice(self._decode(), 1))

@@ -21,8 +21,10 @@ from whitener_edge.runtime.live.sources import Camera
 from whitener_edge.runtime.selection import checked, seconds_per_call
 
 _CAMERA_SECONDS = 5
-_ALWAYS = ("whitener-edge", "numpy", "onnx", "av")
-_OPTIONAL = ("onnxruntime", "onnxruntime-gpu", "tensorrt", "tensorrt-rtx", "pycuda", "torch")
+_PACKAGES = (
+    "whitener-edge", "numpy", "onnx", "av", "onnxruntime", "onnxruntime-gpu", "tensorrt",
+    "tensorrt-rtx", "pycuda", "torch",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def installed() -> dict[str, str | None]:
         "python": platform.python_version(),
         "opencv": cv2.__version__,
     }
-    for name in (*_ALWAYS, *_OPTIONAL):
+    for name in _PACKAGES:
         versions[name] = None
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
