@@ -1,8 +1,10 @@
 """Choosing a few varied frames from footage of any length, in bounded memory."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice, pairwise
 from pathlib import Path
 
 import cv2
@@ -17,6 +19,7 @@ from whitener_edge.runtime.video_reader import VideoReader
 FEWEST_FRAMES = 4
 _FRAMES_KEPT = 40
 _MOST_FRAMES_READ = 1000
+_RUN_OF_FRAMES = 60
 _LARGEST_KEPT = (1088, 1920)
 _VIDEO_SUFFIXES = (
     ".avi",
@@ -45,21 +48,44 @@ class Footage:
     blank: Array  # a frame of the footage's own size and type
 
 
-def read_footage(path: Path) -> Footage:
+def read_footage(path: Path, fewest: int = FEWEST_FRAMES, most_bytes: int = 0) -> Footage:
     """`path` is a video, a picture with several pages, or a folder that holds either."""
+    return read_files(footage_files(path), str(path), fewest, most_bytes)
+
+
+def footage_files(path: Path) -> list[Path]:
     if not path.exists():
         raise NotFoundError(f"{path} does not exist")
     files = sorted(filter(_is_footage, path.rglob("*"))) if path.is_dir() else [path]
     if not files:
         raise NotFoundError(f"{path} holds no picture or video")
+    return files
+
+
+def read_files(files: list[Path], name: str, fewest: int, most_bytes: int) -> Footage:
     files = files[:: -(-len(files) // _MOST_FRAMES_READ)]
     videos = sum(not picture_files.is_picture(file) for file in files)
     each = max(_FRAMES_KEPT, _MOST_FRAMES_READ // max(videos, 1))
-    return choose_frames((frame for file in files for frame in _frames(file, each)), str(path))
+    frames = (frame for file in files for frame in _frames(file, each))
+    return choose_frames(frames, name, fewest, most_bytes)
 
 
-def choose_frames(frames: Iterable[Array], name: str) -> Footage:
-    """Leave out blank frames and repeats. When there are too many, one of the likest two goes."""
+def repeated_share(path: Path) -> float:
+    """Of the first frames that are not flat, the share that only repeat the one before."""
+    frames = (frame for file in footage_files(path) for frame in _frames(file, sys.maxsize))
+    candidates = map(_Candidate, islice(frames, _MOST_FRAMES_READ))
+    first = islice((each for each in candidates if not each.is_flat), _RUN_OF_FRAMES)
+    repeats = [later.repeats(earlier) for earlier, later in pairwise(first)]
+    return sum(repeats) / (len(repeats) + 1)
+
+
+def choose_frames(
+    frames: Iterable[Array], name: str, fewest: int = FEWEST_FRAMES, most_bytes: int = 0
+) -> Footage:
+    """Leave out blank frames and repeats. When there are too many, one of the likest two goes.
+
+    Too many is more than 40, and more than fit in `most_bytes`.
+    """
     kept: list[_Candidate] = []
     previous: list[_Candidate] = []
     count = flat = 0
@@ -72,11 +98,11 @@ def choose_frames(frames: Iterable[Array], name: str) -> Footage:
         elif not any(map(candidate.repeats, [*previous, *kept])):
             previous = [candidate]
             kept.append(candidate)
-            if len(kept) > _FRAMES_KEPT:
+            while len(kept) > _FRAMES_KEPT and sum(each.size for each in kept) > most_bytes:
                 del kept[_most_redundant(kept)]
-    if len(kept) < FEWEST_FRAMES:
+    if len(kept) < fewest:
         raise ExportError(
-            f"calibration needs {FEWEST_FRAMES} distinct frames that are not flat, and {name} has "
+            f"{fewest} or more distinct frames that are not flat are needed, and {name} has "
             f"{len(kept)}: of {count} frames, {flat} are flat and "
             f"{count - flat - len(kept)} are repeats"
         )
@@ -122,6 +148,7 @@ class _Candidate:
         step = max(1, min(height, width) // _SAMPLED_SIDE)
         self.sample = self.frame[::step, ::step] * level
         beside = self.frame[::step, 1::step] * level
+        self.size = self.frame.nbytes + self.sample.nbytes
         self.grain = _rms(self.sample[:, : beside.shape[1]] - beside) if beside.size else 0.0
 
         rows, columns = max(1, height // _CELL), max(1, width // _CELL)
@@ -132,7 +159,10 @@ class _Candidate:
         contrast = float(np.ptp(cells.reshape(rows * columns, -1), axis=0).max())
         cell_noise = float(np.abs(np.diff(cells, axis=1)).mean()) if columns > 1 else 0.0
         # Noise alone spreads the cells over about 8 times their mean step.
-        self.is_flat = contrast <= 2 + 10 * cell_noise and self.sample.std((0, 1)).max() < 10
+        faint = contrast <= 2 + 10 * cell_noise and self.sample.std((0, 1)).max() < 10
+        # A very dark scene is as faint, but it outlasts more averaging than noise does.
+        shading = cv2.blur(cells, (5, 5)).std((0, 1)).max()
+        self.is_flat = faint and shading <= 0.25 + cell_noise / 2
 
         shades = np.percentile(self.sample, (5, 50, 95))
         highlights = np.mean(self.sample > 245) ** 0.25
@@ -162,6 +192,8 @@ def _rms(values: Array) -> float:
 def _most_redundant(candidates: list[_Candidate]) -> int:
     """Of the two that look most alike, the one that is nearer the average."""
     looks = np.array([candidate.look for candidate in candidates])
-    distances = np.linalg.norm(looks[:, None] - looks, axis=2) + np.diag([np.inf] * len(looks))
+    sizes = np.square(looks).sum(1)
+    distances = sizes[:, None] + sizes - 2 * looks @ looks.T
+    np.fill_diagonal(distances, np.inf)
     pair = np.unravel_index(distances.argmin(), distances.shape)
     return int(min(pair, key=lambda place: float(np.linalg.norm(looks[place] - looks.mean(0)))))

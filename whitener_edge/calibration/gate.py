@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -49,7 +50,11 @@ class DenoiserGate:
     ) -> None:
         self._rule, self._mean_psnr = rule, mean_psnr
         self._frames, self._scenes = (frames, scenes) if frames else (scenes, [])
-        self._reference = self._results(core, "cpu")
+        self._core = core
+
+    @cached_property
+    def _reference(self) -> _Results:
+        return self._results(self._core, "cpu")
 
     def __call__(self, name: str, graph: onnx.ModelProto, target: Target) -> list[GateRow]:
         def row(check: str, value: float, limit: float, unit: str) -> GateRow:

@@ -8,7 +8,7 @@ from typing import Annotated
 import cv2
 import typer
 
-from whitener_edge.cli import bench, clean, doctor, evaluate, export, models, run, train
+from whitener_edge.cli import adapt, bench, clean, doctor, evaluate, export, models, run, train
 from whitener_edge.errors import ArgumentError, WhitenerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -20,6 +20,7 @@ app.command("export")(export.export)
 app.command("doctor")(doctor.doctor)
 app.command("models")(models.models)
 app.command("train")(train.train)
+app.command("adapt")(adapt.adapt)
 
 
 def _print_version(wanted: bool) -> None:

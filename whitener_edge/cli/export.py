@@ -1,6 +1,5 @@
 """`whitener-edge export`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -8,8 +7,8 @@ from typer import Argument, Option
 
 from whitener_edge.calibration.gate import MEAN_PSNR
 from whitener_edge.cli import options
+from whitener_edge.cli.gate import print_float_layers, print_gate
 from whitener_edge.cli.progress import progress_line
-from whitener_edge.runtime.manifest import GateRow
 
 
 def export(
@@ -44,26 +43,9 @@ def export(
                 engine=engine, size=engine_size, overwrite=overwrite, report=show,
             )  # fmt: skip
     except job.GateError as error:
-        _print_gate(error.rows)
+        print_gate(error.rows)
         raise
-    _print_gate(manifest.gate)
-    floats = manifest.calibration.get("layers_in_float")
-    for graph, layers in floats.items() if isinstance(floats, dict) else ():
-        if isinstance(layers, list) and layers:
-            print(f"{graph} passes with these layers in float: {', '.join(map(str, layers))}")
+    print_gate(manifest.gate)
+    print_float_layers(manifest)
     written = ", ".join(dict.fromkeys(entry.precision for entry in manifest.graphs))
     print(f"wrote {out}: {written}" + (", and its engines" if engine else ""))
-
-
-def _print_gate(rows: Sequence[GateRow]) -> None:
-    if not rows:
-        return
-    graphs = dict.fromkeys(row.graph for row in rows)
-    print(f"{'against FP32':28}{'limit':>8}" + "".join(f"{graph:>16}" for graph in graphs))
-    for check in dict.fromkeys(row.check for row in rows):
-        line = [row for row in rows if row.check == check]
-        limit = f"{'>=' if line[0].unit == 'dB' else '<='} {line[0].limit:g}"
-        cells = (f"{'' if row.passed else 'FAILS '}{row.value:.2f}" for row in line)
-        print(
-            f"{f'{check} ({line[0].unit})':28}{limit:>8}" + "".join(f"{cell:>16}" for cell in cells)
-        )

@@ -15,6 +15,11 @@ Strength = Annotated[float, Option(help="From 0 (the input) to 1 (fully denoised
 BitDepth = Annotated[
     int | None, Option(help="Bits in use in 16-bit frames, 8 to 16. Inferred if not given.")
 ]
+Minutes = Annotated[float, Option(help="Time to train for, earlier runs included.")]
+Steps = Annotated[
+    int | None, Option(help="Stop after this many steps. Makes a run repeat exactly.")
+]
+Seed = Annotated[int, Option(min=0, help="Seeds the weights and the examples.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that exists already.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 

@@ -13,8 +13,7 @@ from safetensors import safe_open
 from torch import Tensor
 
 from whitener_edge.errors import BundleError
-from whitener_edge.networks.catalogue import network_with
-from whitener_edge.networks.edge import EdgeDenoiser
+from whitener_edge.networks.catalogue import Network, network_with
 from whitener_edge.runtime.bundle import GRAPH_TENSORS, SELF_CHECK_TENSOR
 
 # What DataParallel, torch.compile, Lightning and `train` put before a weight's name.
@@ -22,7 +21,7 @@ _WRAPPERS = re.compile(r"^((module|_orig_mod|model|network)[./])+")
 _NESTS = ("state_dict", "model_state_dict", "model", "network")
 
 
-def read_checkpoint(path: Path) -> tuple[EdgeDenoiser, dict[str, JsonValue]]:
+def read_checkpoint(path: Path) -> tuple[Network, dict[str, JsonValue]]:
     """The network, and what the file says of its training."""
     try:
         stored, progress = _read(path)

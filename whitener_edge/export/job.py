@@ -51,7 +51,7 @@ class GateError(ExportError):
         )
 
 
-def _silent(share: float | None, text: str) -> None:
+def silent(share: float | None, text: str) -> None:
     pass
 
 
@@ -66,7 +66,7 @@ def export(
     size: tuple[int, int] | None = None,
     channels: str = "rgb",
     overwrite: bool = False,
-    report: Report = _silent,
+    report: Report = silent,
 ) -> Manifest:
     """Write `model` to the folder `out` as a bundle, or raise `GateError` and write nothing.
 
@@ -91,7 +91,7 @@ def export(
             raise ArgumentError("--size is the size of the engines; pass --engine too")
         check_size(size[1], size[0])
     target = Path(out)
-    _check_target(target, model, calibration, overwrite)
+    check_target(target, model, calibration, overwrite=overwrite)
     if engine:  # what would fail after the calibration fails now
         TensorRt(find_gpu()).engines.cache.require_writable()
 
@@ -117,7 +117,7 @@ def write_gated(
     footage: Footage | None,
     lowest: Precision = "int8",
     min_psnr: float = MEAN_PSNR,
-    report: Report = _silent,
+    report: Report = silent,
 ) -> Manifest:
     rule = source.size_rule
     seen, held_out = (footage.for_calibration, footage.held_out) if footage else ([], [])
@@ -141,8 +141,8 @@ def write_gated(
     return write_bundle(folder, source, reduction)
 
 
-def _check_target(target: Path, model: object, calibration: object, overwrite: bool) -> None:
-    for given in (model, calibration):
+def check_target(target: Path, *inputs: object, overwrite: bool) -> None:
+    for given in inputs:
         if isinstance(given, str | os.PathLike):
             path = Bundle(given).folder if given in shipped_names() else Path(given)
             refuse_same_file(path, target, target / WEIGHTS_FILE)

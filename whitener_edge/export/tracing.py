@@ -13,8 +13,9 @@ from torch import nn
 from whitener_edge.errors import ExportError, first_line
 from whitener_edge.export.source import Source
 from whitener_edge.export.user_modules import Adapted
-from whitener_edge.networks.catalogue import network_with
-from whitener_edge.networks.edge import COLOURS, EdgeDenoiser
+from whitener_edge.networks.catalogue import Network, network_with
+from whitener_edge.networks.edge import COLOURS
+from whitener_edge.networks.whitenner import WhiteNNer
 from whitener_edge.runtime.graph_builder import CORE_INPUT, CORE_OUTPUT, OPSET, GraphBuilder
 from whitener_edge.runtime.manifest import SizeRule
 
@@ -23,11 +24,13 @@ _TRACED_SIDE = 64
 
 def source_of(network: nn.Module, training: dict[str, JsonValue], rgb: bool = False) -> Source:
     """`rgb` is for a user's own module."""
-    if isinstance(network, EdgeDenoiser):
+    if isinstance(network, Network):
         plain = network_with(network.state_dict())
         rule = SizeRule(block=plain.block, multiple=plain.size_multiple, reach=plain.reach)
         weights = {name: tensor.contiguous().numpy() for name, tensor in plain.state_dict().items()}
-        return Source(trace(plain, rule), plain.architecture, rule, weights, training)
+        grey = isinstance(plain, WhiteNNer) and plain.shape.colours == 1
+        core = trace(plain, rule, any_channels=grey)
+        return Source(core, plain.architecture, rule, weights, training, "each" if grey else "bgr")
     adapted = Adapted(network, rgb)
     core = trace(adapted, adapted.size_rule, any_channels=adapted.grey)
     return Source(

@@ -2,27 +2,42 @@
 
 from collections.abc import Mapping
 
+import torch
 from torch import Tensor
 
 from whitener_edge.errors import BundleError, first_line
 from whitener_edge.networks.conditioning import conditioned, unconditioned
 from whitener_edge.networks.edge import EdgeDenoiser
+from whitener_edge.networks.whitenner import Shape, WhiteNNer
 
-ARCHITECTURES = {EdgeDenoiser.architecture: EdgeDenoiser}
+Network = EdgeDenoiser | WhiteNNer
+ARCHITECTURES = (EdgeDenoiser.architecture, WhiteNNer.architecture)
 
 
-def network_with(weights: Mapping[str, Tensor]) -> EdgeDenoiser:
+def network_with(weights: Mapping[str, Tensor]) -> Network:
     """The network that has exactly these weights, in their plain form or as training holds them."""
+    if {"encoder.1.0.weight", "draw.weight", "encoder.0.0.weight"} <= weights.keys():
+        # With no memory of its own, so that a few odd tensors cannot ask for gigabytes.
+        with torch.device("meta"):
+            whitenner = WhiteNNer(Shape.of(weights))
+        _load(whitenner, {name: each.clone() for name, each in weights.items()}, assign=True)
+        return whitenner.eval()
     plain, in_training = EdgeDenoiser(), conditioned(EdgeDenoiser())
     for network in (plain, in_training):
         if network.state_dict().keys() == weights.keys():
-            try:
-                network.load_state_dict(weights)
-            except RuntimeError as error:
-                cause = first_line(str(error).partition("\n")[2].strip())
-                raise BundleError(f"the weights do not fit the edge network: {cause}") from error
+            _load(network, weights)
             return plain.eval() if network is plain else unconditioned(network)
     raise BundleError(
         "these are not the weights of a whitener-edge network; for a network of your own, "
         "pass the module to whitener_edge.export.export in Python"
     )
+
+
+def _load(network: Network, weights: Mapping[str, Tensor], assign: bool = False) -> None:
+    try:
+        network.load_state_dict(weights, assign=assign)
+    except RuntimeError as error:
+        cause = first_line(str(error).partition("\n")[2].strip())
+        raise BundleError(
+            f"the weights do not fit the {network.architecture} network: {cause}"
+        ) from error

@@ -24,11 +24,17 @@ def block_transform() -> Tensor:
     return torch.kron(torch.kron(cosines, cosines), opponent_colours).T.float().contiguous()
 
 
-def to_blocks(pictures: Tensor) -> Tensor:
+def to_blocks(pictures: Tensor, side: int = BLOCK) -> Tensor:
     """(N, H, W, C) to (N, H/4, W/4, 16 C): each block's rows, then columns, then channels."""
     count, height, width, channels = pictures.shape
-    rows = pictures.reshape(count, height // BLOCK, BLOCK, width // BLOCK, BLOCK * channels)
+    rows = pictures.reshape(count, height // side, side, width // side, side * channels)
     return rows.transpose(2, 3).flatten(3)
+
+
+def from_blocks(blocks: Tensor, side: int = BLOCK) -> Tensor:
+    count, rows, columns, _ = blocks.shape
+    lines = blocks.unflatten(3, (side, -1)).transpose(2, 3)
+    return lines.reshape(count, rows * side, columns * side, -1)
 
 
 def _two_small_convs(inputs: int, middle: int, outputs: int) -> nn.Sequential:

@@ -1,6 +1,6 @@
 """Training examples: a varied clean crop, and the same crop with camera noise."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -13,13 +13,13 @@ from whitener_edge.phantom import BLOOD, draw_vessels
 from whitener_edge.synthesis import procedural
 from whitener_edge.synthesis.noise import add_noise
 
-_GENERATED_SHARE = 0.4
 _MOST_GENERATED = 1200
-_GREY_SHARE = 0.1
 _SHADOW_SHARE = 0.05
 # A camera's own pixels are finer than its lens, so they are softer than a shrunken still's.
 _SOFT_SHARE = 0.5
 MOST_FINDINGS = 9
+
+AddNoise = Callable[[np.random.Generator, Array, bool], Array]  # as `noise.add_noise`
 
 
 class Example(NamedTuple):
@@ -29,12 +29,30 @@ class Example(NamedTuple):
     findings: Array  # at each pixel the number of its spot or vessel, from 1, or else 0
 
 
+class Mix(NamedTuple):
+    """Shares of the examples."""
+
+    generated: float = 0.4
+    unshrunk: float = 0.06  # of those that are not generated
+    grey: float = 0.1
+    fewest_generated: int = 0  # pictures
+
+
+_USUAL_MIX = Mix()
+
+
 class Scenes:
     """Draws examples from clean uint8 BGR pictures and from generated ones."""
 
-    def __init__(self, pictures: Sequence[Array], seed: int) -> None:
-        self.pictures = pictures
-        count = min(_MOST_GENERATED, 6 * len(pictures))
+    def __init__(
+        self,
+        pictures: Sequence[Array],
+        seed: int,
+        noise: AddNoise = add_noise,
+        mix: Mix = _USUAL_MIX,
+    ) -> None:
+        self.pictures, self._add_noise, self._mix = pictures, noise, mix
+        count = min(_MOST_GENERATED, max(mix.fewest_generated, 6 * len(pictures)))
         generators = (np.random.default_rng([seed, number]) for number in range(count))
         with ThreadPoolExecutor(usable_cores()) as pool:
             self._generated = list(pool.map(procedural.generate, generators))
@@ -44,7 +62,7 @@ class Scenes:
         if rng.random() < _SHADOW_SHARE:
             return _shadow(rng, background)
         clean, findings = _with_findings(rng, background)
-        grey = bool(rng.random() < _GREY_SHARE)
+        grey = bool(rng.random() < self._mix.grey)
         if grey:
             mix = np.tile(rng.dirichlet([1, 3, 2]), (3, 1))
             clean, background = cv2.transform(clean, mix), cv2.transform(background, mix)
@@ -52,24 +70,24 @@ class Scenes:
         clean = to_float(to_uint8(clean))
 
         if rng.random() > 0.2:
-            return Example(add_noise(rng, clean, grey), clean, painted, findings)
+            return Example(self._add_noise(rng, clean, grey), clean, painted, findings)
         overlay, cover = _overlay(rng, side, grey)
         framed = clean + cover * (overlay - clean)
         findings *= cover[..., 0] == 0
         # Processors draw over the noisy picture; optics and analogue links put noise on top.
         if rng.random() < 0.5:
-            return Example(add_noise(rng, framed, grey), framed, painted, findings)
-        noisy = add_noise(rng, clean, grey)
+            return Example(self._add_noise(rng, framed, grey), framed, painted, findings)
+        noisy = self._add_noise(rng, clean, grey)
         return Example(noisy + cover * (overlay - noisy), framed, painted, findings)
 
     def _crop(self, rng: np.random.Generator, side: int) -> Array:
-        if rng.random() < _GENERATED_SHARE:
+        if rng.random() < self._mix.generated:
             picture = self._generated[int(rng.integers(len(self._generated)))]
             shrink = rng.uniform(1, 1.3)
         else:
             # Shrinking also takes away the noise and compression that the stills came with.
             picture = self.pictures[int(rng.integers(len(self.pictures)))]
-            shrink = 1.0 if rng.random() < 0.06 else rng.uniform(1.2, 2.6)
+            shrink = 1.0 if rng.random() < self._mix.unshrunk else rng.uniform(1.2, 2.6)
         height, width = picture.shape[:2]
         window = min(round(side * shrink), height, width)
         for _ in range(3):

@@ -28,9 +28,9 @@ class EdgeRecipe:
         scenes: Scenes,
         seed: int,
         start: EdgeDenoiser | None = None,
-        learning_rate: float = 2e-3,
+        learning_rate: float | None = None,
     ) -> None:
-        self.learning_rate = learning_rate
+        self.learning_rate = 2e-3 if learning_rate is None else learning_rate
         torch.manual_seed(seed)
         network = conditioned(EdgeDenoiser())
         for activation in (network.encode4[1], network.encode4[3]):

@@ -24,7 +24,6 @@ from whitener_edge.training.soap import Soap
 _SECONDS_PER_CHECKPOINT = 10
 _WARM_UP_STEPS = 50
 _DECAY_SHARE = 0.7
-_WEIGHT_DECAY = 0.01
 
 Draw = Callable[[np.random.Generator, int], Sequence[Array]]
 
@@ -32,10 +31,10 @@ Draw = Callable[[np.random.Generator, int], Sequence[Array]]
 class _Pace(NamedTuple):
     examples: int  # drawn for each step
     steps_per_basis: int
+    echoes: int = 1
 
 
-_CPU_PACE, _GPU_PACE = _Pace(16, 20), _Pace(24, 50)
-_GPU_ECHOES = 4
+_CPU_PACE, _GPU_PACE = _Pace(16, 20), _Pace(24, 50, echoes=4)
 _MOST_ECHO_BYTES = 12 << 30
 
 
@@ -68,10 +67,20 @@ class Budget:
     def spent(self, progress: Progress) -> float:
         return max(progress.seconds / (60 * self.minutes), progress.steps / (self.steps or np.inf))
 
-    def schedule(self, progress: Progress) -> float:
-        """The share of the full learning rate. With `steps` it ignores time, so runs repeat."""
-        spent = progress.steps / self.steps if self.steps else self.spent(progress)
-        return min(1, (progress.steps + 1) / _WARM_UP_STEPS, (1 - spent) / _DECAY_SHARE)
+    def scheduled(self, progress: Progress) -> float:
+        """How far along the learning rate is. With `steps` it ignores time, so runs repeat."""
+        return progress.steps / self.steps if self.steps else self.spent(progress)
+
+
+class Method(NamedTuple):
+    """How to learn. The default suits all of our networks."""
+
+    optimiser: Callable[[Iterable[tuple[str, Tensor]]], Soap] = Soap
+    # The share of the full learning rate, from the share of the budget and the steps so far.
+    schedule: Callable[[float, int], float] = lambda spent, steps: min(
+        1, (steps + 1) / _WARM_UP_STEPS, (1 - spent) / _DECAY_SHARE
+    )
+    examples: int | None = None  # in each step, if that must be the same on every device
 
 
 class _Batches(Dataset[Sequence[Array]]):
@@ -90,6 +99,7 @@ def train(
     seed: int,
     checkpoint: Path,
     report: Callable[[float, Progress], None],
+    method: Method | None = None,
 ) -> Progress:
     """Train `recipe.network` in place, going on from `checkpoint` if that exists.
 
@@ -98,7 +108,8 @@ def train(
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network = recipe.network.to(device).train()
     parameters = list(network.parameters())
-    optimiser = Soap(network.named_parameters(), _WEIGHT_DECAY)
+    method = method or Method()
+    optimiser = method.optimiser(network.named_parameters())
     state = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
     state |= {f"optimiser/{name}": tensor for name, tensor in optimiser.state.items()}
     progress = Progress(job=f"{recipe.identity}, seed {seed}", device=device.type)
@@ -106,6 +117,8 @@ def train(
         progress = load_checkpoint(checkpoint, state, progress.job)
 
     pace = _GPU_PACE if device.type == "cuda" else _CPU_PACE
+    if method.examples:
+        pace = _Pace(method.examples, pace.steps_per_basis)
     in_bfloat16 = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     # Running means of the loss and of the gradient's norm. Reading them waits for the device.
     means = torch.tensor([progress.loss, progress.gradient_norm], device=device).float()
@@ -128,13 +141,15 @@ def train(
     threads_before = torch.get_num_threads(), cv2.getNumThreads()
     try:
         batches: Iterable[Any] = _loader(recipe, seed, pace.examples, progress.steps, device)
-        if device.type == "cuda":
+        if pace.echoes > 1:
             room = min(_MOST_ECHO_BYTES, torch.cuda.mem_get_info()[0] // 4)
-            batches = echoed(batches, _GPU_ECHOES, room, device, seed + progress.steps)
+            batches = echoed(batches, pace.echoes, room, device, seed + progress.steps)
         for batch in batches:
             if budget.spent(progress) >= 1:
                 break
-            rate = recipe.learning_rate * budget.schedule(progress)
+            rate = recipe.learning_rate * method.schedule(
+                budget.scheduled(progress), progress.steps
+            )
             progress.steps += 1
             step(torch.tensor(rate), torch.tensor(float(progress.steps)), *batch)
             if progress.steps % pace.steps_per_basis == 1:

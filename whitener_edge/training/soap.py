@@ -9,22 +9,31 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-_MOMENTUM = 0.95
-_VARIANCE_DECAY = 0.99
+# A new basis meets variances that were gathered in the old one, and some are far too small.
+_LONGEST_STEP = 2.0
 
 
 class Soap:
     """The optimiser. Its whole state is the flat dictionary `state`, ready for a checkpoint."""
 
-    def __init__(self, parameters: Iterable[tuple[str, Tensor]], weight_decay: float) -> None:
+    def __init__(
+        self,
+        parameters: Iterable[tuple[str, Tensor]],
+        weight_decay: float = 0.01,
+        momentum: float = 0.95,
+        variance_decay: float = 0.99,
+        rotated: bool = True,
+    ) -> None:
+        """Unless `rotated`, it is plain Adam."""
         self._parameters = dict(parameters)
-        self._weight_decay = weight_decay
+        self._weight_decay, self._rotated = weight_decay, rotated
+        self._momentum, self._variance_decay = momentum, variance_decay
         self.state: dict[str, Tensor] = {}
         for name, parameter in self._parameters.items():
             shape = _factored_shape(parameter)
             self.state[f"{name}/mean"] = parameter.new_zeros(shape)
             self.state[f"{name}/variance"] = parameter.new_zeros(shape)
-            for axis, size in enumerate(shape if len(shape) > 1 else ()):
+            for axis, size in enumerate(shape if rotated and len(shape) > 1 else ()):
                 self.state[f"{name}/covariance{axis}"] = parameter.new_zeros(size, size)
                 self.state[f"{name}/basis{axis}"] = torch.eye(size, device=parameter.device)
 
@@ -34,29 +43,31 @@ class Soap:
 
         It never waits for the device, so a GPU can replay it.
         """
-        size = learning_rate * (1 - _VARIANCE_DECAY**number) ** 0.5 / (1 - _MOMENTUM**number)
+        momentum, decay = self._momentum, self._variance_decay
+        size = learning_rate * (1 - decay**number) ** 0.5 / (1 - momentum**number)
         shrink = 1 - learning_rate * self._weight_decay
         for (name, parameter), gradient in zip(self._parameters.items(), gradients, strict=True):
             mean, variance = self.state[f"{name}/mean"], self.state[f"{name}/variance"]
             gradient = gradient.reshape(mean.shape)
             bases = []
-            for axis in range(mean.ndim if mean.ndim > 1 else 0):
+            for axis in range(mean.ndim if self._rotated and mean.ndim > 1 else 0):
                 rows = gradient.movedim(axis, 0).flatten(1)
                 covariance = self.state[f"{name}/covariance{axis}"]
-                covariance.addmm_(rows, rows.T, beta=_VARIANCE_DECAY, alpha=1 - _VARIANCE_DECAY)
+                covariance.addmm_(rows, rows.T, beta=decay, alpha=1 - decay)
                 bases.append(self.state[f"{name}/basis{axis}"])
-            mean.lerp_(gradient, 1 - _MOMENTUM)
-            variance.lerp_(_rotated(gradient, bases).square(), 1 - _VARIANCE_DECAY)
+            mean.lerp_(gradient, 1 - momentum)
+            variance.lerp_(_rotated(gradient, bases).square(), 1 - decay)
             direction = _rotated(mean, bases) / (variance.sqrt() + 1e-10)
-            direction = _rotated(direction, [basis.T for basis in bases])
             if bases:
+                direction.clamp_(-_LONGEST_STEP, _LONGEST_STEP)
+                direction = _rotated(direction, [basis.T for basis in bases])
                 parameter.mul_(shrink)
             parameter.addcmul_(direction.reshape(parameter.shape), size, value=-1)
 
     def refresh_bases(self, number: int) -> None:
         """Call this after the first step, and then every few dozen."""
         for name, tensor in self.state.items():
-            if number == 1 and name.endswith("/variance"):
+            if number == 1 and self._rotated and name.endswith("/variance"):
                 tensor.zero_()  # it was gathered before there was a basis
             if "/covariance" in name:
                 # Eigenvectors come sorted, so each keeps roughly the variance that it had.

@@ -1,39 +1,30 @@
 """`train edge` from end to end: pictures in, a bundle out."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import cv2
 import numpy as np
-from pydantic import JsonValue
 
 from whitener_edge.arrays import Array, to_uint8
 from whitener_edge.calibration.footage import Footage
 from whitener_edge.errors import TrainingError
-from whitener_edge.export.checkpoints import read_checkpoint
 from whitener_edge.export.job import write_gated
 from whitener_edge.export.tracing import source_of
 from whitener_edge.metrics import psnr
 from whitener_edge.networks.edge import EdgeDenoiser
-from whitener_edge.runtime.bundle import WEIGHTS_FILE, Bundle, shipped_names
 from whitener_edge.runtime.frames import bits_needed, check_frame
 from whitener_edge.runtime.picture_files import list_pictures, read_pages, without_alpha
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.staging import refuse_to_replace, staged
 from whitener_edge.synthesis.scenes import Example, Scenes
-from whitener_edge.training.checkpoint import Progress
 from whitener_edge.training.edge import EdgeRecipe
 from whitener_edge.training.loop import Budget, train
+from whitener_edge.training.noisy_frames import SMALLEST_SIDE
+from whitener_edge.training.runs import Report, checkpoint_of, record, starting_point
 
-_SMALLEST_SIDE = 64
 _HELD_OUT_SHARE = 0.05
 _EXAMPLE_SIDE = 128
 _MOST_EXAMPLES = 192
-
-
-def checkpoint_of(bundle: Path) -> Path:
-    bundle = bundle.resolve()
-    return bundle.with_name(f"{bundle.name}.checkpoint")
 
 
 def train_edge(
@@ -42,14 +33,14 @@ def train_edge(
     budget: Budget,
     seed: int,
     start: str | None,
-    learning_rate: float,
+    learning_rate: float | None,
     overwrite: bool,
-    report: Callable[[float, Progress], None],
+    report: Report,
 ) -> dict[str, float]:
     """Train, export and return the PSNR on held-out pictures: noisy, and at each precision."""
     if not overwrite:
         refuse_to_replace(out)
-    network, earlier = _starting_point(start) if start else (None, {})
+    network, earlier = starting_point(start, EdgeDenoiser) if start else (None, {})
     pictures = [_read_clean(path) for path in list_pictures(data, recursive=True)]
     # The last names are held out together, because neighbours are often frames of one video.
     split = len(pictures) - round(_HELD_OUT_SHARE * len(pictures))
@@ -58,14 +49,7 @@ def train_edge(
     scenes = Scenes(seen, seed)
     recipe = EdgeRecipe(scenes, seed, network, learning_rate)
     progress = train(recipe, budget, seed, checkpoint_of(out), report)
-    training: dict[str, JsonValue] = {
-        "recipe": "edge",
-        "pictures": len(seen),
-        "seed": seed,
-        "steps": progress.steps,
-        "minutes": round(progress.seconds / 60, 1),
-        "device": progress.device,
-    }
+    training = record("edge", len(seen), seed, progress)
     if start:
         training["started_from"] = earlier
     noisy = [to_uint8(example.noisy) for example in _examples(scenes, seed)]
@@ -76,20 +60,12 @@ def train_edge(
     return _scores(out, _examples(Scenes(held_out, seed + 1), seed + 1)) if held_out else {}
 
 
-def _starting_point(model: str) -> tuple[EdgeDenoiser, dict[str, JsonValue]]:
-    """The network of a checkpoint or a bundle, and what is known of its training."""
-    if model not in shipped_names() and Path(model).is_file():
-        return read_checkpoint(Path(model))
-    bundle = Bundle(model)
-    return read_checkpoint(bundle.folder / WEIGHTS_FILE)[0], bundle.manifest.training
-
-
 def _read_clean(path: Path) -> Array:
     picture = without_alpha(read_pages(path)[0])
     check_frame(picture)
-    if min(picture.shape[:2]) < _SMALLEST_SIDE:
+    if min(picture.shape[:2]) < SMALLEST_SIDE:
         raise TrainingError(
-            f"{path} is too small to train on: each side needs {_SMALLEST_SIDE} pixels"
+            f"{path} is too small to train on: each side needs {SMALLEST_SIDE} pixels"
         )
     if picture.itemsize > 1:
         picture = to_uint8(picture / (2 ** bits_needed(picture) - 1))

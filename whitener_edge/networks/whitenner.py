@@ -1,0 +1,96 @@
+"""WhiteNNer (Izadi et al., 2019): a U-Net that takes a picture apart into signal and noise.
+
+The encoder ends in two latents, and one decoder, with one set of skip connections, draws both.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from math import isqrt
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+# Noise and fine detail are several times smaller than the brightness that they ride on.
+_GAIN = 4.0
+
+
+class Shape(NamedTuple):
+    widths: tuple[int, ...]  # channels at each scale, finest first
+    colours: int = 3  # 1 takes each channel as a grey picture
+    latents: int = 2  # 1 is WhiteNNer-1, whose noise is what the signal leaves
+    block: int = 1  # the finest scale sees blocks of this side as one pixel
+
+    @classmethod
+    def of(cls, weights: Mapping[str, Tensor]) -> "Shape":
+        widths: list[int] = []
+        while (name := f"encoder.{len(widths)}.0.weight") in weights:
+            widths.append(len(weights[name]))
+        values = len(weights["draw.weight"])
+        colours = 1 if values % 3 else 3
+        latents = 2 if "noise_latent.0.weight" in weights else 1
+        return cls(tuple(widths), colours, latents, block=isqrt(values // colours))
+
+
+def _convs(*channels: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(channels):
+        conv = nn.Conv2d(inputs, outputs, 3, padding=1)
+        nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
+        layers += [conv, nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers)
+
+
+class WhiteNNer(nn.Module):
+    architecture = "whitenner"
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape, self.block = shape, shape.block
+        *upper, deepest = shape.widths
+        self.size_multiple = shape.block << len(upper)
+        self.reach = 8 * self.size_multiple
+
+        values = shape.colours * shape.block**2
+        self.encoder = nn.ModuleList(_convs(a, b, b) for a, b in pairwise([values, *upper]))
+        self.encoder.append(_convs(upper[-1], deepest))
+        self.signal_latent = _convs(deepest, deepest)
+        self.noise_latent = _convs(deepest, deepest) if shape.latents == 2 else None
+        self.narrow = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in pairwise(shape.widths))
+        self.decoder = nn.ModuleList(_convs(2 * width, width, width) for width in upper)
+        self.draw = nn.Conv2d(upper[0], values, 1)
+
+    def forward(self, blocks: Tensor) -> Tensor:
+        """The signal path alone. Blocks are (N, H / block, W / block, block * block * channels)."""
+        if self.shape.colours == 3:
+            return self._signal(self._encode(blocks))
+        planes = blocks.unflatten(3, (self.block**2, -1)).permute(0, 4, 1, 2, 3).flatten(0, 1)
+        signal = self._signal(self._encode(planes))
+        return signal.unflatten(0, (len(blocks), -1)).permute(0, 2, 3, 4, 1).flatten(3)
+
+    def separate(self, blocks: Tensor, noises: int) -> tuple[Tensor, Tensor]:
+        """The signal of every picture, and the noise of the first `noises`."""
+        features = self._encode(blocks)
+        signal = self._signal(features)
+        if self.noise_latent is None:
+            return signal, (blocks - signal)[:noises]
+        *skips, deepest = (each[:noises] for each in features)
+        return signal, self._decode(self.noise_latent(deepest), skips)
+
+    def _encode(self, blocks: Tensor) -> list[Tensor]:
+        features = [self.encoder[0](((blocks - 0.5) * _GAIN).permute(0, 3, 1, 2))]
+        for level in list(self.encoder)[1:]:
+            features.append(level(functional.max_pool2d(features[-1], 2)))
+        return features
+
+    def _signal(self, features: Sequence[Tensor]) -> Tensor:
+        return self._decode(self.signal_latent(features[-1]), features[:-1]) + 0.5
+
+    def _decode(self, latent: Tensor, skips: Sequence[Tensor]) -> Tensor:
+        levels = list(zip(self.narrow, self.decoder, skips, strict=True))
+        for narrow, level, skip in reversed(levels):
+            enlarged = functional.interpolate(narrow(latent), scale_factor=2, mode="bilinear")
+            latent = level(torch.cat([skip, enlarged], 1))
+        drawn: Tensor = self.draw(latent).permute(0, 2, 3, 1).float() / _GAIN
+        return drawn

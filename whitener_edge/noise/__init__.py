@@ -1,0 +1,1 @@
+"""A device's noise: measured from its noisy pictures alone, and drawn afresh."""

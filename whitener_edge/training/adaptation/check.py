@@ -1,0 +1,91 @@
+"""Is the adapted network better than the one it started from, on frames that it has not seen?"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from whitener_edge.arrays import Array, to_float, to_uint8
+from whitener_edge.networks.edge import EdgeDenoiser
+from whitener_edge.noise.probing import STRENGTH, probed
+from whitener_edge.training.adaptation.examples import denoised
+from whitener_edge.training.noisy_frames import NoisyFrames
+
+_SIDE, _WINDOWS = 256, 32
+_SHRINK = 1.4
+_LEAST_GAIN_DB = 0.1
+_UNSEEN_ERROR = 1.0  # in squared levels: a gain far below this, 48 dB, is no gain to the eye
+# On noise of known size, the calmest places gave a level that was up to this much too low.
+_UNDERSTATED = 1.08
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Two tests, since each can be fooled: the first by a wrong level, the second by a wrong kind."""
+
+    # Stein's estimate of the change in mean squared error on the frames as they are, in squared
+    # levels of 255, and its standard error. It does not hold under coarse compression.
+    error_change: float | None
+    standard_error: float
+    # On the frames denoised, shrunk, and put under the measured noise again.
+    psnr_before: float
+    psnr_after: float
+
+    @property
+    def is_gain(self) -> bool:
+        lower = self.error_change is None or self.error_change + self.standard_error < 0
+        return lower and self.psnr_after - self.psnr_before >= _LEAST_GAIN_DB
+
+    def __str__(self) -> str:
+        pairs = f"PSNR under the measured noise {self.psnr_before:.2f} -> {self.psnr_after:.2f} dB"
+        if self.error_change is None:
+            return pairs
+        change = f"{self.error_change:+.2f} +/- {self.standard_error:.2f}"
+        return f"estimated squared error {change} levels^2; {pairs}"
+
+
+def judge(
+    start: EdgeDenoiser, adapted: EdgeDenoiser, footage: NoisyFrames, held_out: Sequence[int]
+) -> Verdict:
+    rng, noise = np.random.default_rng(0), footage.noise
+    changes, psnrs = [], []
+    for number, window in _windows(rng, footage, held_out):
+        noisy, live = to_float(footage.frames[number][window]), footage.live[number][window]
+        gain = noise.gains[number] * max(noise.unevenness, _UNDERSTATED)
+        base, target, probe, _ = probed(rng, noise, noisy, live, gain)
+        pairs = [
+            (np.clip(base + sign * STRENGTH * probe, 0, 1), target - sign * probe / STRENGTH)
+            for sign in (1, -1)
+        ]
+        before, after = (
+            np.mean([_error(denoised(network, given), wanted) for given, wanted in pairs])
+            for network in (start, adapted)
+        )
+        changes.append(after - before)
+
+        # From both networks, so that neither meets its own style.
+        clean = (denoised(start, noisy) + denoised(adapted, noisy)) / 2
+        side = round(len(clean) / _SHRINK)
+        clean = np.atleast_3d(cv2.resize(clean, (side, side), interpolation=cv2.INTER_AREA))
+        again = to_float(to_uint8(noise.added_to(rng, clean, gain)))
+        errors = (_error(denoised(network, again), clean) for network in (start, adapted))
+        psnrs.append([10 * math.log10(255**2 / (error + _UNSEEN_ERROR)) for error in errors])
+    return Verdict(
+        None if noise.before_jpeg else float(np.mean(changes)),
+        float(np.std(changes) / math.sqrt(len(changes))),
+        *map(float, np.mean(psnrs, axis=0)),
+    )
+
+
+def _windows(
+    rng: np.random.Generator, footage: NoisyFrames, held_out: Sequence[int]
+) -> Iterator[tuple[int, tuple[slice, slice]]]:
+    for place in range(_WINDOWS):
+        number = held_out[place % len(held_out)]
+        yield number, footage.window(rng, number, min(_SIDE, *footage.live[number].shape))
+
+
+def _error(result: Array, wanted: Array) -> float:
+    return 255**2 * float(np.mean(np.square(result - wanted), dtype=float))

@@ -1,0 +1,123 @@
+"""`adapt` from end to end: a device's noisy footage in, a gated bundle and a report out."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from whitener_edge.calibration.footage import read_footage, repeated_share
+from whitener_edge.errors import ArgumentError
+from whitener_edge.export.job import check_target, silent, write_gated
+from whitener_edge.export.reduction import Report
+from whitener_edge.export.tracing import source_of
+from whitener_edge.networks.edge import EdgeDenoiser
+from whitener_edge.noise.device import DeviceNoise
+from whitener_edge.runtime.manifest import Manifest
+from whitener_edge.staging import refuse_same_file, refuse_to_replace, staged
+from whitener_edge.training.adaptation.check import Verdict, judge
+from whitener_edge.training.adaptation.examples import scenes_for
+from whitener_edge.training.adaptation.report import report_page
+from whitener_edge.training.checkpoint import Progress
+from whitener_edge.training.edge import EdgeRecipe
+from whitener_edge.training.loop import Budget, train
+from whitener_edge.training.noisy_frames import NoisyFrames, all_grey
+from whitener_edge.training.runs import checkpoint_of, record, starting_point
+
+_FEWEST_FRAMES = 3
+_LEARNING_RATE = 1.2e-3
+# The name, share of the budget and share of unshrunk footage. The starting model may leave much
+# of the noise, so the footage is denoised again by the one that has met it.
+_STAGES = ((".first", 0.15, 0.0), ("", 0.85, 0.35))
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    verdict: Verdict  # unless it `is_gain`, the bundle holds the starting model
+    noise: DeviceNoise
+    repeated_share: float
+    manifest: Manifest
+    report: Path
+
+
+def adapt(
+    footage: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    minutes: float = 5,
+    steps: int | None = None,
+    start: str | os.PathLike[str] = "fast",
+    seed: int = 0,
+    overwrite: bool = False,
+    report: Report = silent,
+) -> Adaptation:
+    """Write the bundle `out`, and `out`.report.html beside it. The same call resumes.
+
+    Args:
+        footage: a video, or a folder of pictures or videos, from one device.
+        minutes: the time to train for. Measuring, checking and calibrating come on top.
+        start: a shipped name, a bundle or a checkpoint of the edge network.
+    """
+    source, target, budget = Path(footage), Path(out), Budget(minutes, steps)
+    # Beside the bundle: the report shows patients, and the bundle goes into devices.
+    page = target.resolve().with_name(f"{target.resolve().name}.report.html")
+    check_target(target, source, start, overwrite=overwrite)
+    refuse_same_file(source, page)
+    if not overwrite:
+        refuse_to_replace(page)
+    if seed < 0:
+        raise ArgumentError(f"the seed is {seed}; it must be 0 or more")
+    first, earlier = starting_point(os.fspath(start), EdgeDenoiser)
+
+    report(None, "measuring the noise")
+    chosen, repeats = read_footage(source, _FEWEST_FRAMES), repeated_share(source)
+    every = [*chosen.for_calibration, *chosen.held_out]
+    frames = NoisyFrames.of(every, all_grey(every))
+    seen = len(chosen.for_calibration)
+    tuned, stages = _fine_tuned(first, frames, seen, budget, seed, target, report)
+
+    report(None, "checking on held-out frames")
+    held_out = range(seen, len(every))
+    verdict = judge(first, tuned, frames, held_out)
+    training = record("adapt", seen, seed, *stages) | {"started_from": earlier}
+    network, training = (tuned, training) if verdict.is_gain else (first, earlier)
+    training = training | {"adapt_check": str(verdict), "adapt_kept": verdict.is_gain}
+    with staged(page, overwrite) as partial_page, staged(target, overwrite) as folder:
+        manifest = write_gated(source_of(network, training), folder, chosen, report=report)
+        text = report_page(
+            target.name, frames, held_out, repeats, (first, tuned), verdict, manifest
+        )
+        partial_page.write_text(text, encoding="utf-8")
+    for name, *_ in _STAGES:
+        checkpoint_of(target, name).unlink()
+    return Adaptation(verdict, frames.noise, repeats, manifest, page)
+
+
+def is_under_way(out: Path) -> bool:
+    return checkpoint_of(out, _STAGES[0][0]).exists()
+
+
+def _fine_tuned(
+    start: EdgeDenoiser,
+    frames: NoisyFrames,
+    seen: int,
+    budget: Budget,
+    seed: int,
+    out: Path,
+    report: Report,
+) -> tuple[EdgeDenoiser, Sequence[Progress]]:
+    network, stages, done, identity = start, [], 0.0, ""
+    for name, share, unshrunk in _STAGES:
+        scenes = scenes_for(frames.noise, frames.frames[:seen], network, unshrunk, seed)
+        recipe = EdgeRecipe(scenes, seed + len(stages), network, _LEARNING_RATE)
+        # Named by the footage, since the denoised frames may round otherwise on a resume.
+        recipe.identity = identity = identity or (
+            f"adapting to {seen} frames ({frames.checksum:08x}), {recipe.identity.split(', ')[-1]}"
+        )
+
+        def show(spent: float, now: Progress, done: float = done, share: float = share) -> None:
+            report(done + share * spent, f"fine-tuning on {now.device}, loss {now.loss:.3f}")
+
+        part = Budget(share * budget.minutes, budget.steps and max(1, round(share * budget.steps)))
+        stages.append(train(recipe, part, seed + len(stages), checkpoint_of(out, name), show))
+        network, done = recipe.trained(), done + share
+    return network, stages

@@ -1,0 +1,97 @@
+"""The report of `adapt`: one HTML page that needs no other file."""
+
+import base64
+import io
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+
+import cv2
+import numpy as np
+from jinja2 import Environment
+from matplotlib.figure import Figure
+
+from whitener_edge.arrays import Array, to_float, to_uint8
+from whitener_edge.networks.edge import EdgeDenoiser
+from whitener_edge.noise.device import BRIGHTNESS, DeviceNoise
+from whitener_edge.noise.summary import summary
+from whitener_edge.runtime.manifest import Manifest
+from whitener_edge.training.adaptation.check import Verdict
+from whitener_edge.training.adaptation.examples import denoised
+from whitener_edge.training.noisy_frames import NoisyFrames
+
+_CROPS, _CROP_SIDE, _LAGS = 4, 192, 10
+
+
+def report_page(
+    name: str,
+    footage: NoisyFrames,
+    held_out: Sequence[int],
+    repeated_share: float,
+    networks: Sequence[EdgeDenoiser],
+    verdict: Verdict,
+    manifest: Manifest,
+) -> str:
+    template = (files(__package__) / "report.html").read_text(encoding="utf-8")
+    return (
+        Environment(autoescape=True)
+        .from_string(template)
+        .render(
+            name=name,
+            verdict=verdict,
+            frames=len(footage.frames),
+            held_out=len(held_out),
+            facts=summary(footage.noise, repeated_share),
+            plots=_plots(footage.noise),
+            crops=_crops(footage, held_out, networks),
+            gate=manifest.gate,
+        )
+    )
+
+
+def _plots(noise: DeviceNoise) -> str:
+    figure = Figure((11, 3.2), layout="constrained")
+    level, spatial, colour = figure.subplots(1, 3)
+    names = ("blue", "green", "red") if noise.deviation.shape[1] == 3 else ("grey",)
+    for name, curve, (low, high) in zip(
+        names, noise.deviation.T, noise.brightness_seen.T, strict=True
+    ):
+        seen = np.abs(BRIGHTNESS - BRIGHTNESS.clip(low, high)) <= 1 / 255
+        level.plot(255 * BRIGHTNESS[seen], 255 * curve[seen], color=name, label=name)
+    level.set(title="Level", xlabel="brightness, of 255", ylabel="deviation", ylim=(0, None))
+    level.legend()
+
+    correlation = noise.spectrum.correlation(_LAGS)
+    spatial.plot(correlation[0], "o-", label="across")
+    spatial.plot(correlation[:, 0], "s--", label="down")
+    spatial.set(title="Spatial correlation", xlabel="distance in pixels")
+    spatial.legend()
+
+    between = noise.spectrum.colour_correlation
+    colour.imshow(between, cmap="coolwarm", vmin=-1.5, vmax=1.5)
+    for (row, column), value in np.ndenumerate(between):
+        colour.text(column, row, f"{value:.2f}", ha="center", va="center")
+    places = range(len(names))
+    colour.set(title="Colour correlation", xticks=places, yticks=places)
+    colour.set(xticklabels=names, yticklabels=names)
+    png = io.BytesIO()
+    figure.savefig(png, format="png")
+    return base64.b64encode(png.getvalue()).decode()
+
+
+def _crops(
+    footage: NoisyFrames, held_out: Sequence[int], networks: Sequence[EdgeDenoiser]
+) -> Iterator[list[str]]:
+    rng = np.random.default_rng(0)
+    for place in np.linspace(0, len(held_out) - 1, min(_CROPS, 2 * len(held_out))):
+        number = held_out[round(place)]
+        window = footage.window(rng, number, min(_CROP_SIDE, *footage.live[number].shape))
+        noisy = to_float(footage.frames[number][window])
+        # Overlays may name the patient.
+        live = footage.live[number][window][..., None]
+        before, after = (denoised(network, noisy) for network in networks)
+        shown = (noisy, before, after, 0.5 + 2 * (noisy - after))
+        yield [_png(live * picture) for picture in shown]
+
+
+def _png(picture: Array) -> str:
+    return base64.b64encode(cv2.imencode(".png", to_uint8(picture))[1].tobytes()).decode()

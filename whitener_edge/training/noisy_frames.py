@@ -1,0 +1,72 @@
+"""One device's noisy frames, in one form, with their measured noise."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from whitener_edge.arrays import Array
+from whitener_edge.errors import TrainingError
+from whitener_edge.noise.device import DeviceNoise
+from whitener_edge.noise.measuring import measure
+from whitener_edge.noise.regions import live_pixels
+from whitener_edge.runtime.frames import bits_needed
+
+SMALLEST_SIDE = 64
+_GREY_TOLERANCE, _GREY_SHARE = 2 / 255, 0.98  # a coloured caption does not make colour footage
+
+
+@dataclass(frozen=True)
+class NoisyFrames:
+    frames: list[Array]  # (H, W, C), using their type's whole range
+    live: list[Array]
+    noise: DeviceNoise
+
+    @classmethod
+    def of(cls, frames: Sequence[Array], grey: bool) -> "NoisyFrames":
+        for frame in frames:
+            if min(frame.shape[:2]) < SMALLEST_SIDE:
+                raise TrainingError(
+                    f"a frame of {frame.shape[1]}x{frame.shape[0]} is too small to learn from: "
+                    f"each side needs {SMALLEST_SIDE} pixels"
+                )
+        # One scale for all, or a dark frame would seem to have fewer bits.
+        white = 2 ** bits_needed(max(int(frame.max()) for frame in frames)) - 1
+        alike = [_with_colours(_at_full_range(frame, white), grey) for frame in frames]
+        live = live_pixels(alike)
+        return cls(alike, live, measure(alike, live))
+
+    @property
+    def checksum(self) -> int:
+        return zlib.crc32(b"".join(frame[::16, ::16].tobytes() for frame in self.frames))
+
+    def window(self, rng: np.random.Generator, number: int, side: int) -> tuple[slice, slice]:
+        """A square of that frame: the first of a few that is mostly picture."""
+        live = self.live[number]
+        for top, left in rng.integers(np.subtract(live.shape, side - 1), size=(4, 2)):
+            window = np.s_[top : top + side, left : left + side]
+            if live[window][::8, ::8].mean() > 0.3:
+                break
+        return window
+
+
+def all_grey(frames: Sequence[Array]) -> bool:
+    """Grey footage is often stored in colour."""
+    return all(
+        np.mean(np.ptp(frame[::4, ::4], axis=2) <= _GREY_TOLERANCE * frame.max()) > _GREY_SHARE
+        for frame in frames
+    )
+
+
+def _at_full_range(frame: Array, white: int) -> Array:
+    if frame.itemsize == 1:
+        return frame
+    return np.asarray(np.rint(frame * np.float32(65535 / white)), np.uint16)
+
+
+def _with_colours(frame: Array, grey: bool) -> Array:
+    if frame.shape[2] == (1 if grey else 3):
+        return frame
+    return np.atleast_3d(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY if grey else cv2.COLOR_GRAY2BGR))
