@@ -185,9 +185,14 @@ def classical(method, sigma):
         ],
         "NLM": [
             lambda x, share=share: denoise_nl_means(
-                x, 5, 7, share * sigma, sigma=sigma, channel_axis=2
+                x.squeeze(),
+                7,
+                9,
+                share * sigma,
+                sigma=sigma,
+                channel_axis=2 if x.shape[2] > 1 else None,
             )
-            for share in (0.4, 0.6, 0.8)
+            for share in (0.3, 0.5, 0.7)
         ],
     }[method]
 

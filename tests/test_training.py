@@ -20,6 +20,7 @@ from whitener_edge.training.echo import echoed
 from whitener_edge.training.edge import EdgeRecipe
 from whitener_edge.training.loop import Budget, train
 from whitener_edge.training.losses import clinical_loss, seams
+from whitener_edge.training.soap import Soap
 
 
 class Regression:
@@ -52,6 +53,15 @@ def fit(checkpoint, budget, seed=0, report=lambda *_: None):
 def test_the_loop_solves_an_ill_conditioned_problem(tmp_path):
     weight, _ = fit(tmp_path / "a", Budget(5, steps=400))
     assert torch.allclose(weight, torch.cat([torch.eye(3), -torch.eye(3)], 1), atol=0.02)
+
+
+def test_a_gradient_that_vanishes_after_the_first_step_throws_nothing_far():
+    bias = torch.zeros(4)
+    optimiser = Soap([("bias", bias)])
+    for number, size in ((1, 1.0), (2, 0.0)):
+        optimiser.step([torch.full((4,), size)], torch.tensor(0.01), torch.tensor(float(number)))
+        optimiser.refresh_bases(number)
+    assert -0.05 < bias.min() < 0
 
 
 def test_echoes_keep_an_examples_parts_together_and_forget_old_ones():

@@ -5,8 +5,9 @@
 #   tools/gpu_job.sh test [OPTIONS OF pytest]
 #   tools/gpu_job.sh bench [OPTIONS OF benchmarks/gpu.py]
 #   tools/gpu_job.sh train RESULTS [OPTIONS OF train edge]
+#   tools/gpu_job.sh whitenner RESULTS [OPTIONS OF train whitenner]
 #
-# A stopped run goes on if its RESULTS/fast.checkpoint is put in pack/.
+# A stopped run goes on if its checkpoint, from RESULTS, is put in pack/.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 if [[ -d pack/wheels && ! -d .pack-site ]]; then
@@ -23,7 +24,7 @@ case ${1:-} in
     ;;
 test)
     python3 -m whitener_edge doctor
-    python3 -m pytest tests/test_gpu_backends.py tests/test_training.py -k "not standin and not writes_a_bundle" "${@:2}"
+    python3 -m pytest tests/test_gpu_backends.py tests/test_training.py tests/test_whitenner.py -k "not standin and not writes_a_bundle" "${@:2}"
     ;;
 bench)
     python3 -m whitener_edge bench --size 1920x1080
@@ -34,8 +35,14 @@ train)
     [[ ! -e pack/fast.checkpoint ]] || cp pack/fast.checkpoint "$2"
     python3 -m whitener_edge train edge pack/train --out "$2/fast" "${@:3}"
     ;;
+whitenner)
+    mkdir -p "$2"
+    [[ ! -e pack/whitenner.checkpoint ]] || cp pack/whitenner.checkpoint "$2"
+    [[ -d .pack-site/noisy ]] || python3 tools/make_noisy.py pack/train .pack-site/noisy
+    python3 -m whitener_edge train whitenner .pack-site/noisy --out "$2/whitenner" "${@:3}"
+    ;;
 *)
-    echo "usage: $0 [test | bench | train RESULTS]" >&2
+    echo "usage: $0 [test | bench | train RESULTS | whitenner RESULTS]" >&2
     exit 2
     ;;
 esac

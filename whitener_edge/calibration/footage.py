@@ -162,7 +162,7 @@ class _Candidate:
         faint = contrast <= 2 + 10 * cell_noise and self.sample.std((0, 1)).max() < 10
         # A very dark scene is as faint, but it outlasts more averaging than noise does.
         shading = cv2.blur(cells, (5, 5)).std((0, 1)).max()
-        self.is_flat = faint and shading <= 0.25 + cell_noise / 2
+        self.is_flat = faint and shading <= 0.1 + cell_noise / 3
 
         shades = np.percentile(self.sample, (5, 50, 95))
         highlights = np.mean(self.sample > 245) ** 0.25

@@ -61,7 +61,7 @@ def train(
     """Train a model and write it as a bundle. The same command resumes a stopped run."""
     if recipe is RecipeName.EDGE and (preset or width or latents):
         raise ArgumentError("--preset, --width and --latents are for the whitenner recipe")
-    require_extra()
+    require_extra(*["skimage"] * (preset is PresetName.PAPER))
     from whitener_edge.training.edge_job import train_edge
     from whitener_edge.training.loop import Budget
     from whitener_edge.training.runs import checkpoint_of

@@ -33,7 +33,7 @@ def to_blocks(pictures: Tensor, side: int = BLOCK) -> Tensor:
 
 def from_blocks(blocks: Tensor, side: int = BLOCK) -> Tensor:
     count, rows, columns, _ = blocks.shape
-    lines = blocks.unflatten(3, (side, -1)).transpose(2, 3)
+    lines = torch.unflatten(blocks, 3, (side, -1)).transpose(2, 3)
     return lines.reshape(count, rows * side, columns * side, -1)
 
 

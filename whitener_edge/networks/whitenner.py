@@ -14,6 +14,7 @@ from torch.nn import functional
 
 # Noise and fine detail are several times smaller than the brightness that they ride on.
 _GAIN = 4.0
+_ANCHOR_SCALE = 4  # blocks
 
 
 class Shape(NamedTuple):
@@ -21,6 +22,8 @@ class Shape(NamedTuple):
     colours: int = 3  # 1 takes each channel as a grey picture
     latents: int = 2  # 1 is WhiteNNer-1, whose noise is what the signal leaves
     block: int = 1  # the finest scale sees blocks of this side as one pixel
+    # The local mean colour goes round the network, in float. INT8 would cut it into bands.
+    anchored: bool = False
 
     @classmethod
     def of(cls, weights: Mapping[str, Tensor]) -> "Shape":
@@ -30,7 +33,8 @@ class Shape(NamedTuple):
         values = len(weights["draw.weight"])
         colours = 1 if values % 3 else 3
         latents = 2 if "noise_latent.0.weight" in weights else 1
-        return cls(tuple(widths), colours, latents, block=isqrt(values // colours))
+        anchored = weights["encoder.0.0.weight"].shape[1] > values
+        return cls(tuple(widths), colours, latents, isqrt(values // colours), anchored)
 
 
 def _convs(*channels: int) -> nn.Sequential:
@@ -50,10 +54,11 @@ class WhiteNNer(nn.Module):
         self.shape, self.block = shape, shape.block
         *upper, deepest = shape.widths
         self.size_multiple = shape.block << len(upper)
-        self.reach = 8 * self.size_multiple
+        self.reach = 10 * self.size_multiple
 
         values = shape.colours * shape.block**2
-        self.encoder = nn.ModuleList(_convs(a, b, b) for a, b in pairwise([values, *upper]))
+        inputs = values + shape.anchored * shape.colours
+        self.encoder = nn.ModuleList(_convs(a, b, b) for a, b in pairwise([inputs, *upper]))
         self.encoder.append(_convs(upper[-1], deepest))
         self.signal_latent = _convs(deepest, deepest)
         self.noise_latent = _convs(deepest, deepest) if shape.latents == 2 else None
@@ -64,28 +69,39 @@ class WhiteNNer(nn.Module):
     def forward(self, blocks: Tensor) -> Tensor:
         """The signal path alone. Blocks are (N, H / block, W / block, block * block * channels)."""
         if self.shape.colours == 3:
-            return self._signal(self._encode(blocks))
+            return self._signal(*self._encode(blocks))
         planes = blocks.unflatten(3, (self.block**2, -1)).permute(0, 4, 1, 2, 3).flatten(0, 1)
-        signal = self._signal(self._encode(planes))
-        return signal.unflatten(0, (len(blocks), -1)).permute(0, 2, 3, 4, 1).flatten(3)
+        signal = self._signal(*self._encode(planes))
+        return torch.unflatten(signal, 0, (len(blocks), -1)).permute(0, 2, 3, 4, 1).flatten(3)
 
     def separate(self, blocks: Tensor, noises: int) -> tuple[Tensor, Tensor]:
         """The signal of every picture, and the noise of the first `noises`."""
-        features = self._encode(blocks)
-        signal = self._signal(features)
+        features, anchor = self._encode(blocks)
+        signal = self._signal(features, anchor)
         if self.noise_latent is None:
             return signal, (blocks - signal)[:noises]
         *skips, deepest = (each[:noises] for each in features)
         return signal, self._decode(self.noise_latent(deepest), skips)
 
-    def _encode(self, blocks: Tensor) -> list[Tensor]:
-        features = [self.encoder[0](((blocks - 0.5) * _GAIN).permute(0, 3, 1, 2))]
+    def _encode(self, blocks: Tensor) -> tuple[list[Tensor], Tensor | float]:
+        planes = blocks.permute(0, 3, 1, 2)
+        anchor: Tensor | float = 0.5
+        if self.shape.anchored:
+            colours = blocks.unflatten(3, (self.block**2, -1)).mean(3).permute(0, 3, 1, 2)
+            coarse = functional.avg_pool2d(colours, _ANCHOR_SCALE)
+            mean = functional.interpolate(coarse, scale_factor=_ANCHOR_SCALE, mode="bilinear")
+            spread = torch.cat(self.block**2 * [mean], 1)
+            planes = torch.cat([(planes - spread) * _GAIN, mean - 0.5], 1)
+            anchor = spread.permute(0, 2, 3, 1)
+        else:
+            planes = (planes - 0.5) * _GAIN
+        features = [self.encoder[0](planes)]
         for level in list(self.encoder)[1:]:
             features.append(level(functional.max_pool2d(features[-1], 2)))
-        return features
+        return features, anchor
 
-    def _signal(self, features: Sequence[Tensor]) -> Tensor:
-        return self._decode(self.signal_latent(features[-1]), features[:-1]) + 0.5
+    def _signal(self, features: Sequence[Tensor], anchor: Tensor | float) -> Tensor:
+        return self._decode(self.signal_latent(features[-1]), features[:-1]) + anchor
 
     def _decode(self, latent: Tensor, skips: Sequence[Tensor]) -> Tensor:
         levels = list(zip(self.narrow, self.decoder, skips, strict=True))

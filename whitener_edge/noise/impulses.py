@@ -36,7 +36,7 @@ def find_impulses(pictures: list[Array], live: list[Array]) -> Impulses | None:
         lit = np.atleast_3d(cv2.blur(usual, (9, 9))) > _DARKEST
         where = where & lit.any(2)
         looked_at += int(where.sum())
-        struck = (hit & lit).any(2)
+        struck = np.asarray((hit & lit).any(2))
         # Lines and letters stand out too, but not alone.
         alone = cv2.boxFilter(struck.view(np.uint8), -1, (3, 3), normalize=False) <= 2
         chosen = where & struck & alone

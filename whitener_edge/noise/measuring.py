@@ -207,9 +207,8 @@ def _spectrum(patches: Array, expected: Spectrum) -> tuple[Spectrum, Array, floa
 def _around_rings(values: Array) -> Array:
     """Each coefficient's values, averaged over those of the same frequency."""
     rings = np.round(RADIUS).astype(int)
-    return np.array([values[rings == ring].mean(0) for ring in range(rings.max() + 1)])[
-        np.maximum(rings, int(_SLOWEST) + 1)
-    ]
+    means = np.array([values[rings == ring].mean(0) for ring in range(rings.max() + 1)])
+    return np.asarray(means[np.maximum(rings, int(_SLOWEST) + 1)])
 
 
 def _without_texture(measured: Spectrum, growth: Array) -> Spectrum:
@@ -271,6 +270,6 @@ def _down_to_black(deviation: Array, seen: Array, shading: Array) -> Array:
 
 def _nothing_to_measure() -> TrainingError:
     return TrainingError(
-        "the footage shows too little noise to measure: nearly all of it is flat, burnt out, or "
-        "the same in every frame"
+        "the footage shows too little noise to measure: it is too small, or nearly all of it is "
+        "flat, burnt out or the same in every frame"
     )

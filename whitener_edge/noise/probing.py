@@ -37,15 +37,7 @@ def probed(
     centre = BRIGHTNESS[:, None] + shift
     seen = np.maximum.accumulate(mean_after_clipping(centre, spread))
     mean = local_mean(local_mean(repaired))
-    centre, deviation = (
-        looked_up(
-            np.stack(
-                [np.interp(BRIGHTNESS, *colour) for colour in zip(seen.T, table.T, strict=True)], 1
-            ),
-            mean,
-        )
-        for table in (centre, spread)
-    )
+    centre, deviation = (_by_mean(table, seen, mean) for table in (centre, spread))
     deviation *= live[..., None]
 
     # Clipped noise is not Gaussian, and a network would learn to tell it from the probe.
@@ -58,3 +50,9 @@ def probed(
     target = np.where(np.isnan(noise.lifting[0]), np.maximum(whole, 0), whole)
     probe = deviation * noise.spectrum.draw(rng, len(noisy))
     return Probed(np.where(repaired == noisy, whole, noisy), target, probe, deviation)
+
+
+def _by_mean(table: Array, seen: Array, mean: Array) -> Array:
+    """Both tables are by true brightness, and `seen` has the mean that each shows as."""
+    columns = [np.interp(BRIGHTNESS, *colour) for colour in zip(seen.T, table.T, strict=True)]
+    return looked_up(np.stack(columns, axis=1), mean)

@@ -19,11 +19,11 @@ _FEWEST_FOR_STILLNESS = 3
 
 def live_pixels(frames: Sequence[Array]) -> list[Array]:
     """For each (H, W, C) frame, where it is neither blank nor the same in every frame."""
-    by_shape = defaultdict(list)
+    kinds = defaultdict(list)
     for frame in frames:
-        by_shape[frame.shape].append(frame)
-    still = {shape: _still(alike) for shape, alike in by_shape.items()}
-    return [(still[frame.shape] | _blank(frame)) == 0 for frame in frames]
+        kinds[frame.shape, frame.dtype].append(frame)
+    still = {kind: _still(alike) for kind, alike in kinds.items()}
+    return [(still[frame.shape, frame.dtype] | _blank(frame)) == 0 for frame in frames]
 
 
 def measurable(picture: Array, live: Array) -> Array:
@@ -42,8 +42,8 @@ def _still(frames: Sequence[Array]) -> Array:
         return np.zeros(frames[0].shape[:2], np.uint8)
     some = frames[:: max(1, len(frames) // 12)]
     steps = (cv2.absdiff(one, other) for one, other in pairwise(some))
-    change = sum(to_float(np.maximum.reduce(cv2.split(step))) for step in steps) / (len(some) - 1)
-    change = cv2.blur(np.asarray(change), (5, 5))
+    total = sum(to_float(np.maximum.reduce(cv2.split(step))) for step in steps)
+    change: Array = cv2.blur(np.asarray(total), (5, 5)) / (len(some) - 1)
     # Compression lets a border flicker a little. In dark footage, so little is all there is.
     still: Array = change < min(2 * _LEVEL, 0.08 * float(np.quantile(change[::4, ::4], 0.9)))
     return still.view(np.uint8)

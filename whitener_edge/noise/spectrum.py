@@ -1,7 +1,6 @@
 """How noise is correlated: the colour covariance of each cosine coefficient of a patch."""
 
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -10,8 +9,19 @@ from whitener_edge.arrays import Array
 
 PATCH = 32
 RADIUS = np.hypot(*np.indices((PATCH, PATCH)))  # in half cycles per patch
-_COSINES = cv2.dct(np.eye(PATCH, dtype=np.float32), flags=cv2.DCT_ROWS).T
 _MARGIN = 8  # a sum of cosines is mirrored at its edges, and so is stronger there
+
+
+def _cosines_blind_to_shading() -> Array:
+    """A slope or a bow would leak into every faster cosine, and pass for stripes."""
+    cosines: Array = cv2.dct(np.eye(PATCH), flags=cv2.DCT_ROWS).T.copy()
+    for degree in (1, 2):
+        leak = cosines @ np.linspace(-1, 1, PATCH) ** degree
+        cosines[3:] -= np.outer(leak[3:] / leak[degree], cosines[degree])
+    return np.asarray(cosines / np.linalg.norm(cosines, axis=1, keepdims=True), np.float32)
+
+
+_ANALYSIS = _cosines_blind_to_shading()
 
 
 def opponent_axes(colours: int) -> Array:
@@ -28,7 +38,7 @@ def patches_of(picture: Array, stride: int) -> Array:
 
 def coefficients_of(patches: Array) -> Array:
     """(N, C, PATCH, PATCH) in BGR to (N, PATCH, PATCH, C) on the opponent axes."""
-    coefficients = np.moveaxis(_COSINES @ patches @ _COSINES.T, 1, 3)
+    coefficients = np.moveaxis(_ANALYSIS @ patches @ _ANALYSIS.T, 1, 3)
     on_axes = coefficients.reshape(-1, patches.shape[1]) @ opponent_axes(patches.shape[1]).T
     return np.asarray(on_axes.reshape(coefficients.shape))
 
@@ -55,6 +65,7 @@ class Spectrum:
 
     grain: Array  # (PATCH, PATCH, C, C)
     stripes: Array  # (2, PATCH, C, C): what whole rows share, and what whole columns share
+    _roots_by_size: dict[int, tuple[Array, Array]] = field(default_factory=dict, repr=False)
 
     @property
     def covariance(self) -> Array:
@@ -95,7 +106,9 @@ class Spectrum:
     def draw(self, rng: np.random.Generator, side: int) -> Array:
         """Gaussian noise, (side, side, C) in BGR."""
         size = side + 2 * _MARGIN
-        grain, stripes = _roots(self, size)
+        if size not in self._roots_by_size:
+            self._roots_by_size[size] = _roots(self, size)
+        grain, stripes = self._roots_by_size[size]
         white = rng.standard_normal((len(grain), size, size), np.float32)
         coefficients = (grain * white).sum(1)
         lines = (stripes * rng.standard_normal((2, 1, len(grain), size), np.float32)).sum(2)
@@ -105,11 +118,14 @@ class Spectrum:
         return np.stack(planes, axis=2)
 
 
-@cache
 def _roots(spectrum: Spectrum, size: int) -> tuple[Array, Array]:
     """What takes white noise to BGR coefficients: (C, C, size, size) and (2, C, C, size)."""
     to_bgr = opponent_axes(spectrum.grain.shape[2]).T
     grain = stretched(to_bgr @ _root(spectrum.grain), size, size)
+    # A patch's slowest waves stand for a narrower band in a larger picture.
+    grain *= np.sqrt(
+        np.einsum("vucc->vu", spectrum.grain).mean() * size**2 / np.square(grain).sum()
+    )
     lines = [stretched(to_bgr @ _root(each), size) for each in spectrum.stripes]
     stripes = np.stack(lines) * np.float32(np.sqrt(size / PATCH))
     return grain.transpose(2, 3, 0, 1).copy(), stripes.transpose(0, 2, 3, 1)

@@ -54,10 +54,9 @@ class NoisyFrames:
 
 def all_grey(frames: Sequence[Array]) -> bool:
     """Grey footage is often stored in colour."""
-    return all(
-        np.mean(np.ptp(frame[::4, ::4], axis=2) <= _GREY_TOLERANCE * frame.max()) > _GREY_SHARE
-        for frame in frames
-    )
+    tolerance = max(1, _GREY_TOLERANCE * max(int(frame.max()) for frame in frames))
+    tints = (np.ptp(frame[::4, ::4], axis=2) for frame in frames)
+    return all(np.mean(tint <= tolerance) > _GREY_SHARE for tint in tints)
 
 
 def _at_full_range(frame: Array, white: int) -> Array:

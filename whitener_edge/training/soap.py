@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-# A new basis meets variances that were gathered in the old one, and some are far too small.
+# After a change of basis, or the reset that follows step 1, a variance can be far too small.
 _LONGEST_STEP = 2.0
 
 
@@ -58,8 +58,9 @@ class Soap:
             mean.lerp_(gradient, 1 - momentum)
             variance.lerp_(_rotated(gradient, bases).square(), 1 - decay)
             direction = _rotated(mean, bases) / (variance.sqrt() + 1e-10)
-            if bases:
+            if self._rotated:
                 direction.clamp_(-_LONGEST_STEP, _LONGEST_STEP)
+            if bases:
                 direction = _rotated(direction, [basis.T for basis in bases])
                 parameter.mul_(shrink)
             parameter.addcmul_(direction.reshape(parameter.shape), size, value=-1)

@@ -1,12 +1,12 @@
 """The `whitenner` recipe: learning to take noise from signal, from noisy pictures alone."""
 
+import zlib
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from skimage.segmentation import felzenszwalb
 from torch import Tensor, nn
 
 from whitener_edge.arrays import Array, to_float
@@ -41,22 +41,24 @@ class Preset(NamedTuple):
     width: int
     growth: tuple[float, ...]  # of the width, at each scale
     block: int
+    anchored: bool
     learning_rate: float
     method: Method
 
     def shape(self, colours: int, width: int | None = None, latents: int = 2) -> Shape:
         widths = tuple(round(each * (width or self.width)) for each in self.growth)
-        return Shape(widths, colours, latents, self.block)
+        return Shape(widths, colours, latents, self.block, self.anchored)
 
 
 PRESETS = {
     "default": Preset(
         Terms(0.03, autocorrelation=0.03, stationarity=0.003, total_variation=5e-5, independence=1),
-        width=32, growth=(1, 1.5, 2), block=2, learning_rate=5e-3, method=Method(),
+        width=32, growth=(1, 1.5, 2), block=2, anchored=True, learning_rate=5e-3,
+        method=Method(),
     ),
     "paper": Preset(
         Terms(1, autocorrelation=1, stationarity=1, piecewise_constant=1, total_variation=5e-5),
-        width=64, growth=(1, 2, 4, 8, 16), block=1, learning_rate=1e-4,
+        width=64, growth=(1, 2, 4, 8, 16), block=1, anchored=False, learning_rate=1e-4,
         method=Method(
             partial(Soap, weight_decay=0, momentum=0.9, variance_decay=0.999, rotated=False),
             lambda spent, _: 0.5 ** int(5 * spent),
@@ -75,9 +77,10 @@ class WhitennerRecipe:
         self.learning_rate = learning_rate
         checksum = sum(device.checksum for device in devices) % (1 << 32)
         frames = sum(len(device.frames) for device in devices)
+        weights = zlib.crc32(network.draw.weight.detach().numpy().tobytes())
         self.identity = (
             f"whitenner {tuple(network.shape)} with terms {tuple(terms)} "
-            f"on {frames} frames ({checksum:08x})"
+            f"on {frames} frames ({checksum:08x}), from weights {weights:08x}"
         )
         self.batch = _Crops(devices, probing=terms.independence > 0)
 
@@ -90,6 +93,8 @@ class WhitennerRecipe:
             signals, noise = self._separate(both, count)
             noisy, (signal, lowered) = both[:count], signals.chunk(2)
             size = (deviation.square().mean((1, 2, 3), keepdim=True) + _LEAST_DEVIATION**2).sqrt()
+            # The error left grows about as the deviation, not as its square.
+            size = (size * size.mean()).sqrt()
             scaled = (each / size for each in (signal, lowered, target, probe))
             loss = terms.independence * losses.independence(*scaled)
             evened = noise / (deviation + _LEAST_DEVIATION)
@@ -119,7 +124,9 @@ def _at_lag(correlations: Tensor, lag: Tensor) -> Tensor:
 
 
 def segmented(frame: Array) -> Array:
-    """Each of Felzenszwalb's segments in its mean colour, with the settings of the authors' demo."""
+    """Felzenszwalb's segments in their mean colours, with the settings of the authors' demo."""
+    from skimage.segmentation import felzenszwalb  # slow to load, and only one preset needs it
+
     picture = to_float(frame)
     labels = felzenszwalb(picture, scale=10, sigma=1.2, min_size=40).ravel()
     sums = [np.bincount(labels, plane) for plane in picture.reshape(len(labels), -1).T]

@@ -49,7 +49,6 @@ def train_whitenner(
 
     rate = preset.learning_rate if learning_rate is None else learning_rate
     recipe = WhitennerRecipe(devices, network, preset.terms, rate)
-    recipe.identity += f", from {start}" if start else ""
     progress = train(recipe, budget, seed, checkpoint_of(out), report, preset.method)
     training = record("whitenner", sum(map(len, groups)), seed, progress) | {"preset": preset_name}
     if start:

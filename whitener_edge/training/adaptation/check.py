@@ -17,13 +17,11 @@ _SIDE, _WINDOWS = 256, 32
 _SHRINK = 1.4
 _LEAST_GAIN_DB = 0.1
 _UNSEEN_ERROR = 1.0  # in squared levels: a gain far below this, 48 dB, is no gain to the eye
-# On noise of known size, the calmest places gave a level that was up to this much too low.
-_UNDERSTATED = 1.08
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """Two tests, since each can be fooled: the first by a wrong level, the second by a wrong kind."""
+    """Two tests: a wrong level of noise can fool the first, and a wrong kind the second."""
 
     # Stein's estimate of the change in mean squared error on the frames as they are, in squared
     # levels of 255, and its standard error. It does not hold under coarse compression.
@@ -53,7 +51,7 @@ def judge(
     changes, psnrs = [], []
     for number, window in _windows(rng, footage, held_out):
         noisy, live = to_float(footage.frames[number][window]), footage.live[number][window]
-        gain = noise.gains[number] * max(noise.unevenness, _UNDERSTATED)
+        gain = noise.gains[number] * math.sqrt(noise.unevenness)
         base, target, probe, _ = probed(rng, noise, noisy, live, gain)
         pairs = [
             (np.clip(base + sign * STRENGTH * probe, 0, 1), target - sign * probe / STRENGTH)

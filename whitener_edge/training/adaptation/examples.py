@@ -15,6 +15,7 @@ from whitener_edge.synthesis.scenes import Mix, Scenes
 
 _OTHER_NOISE_SHARE = 0.08  # so that the model stays safe at other settings of the device
 _GENERATED_SHARE, _GENERATED_PICTURES = 0.55, 150
+_GREY_SHARE = 0.93  # for a grey device: the model must not forget colour
 _LARGEST_SCENE = (768, 1024)
 
 
@@ -36,17 +37,17 @@ def scenes_for(
     colours = frames[0].shape[2]
     cleaned = (denoised(network, to_float(middle_of(each, *_LARGEST_SCENE))) for each in frames)
     pictures = [to_uint8(each).repeat(COLOURS // colours, 2) for each in cleaned]
-    mix = Mix(_GENERATED_SHARE, unshrunk, float(colours == 1), _GENERATED_PICTURES)
+    mix = Mix(_GENERATED_SHARE, unshrunk, _GREY_SHARE * (colours == 1), _GENERATED_PICTURES)
     return Scenes(pictures, seed, partial(_add_device_noise, noise), mix)
 
 
 def _add_device_noise(
     noise: DeviceNoise, rng: np.random.Generator, clean: Array, grey: bool
 ) -> Array:
-    if rng.random() < _OTHER_NOISE_SHARE:
+    colours = noise.deviation.shape[1]
+    if rng.random() < _OTHER_NOISE_SHARE or (colours == 1 and not grey):
         return add_noise(rng, clean, grey)
     # The level was measured in the calmest places, and uneven noise is stronger in the others.
     gain = rng.choice(noise.gains) * log_uniform(rng, 0.9, 1.2 * noise.unevenness**1.5)
-    colours = noise.deviation.shape[1]
     noisy = noise.added_to(rng, np.ascontiguousarray(clean[..., :colours]), gain)
     return to_float(to_uint8(noisy)).repeat(COLOURS // colours, 2)

@@ -105,7 +105,8 @@ def _fine_tuned(
     out: Path,
     report: Report,
 ) -> tuple[EdgeDenoiser, Sequence[Progress]]:
-    network, stages, done, identity = start, [], 0.0, ""
+    stages: list[Progress] = []
+    network, done, identity = start, 0.0, ""
     for name, share, unshrunk in _STAGES:
         scenes = scenes_for(frames.noise, frames.frames[:seen], network, unshrunk, seed)
         recipe = EdgeRecipe(scenes, seed + len(stages), network, _LEARNING_RATE)
