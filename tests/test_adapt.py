@@ -75,7 +75,8 @@ def test_an_interrupted_run_resumes_and_gains_on_new_noise(tmp_path, quick, monk
 
 def test_very_dark_grey_footage_with_no_gain_keeps_the_starting_model(cli, tmp_path):
     rng = np.random.default_rng(0)
-    dark = [rng.poisson(each[..., 2] / 40).astype(np.uint8) for each in TISSUES[:3]]
+    light = np.linspace(0, 0.04, 192)
+    dark = [rng.poisson(light * each[..., 2]).astype(np.uint8) for each in TISSUES[:3]]
     folder_of(tmp_path / "dark", dark)
     said = cli("adapt", "dark", "--out", "mine", "--steps", 2).stdout
     assert "no gain shown, so kept fast" in said
@@ -95,6 +96,15 @@ def test_the_check_turns_down_a_worse_network():
     turned_down = judge(good, worse, footage, [2])
     assert turned_down.error_change > 0
     assert not turned_down.is_gain
+    assert 0.3 < turned_down.spots_before < turned_down.spots_after < 1.1
+
+
+def test_smoothing_clean_footage_is_no_gain():
+    gentle, smoothing = (starting_point("fast", EdgeDenoiser)[0] for _ in range(2))
+    smoothing.keep.bias.data[3:] -= 0.2
+    verdict = judge(gentle, smoothing, NoisyFrames.of(TISSUES[:3], grey=False), [2])
+    assert verdict.unproven
+    assert not verdict.is_gain
 
 
 def test_deep_frames_are_measured_on_one_scale():

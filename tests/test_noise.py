@@ -112,6 +112,17 @@ def test_borders_overlays_and_highlights_are_left_out():
     assert 255 * noise.deviation[:, 1] == pytest.approx(5.8, rel=0.2)
 
 
+def test_texture_is_not_taken_for_noise():
+    def textured(rng, x):
+        strength = np.exp(0.6 * grain(rng, width=24, colours=1))
+        return 30 + 0.7 * x + strength * (3 * grain(rng, 2, 1) + 4 * grain(rng, 5, 1))
+
+    noise = measured(filmed(textured))
+    assert noise.under_texture
+    assert 255 * noise.deviation.max() < 3  # the texture has 6
+    assert not measured(filmed(lambda rng, x: 30 + 0.7 * x + 8 * grain(rng, 2))).under_texture
+
+
 def test_footage_with_no_noise_in_sight_is_refused():
     with pytest.raises(WhitenerError, match="too little noise"):
         measured([np.full((SIDE, SIDE, 3), level, np.uint8) for level in (0, 80, 255)])

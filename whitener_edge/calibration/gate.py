@@ -153,9 +153,13 @@ def _dark_ramps() -> list[Array]:
     return [np.rint(level * (ramp + size * noise).clip(0)).astype(np.uint16) for size in (0, 3)]
 
 
+def faint_spots(height: int, width: int) -> Array:
+    """What red spots 5 pixels across add to a BGR picture, in levels of 255."""
+    y, x = np.indices((height, width))
+    return np.asarray((np.hypot(y % 31 - 15, x % 29 - 14) <= 2.5)[..., None] * _SPOT_CHANGE)
+
+
 def _spot_pair() -> tuple[Array, Array]:
-    """Noisy tissue, without and with faint red spots 5 pixels across."""
+    """Noisy tissue, without and with spots."""
     plain = Phantom(288, 384, seed=11).noisy(0)
-    y, x = np.indices(plain.shape[:2])
-    spots = np.hypot(y % 31 - 15, x % 29 - 14) <= 2.5
-    return plain, np.clip(plain + spots[..., None] * _SPOT_CHANGE, 0, 255).astype(np.uint8)
+    return plain, np.clip(plain + faint_spots(288, 384), 0, 255).astype(np.uint8)

@@ -31,6 +31,7 @@ class DeviceNoise:
     spectrum: Spectrum  # of the noise divided by its deviation
     gains: Array  # of each frame that was measured; their median is 1
     unevenness: float  # the deviation in fairly calm places, over that in the calmest
+    under_texture: bool  # it is weaker than the calmest texture, so only its finest part is known
     # (256, C): by true brightness, the deviation of noise that lifts black where it is cut off.
     # NaN for a colour whose noise fades toward black, as photon noise does.
     lifting: Array

@@ -12,6 +12,7 @@ import numpy as np
 
 from whitener_edge.arrays import Array, to_float
 from whitener_edge.errors import TrainingError
+from whitener_edge.noise.calm_patches import calm_spectrum, finest_part
 from whitener_edge.noise.clipping import before_clipping
 from whitener_edge.noise.compression import COARSE_QUALITY, before_jpeg, find_quality
 from whitener_edge.noise.device import BRIGHTNESS, DeviceNoise, local_mean, looked_up
@@ -30,12 +31,6 @@ _LARGEST_SIDE = 512  # of the part of a frame that is measured
 _MOST_PATCHES, _FEWEST_PATCHES = 6000, 24
 _CELL, _FEWEST_CELLS = 8, 24
 _CALM_CELLS = 0.25
-_CALMEST, _CALM = 0.12, 0.4  # shares of the patches
-_TEXTURE_LEFT = 0.2
-_MOST_UNEVEN = 1.4
-_WHITE_SHARE = 0.7  # of the variance; such noise is taken as white where the patches disagree
-# Slower waves than these cannot be told from the scene's shading.
-_SLOWEST, _SLOW = 2.5, 4.5
 _BINS = np.linspace(0, 1, 21) ** 2
 _UNCLIPPED = 1.8  # deviations between the mean and black or white
 _TINY = 1e-12
@@ -72,9 +67,10 @@ def measure(frames: Sequence[Array], live: Sequence[Array]) -> DeviceNoise:
     trust = np.minimum(RADIUS / 16, 1) ** 2
     for _ in range(2):
         levels = _levels(parts, spectrum, trust)
-        spectrum, trust, unevenness = _spectrum(_patches(parts, levels), spectrum)
-        size = float(np.sqrt(spectrum.power.mean()))
-        spectrum = spectrum.scaled(np.full_like(spectrum.power, 1 / size))
+        calm = calm_spectrum(_patches(parts, levels), spectrum)
+        spectrum, trust = calm.spectrum.normalised(), calm.trust
+    found = finest_part(calm.spectrum) if calm.is_texture else calm.spectrum
+    spectrum, size = found.normalised(), float(np.sqrt(found.power.mean()))
 
     deviation = size * levels.deviation
     usual = float(np.median(deviation[int(255 * np.median([p.picture.mean() for p in parts]))]))
@@ -83,7 +79,8 @@ def measure(frames: Sequence[Array], live: Sequence[Array]) -> DeviceNoise:
         levels.brightness_seen,
         spectrum,
         levels.gains,
-        unevenness,
+        1.0 if calm.is_texture else calm.unevenness,
+        calm.is_texture,
         _lifting(parts, deviation, levels),
         impulses,
         quality,
@@ -175,66 +172,6 @@ def _patches(parts: Sequence[_Part], levels: _Levels) -> Array:
         raise _nothing_to_measure()
     # Clipping makes noise finer and weaker, so that it would pass for calm.
     return np.concatenate(found)[room >= min(0.95 * _UNCLIPPED, np.quantile(room, 0.6))]
-
-
-def _spectrum(patches: Array, expected: Spectrum) -> tuple[Spectrum, Array, float]:
-    """Also gives how far noise outweighs texture at each frequency, and its unevenness."""
-    energy = np.square(patches).sum(3)
-    # Texture is mostly in the slow waves, and each octave counts alike.
-    weight = (RADIUS >= _SLOWEST) / np.maximum(RADIUS, 4) ** 2 / expected.power.sum(2)
-    even = np.indices(RADIUS.shape).sum(0) % 2 == 0
-    calmest, calm = np.zeros((2, *expected.grain.shape))
-    # Each half of the coefficients chooses the patches for the other. Choosing by their own
-    # values would pick the places where the noise happens to be small.
-    for half in (even, ~even):
-        order = np.argsort((energy * weight)[:, ~half].sum(1))
-        few, more = (max(8, int(share * len(order))) for share in (_CALMEST, _CALM))
-        for covariance, chosen in ((calmest, order[:few]), (calm, order[few : max(more, 2 * few)])):
-            values = patches[chosen][:, half].transpose(1, 0, 2)
-            covariance[half] = values.swapaxes(1, 2) @ values / len(chosen)
-
-    low, high = (np.einsum("vucc->vuc", each) + _TINY for each in (calmest, calm))
-    measured = _with_stripes(calmest)
-    spectrum = _without_texture(measured, growth=np.exp(_around_rings(np.log(high / low))))
-
-    usual = cv2.blur(np.mean(np.minimum(energy, 9 * np.median(energy, axis=0)), axis=0), (3, 3))
-    share = cv2.blur(spectrum.power.sum(2), (3, 3)) / (usual + _TINY)
-    trust = (share / share.max()) ** 1.5 * (RADIUS >= _SLOWEST)
-    more, less = (np.einsum("vuc,vu->c", each, trust**2) for each in (high, low))
-    return spectrum, trust, float(np.sqrt(more / less).mean().clip(1, _MOST_UNEVEN))
-
-
-def _around_rings(values: Array) -> Array:
-    """Each coefficient's values, averaged over those of the same frequency."""
-    rings = np.round(RADIUS).astype(int)
-    means = np.array([values[rings == ring].mean(0) for ring in range(rings.max() + 1)])
-    return np.asarray(means[np.maximum(rings, int(_SLOWEST) + 1)])
-
-
-def _without_texture(measured: Spectrum, growth: Array) -> Spectrum:
-    """`growth` is how much more the next calmest patches hold: texture varies, and noise less."""
-    power = _around_rings(np.einsum("vucc->vuc", measured.grain)) + _TINY
-    floor = power[RADIUS > 0.75 * PATCH].mean(0)
-    if floor.sum() > _WHITE_SHARE * power.sum(2).mean():
-        kept = np.clip(2 - growth.max(2, keepdims=True), np.minimum(floor / power, 1), 1)
-    else:
-        # A camera's own denoiser leaves more noise in texture, so most of the growth is noise.
-        kept = np.maximum(growth, 1) ** -_TEXTURE_LEFT
-    return Spectrum(measured.scaled(np.sqrt(kept)).grain, measured.stripes)
-
-
-def _with_stripes(covariance: Array) -> Spectrum:
-    """Take out what whole rows and columns share, and fill in the slowest waves."""
-    grain, stripes = covariance.copy(), np.zeros((2, *covariance.shape[1:]))
-    first = int(_SLOWEST) + 1
-    for lines, view in zip(stripes, (grain, grain.swapaxes(0, 1)), strict=True):
-        beside = view[:, 1:3].mean(1)
-        stands_out = np.einsum("vcc->v", view[:, 0]) > 2 * np.einsum("vcc->v", beside)
-        lines[stands_out] = (view[:, 0] - beside)[stands_out]
-        lines[:first] = lines[first : 2 * first].mean(0)
-        view[stands_out, 0] = beside[stands_out]
-    grain[RADIUS < _SLOWEST] = grain[(RADIUS >= _SLOWEST) & (RADIUS < _SLOW)].mean(0)
-    return Spectrum(grain, stripes)
 
 
 def _lifting(parts: Sequence[_Part], deviation: Array, levels: _Levels) -> Array:

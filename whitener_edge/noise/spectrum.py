@@ -103,6 +103,11 @@ class Spectrum:
         both = gain[..., None] * gain[..., None, :]
         return Spectrum(self.grain * both, self.stripes * np.stack([both[:, 0], both[0]]))
 
+    def normalised(self) -> "Spectrum":
+        """To a deviation of 1."""
+        variance = self.power.mean() + 1e-12
+        return Spectrum(self.grain / variance, self.stripes / variance)
+
     def draw(self, rng: np.random.Generator, side: int) -> Array:
         """Gaussian noise, (side, side, C) in BGR."""
         size = side + 2 * _MARGIN

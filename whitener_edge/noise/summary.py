@@ -15,6 +15,8 @@ def summary(noise: DeviceNoise, repeated_share: float) -> dict[str, str]:
     }
     if len(colours) > 1:
         facts["colours correlate"] = f"{colours[np.triu_indices(len(colours), 1)].mean():.2f}"
+    if noise.under_texture:
+        facts["texture"] = "stronger than the noise everywhere, so only the finest noise is known"
     if noise.impulses:
         facts["stray pixels"] = f"{noise.impulses.rate:.1%}"
     if noise.jpeg_quality:

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array, to_float, to_uint8
+from whitener_edge.calibration.gate import faint_spots
 from whitener_edge.networks.edge import EdgeDenoiser
 from whitener_edge.noise.probing import STRENGTH, probed
 from whitener_edge.training.adaptation.examples import denoised
@@ -15,7 +16,8 @@ from whitener_edge.training.noisy_frames import NoisyFrames
 
 _SIDE, _WINDOWS = 256, 32
 _SHRINK = 1.4
-_LEAST_GAIN_DB = 0.1
+_LEAST_GAIN_DB, _CLEAR_GAIN_DB = 0.1, 1.0
+_FAINT_NOISE = 1.2 / 255
 _UNSEEN_ERROR = 1.0  # in squared levels: a gain far below this, 48 dB, is no gain to the eye
 
 
@@ -30,25 +32,35 @@ class Verdict:
     # On the frames denoised, shrunk, and put under the measured noise again.
     psnr_before: float
     psnr_after: float
+    # The share of their contrast that faint spots keep, when painted into the frames.
+    spots_before: float
+    spots_after: float
+    # Both tests trust the measured noise, and what was measured may have been texture.
+    unproven: bool
 
     @property
     def is_gain(self) -> bool:
         lower = self.error_change is None or self.error_change + self.standard_error < 0
-        return lower and self.psnr_after - self.psnr_before >= _LEAST_GAIN_DB
+        return lower and not self.unproven and self.psnr_after - self.psnr_before >= _LEAST_GAIN_DB
 
     def __str__(self) -> str:
-        pairs = f"PSNR under the measured noise {self.psnr_before:.2f} -> {self.psnr_after:.2f} dB"
-        if self.error_change is None:
-            return pairs
-        change = f"{self.error_change:+.2f} +/- {self.standard_error:.2f}"
-        return f"estimated squared error {change} levels^2; {pairs}"
+        parts = [
+            f"PSNR under the measured noise {self.psnr_before:.2f} -> {self.psnr_after:.2f} dB",
+            f"faint spots keep {self.spots_before:.0%} -> {self.spots_after:.0%}",
+        ]
+        if self.error_change is not None:
+            change = f"{self.error_change:+.2f} +/- {self.standard_error:.2f}"
+            parts.insert(0, f"estimated squared error {change} levels^2")
+        if self.unproven:
+            parts.append("the noise is too faint beside the texture to prove a gain")
+        return "; ".join(parts)
 
 
 def judge(
     start: EdgeDenoiser, adapted: EdgeDenoiser, footage: NoisyFrames, held_out: Sequence[int]
 ) -> Verdict:
     rng, noise = np.random.default_rng(0), footage.noise
-    changes, psnrs = [], []
+    changes, psnrs, spots, removed = [], [], [], []
     for number, window in _windows(rng, footage, held_out):
         noisy, live = to_float(footage.frames[number][window]), footage.live[number][window]
         gain = noise.gains[number] * math.sqrt(noise.unevenness)
@@ -63,17 +75,32 @@ def judge(
         )
         changes.append(after - before)
 
+        results = {network: denoised(network, noisy) for network in (start, adapted)}
+        removed.append(_error(results[adapted], noisy) - _error(results[start], noisy))
+        spotted = np.clip(noisy + faint_spots(*live.shape)[..., : noisy.shape[2]] / 255, 0, 1)
+        painted = (spotted - noisy) * live[..., None]
+        kept = (denoised(network, noisy + painted) - each for network, each in results.items())
+        spots.append([np.sum(each * painted) for each in (*kept, painted)])
+
         # From both networks, so that neither meets its own style.
-        clean = (denoised(start, noisy) + denoised(adapted, noisy)) / 2
+        clean = (results[start] + results[adapted]) / 2
         side = round(len(clean) / _SHRINK)
         clean = np.atleast_3d(cv2.resize(clean, (side, side), interpolation=cv2.INTER_AREA))
         again = to_float(to_uint8(noise.added_to(rng, clean, gain)))
         errors = (_error(denoised(network, again), clean) for network in (start, adapted))
         psnrs.append([10 * math.log10(255**2 / (error + _UNSEEN_ERROR)) for error in errors])
+    psnr_before, psnr_after = map(float, np.mean(psnrs, axis=0))
+    spots_before, spots_after, contrast = map(float, np.sum(spots, axis=0) + 1e-9)
+    doubtful = noise.under_texture or float(np.median(noise.deviation)) < _FAINT_NOISE
     return Verdict(
         None if noise.before_jpeg else float(np.mean(changes)),
         float(np.std(changes) / math.sqrt(len(changes))),
-        *map(float, np.mean(psnrs, axis=0)),
+        psnr_before,
+        psnr_after,
+        spots_before / contrast,
+        spots_after / contrast,
+        # Where only part of the noise is known, removing less would look like a gain.
+        unproven=doubtful and (sum(removed) <= 0 or psnr_after < psnr_before + _CLEAR_GAIN_DB),
     )
 
 

@@ -84,7 +84,9 @@ def _crops(
     rng = np.random.default_rng(0)
     for place in np.linspace(0, len(held_out) - 1, min(_CROPS, 2 * len(held_out))):
         number = held_out[round(place)]
-        window = footage.window(rng, number, min(_CROP_SIDE, *footage.live[number].shape))
+        side = min(_CROP_SIDE, *footage.live[number].shape)
+        windows = [footage.window(rng, number, side) for _ in range(3)]
+        window = windows[np.argmax([footage.frames[number][each].mean() for each in windows])]
         noisy = to_float(footage.frames[number][window])
         # Overlays may name the patient.
         live = footage.live[number][window][..., None]

@@ -1,0 +1,104 @@
+"""The noise's spectrum, from the calmest patches, and how much of it may be texture."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from whitener_edge.arrays import Array
+from whitener_edge.noise.spectrum import PATCH, RADIUS, Spectrum
+
+_CALMEST, _CALM = 0.12, 0.4  # shares of the patches
+# Slower waves than these cannot be told from the scene's shading.
+_SLOWEST, _SLOW = 2.5, 4.5
+_TEXTURE_LEFT = 0.2
+_MOST_UNEVEN = 1.4
+_WHITE_SHARE = 0.7  # of the variance; such noise is taken as white where the patches disagree
+# From fine waves to slow ones, cameras' noise rose 2 to 3 times in power, and clean tissue 7 to 16.
+# Coarse noise rises as steeply, but is more even.
+_FINE, _STEEPEST_NOISE, _MOST_GROWTH = (7, 11), 5.0, 1.3
+_FINEST_TEXTURE = 13
+_TINY = 1e-12
+
+
+class Calm(NamedTuple):
+    spectrum: Spectrum
+    trust: Array  # at each frequency, how far noise outweighs texture in a usual patch
+    unevenness: float
+    is_texture: bool  # more than it is noise
+
+
+def calm_spectrum(patches: Array, expected: Spectrum) -> Calm:
+    energy = np.square(patches).sum(3)
+    # Texture is mostly in the slow waves, and each octave counts alike.
+    weight = (RADIUS >= _SLOWEST) / np.maximum(RADIUS, 4) ** 2 / expected.power.sum(2)
+    even = np.indices(RADIUS.shape).sum(0) % 2 == 0
+    calmest, calm = np.zeros((2, *expected.grain.shape))
+    # Each half of the coefficients chooses the patches for the other. Choosing by their own
+    # values would pick the places where the noise happens to be small.
+    for half in (even, ~even):
+        order = np.argsort((energy * weight)[:, ~half].sum(1))
+        few, more = (max(8, int(share * len(order))) for share in (_CALMEST, _CALM))
+        for covariance, chosen in ((calmest, order[:few]), (calm, order[few : max(more, 2 * few)])):
+            values = patches[chosen][:, half].transpose(1, 0, 2)
+            covariance[half] = values.swapaxes(1, 2) @ values / len(chosen)
+
+    low, high = (np.einsum("vucc->vuc", each) + _TINY for each in (calmest, calm))
+    measured = _with_stripes(calmest)
+    growth = np.exp(_around_rings(np.log(high / low)))
+    spectrum = _without_texture(measured, growth)
+
+    usual = cv2.blur(np.mean(np.minimum(energy, 9 * np.median(energy, axis=0)), axis=0), (3, 3))
+    share = cv2.blur(spectrum.power.sum(2), (3, 3)) / (usual + _TINY)
+    trust = (share / share.max()) ** 1.5 * (RADIUS >= _SLOWEST)
+    more, less = (np.einsum("vuc,vu->c", each, trust**2) for each in (high, low))
+    unevenness = float(np.sqrt(more / less).mean().clip(1, _MOST_UNEVEN))
+    return Calm(spectrum, trust, unevenness, _is_texture(spectrum.grain[..., 0, 0], growth[..., 0]))
+
+
+def _is_texture(power: Array, growth: Array) -> bool:
+    slow, fine = (
+        power[(low <= RADIUS) & (high > RADIUS)].mean() for low, high in ((_SLOWEST, _SLOW), _FINE)
+    )
+    usual_growth = np.exp(np.average(np.log(growth), weights=power + _TINY))
+    return bool(slow > _STEEPEST_NOISE * fine and usual_growth > _MOST_GROWTH)
+
+
+def _around_rings(values: Array) -> Array:
+    """Each coefficient's values, averaged over those of the same frequency."""
+    rings = np.round(RADIUS).astype(int)
+    means = np.array([values[rings == ring].mean(0) for ring in range(rings.max() + 1)])
+    return np.asarray(means[np.maximum(rings, int(_SLOWEST) + 1)])
+
+
+def _without_texture(measured: Spectrum, growth: Array) -> Spectrum:
+    """`growth` is how much more the next calmest patches hold: texture varies, and noise less."""
+    power = _around_rings(np.einsum("vucc->vuc", measured.grain)) + _TINY
+    floor = power[RADIUS > 0.75 * PATCH].mean(0)
+    if floor.sum() > _WHITE_SHARE * power.sum(2).mean():
+        kept = np.clip(2 - growth.max(2, keepdims=True), np.minimum(floor / power, 1), 1)
+    else:
+        # A camera's own denoiser leaves more noise in texture, so most of the growth is noise.
+        kept = np.maximum(growth, 1) ** -_TEXTURE_LEFT
+    return Spectrum(measured.scaled(np.sqrt(kept)).grain, measured.stripes)
+
+
+def _with_stripes(covariance: Array) -> Spectrum:
+    """Take out what whole rows and columns share, and fill in the slowest waves."""
+    grain, stripes = covariance.copy(), np.zeros((2, *covariance.shape[1:]))
+    first = int(_SLOWEST) + 1
+    for lines, view in zip(stripes, (grain, grain.swapaxes(0, 1)), strict=True):
+        beside = view[:, 1:3].mean(1)
+        stands_out = np.einsum("vcc->v", view[:, 0]) > 2 * np.einsum("vcc->v", beside)
+        lines[stands_out] = (view[:, 0] - beside)[stands_out]
+        lines[:first] = lines[first : 2 * first].mean(0)
+        view[stands_out, 0] = beside[stands_out]
+    grain[RADIUS < _SLOWEST] = grain[(RADIUS >= _SLOWEST) & (RADIUS < _SLOW)].mean(0)
+    return Spectrum(grain, stripes)
+
+
+def finest_part(spectrum: Spectrum) -> Spectrum:
+    """Of a spectrum that is mostly texture, the part that may be noise."""
+    power = _around_rings(np.einsum("vucc->vuc", spectrum.grain)) + _TINY
+    kept = np.minimum(power[0, _FINEST_TEXTURE] / power, 1)
+    return Spectrum(spectrum.scaled(np.sqrt(kept)).grain, spectrum.stripes)
