@@ -7,12 +7,14 @@ torch = pytest.importorskip("torch", reason="needs the train extra")
 
 from whitener_edge import Denoiser, WhitenerError
 from whitener_edge.arrays import to_uint8
+from whitener_edge.export.reduction import Reduction
 from whitener_edge.metrics import psnr
 from whitener_edge.networks.edge import EdgeDenoiser
 from whitener_edge.phantom import paint_tissue
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.training.adaptation import adapt
-from whitener_edge.training.adaptation.check import judge
+from whitener_edge.training.adaptation.check import Verdict, judge
+from whitener_edge.training.adaptation.choice import choose
 from whitener_edge.training.noisy_frames import NoisyFrames
 from whitener_edge.training.runs import starting_point
 
@@ -105,6 +107,19 @@ def test_smoothing_clean_footage_is_no_gain():
     verdict = judge(gentle, smoothing, NoisyFrames.of(TISSUES[:3], grey=False), [2])
     assert verdict.unproven
     assert not verdict.is_gain
+
+
+@pytest.mark.parametrize(("fast_up_to", "share"), [(1, 1), (0.87, 0.85), (0, 1)])
+def test_a_network_nearer_the_start_is_taken_if_that_keeps_int8_whole(fast_up_to, share):
+    start, tuned = EdgeDenoiser(), EdgeDenoiser()
+    start.add.bias.data[:], tuned.add.bias.data[:] = 0, 1
+
+    def gate(network):
+        floats = ["keep"] * int(network.add.bias[0] > fast_up_to)
+        return Reduction({}, provenance={"layers_in_float": {"int8-cpu": floats}})
+
+    choice = choose(start, tuned, lambda _: Verdict(-1, 0, 30, 32, 1, 1, False), gate)
+    assert choice.tried.add.bias[0].item() == pytest.approx(share)
 
 
 def test_deep_frames_are_measured_on_one_scale():

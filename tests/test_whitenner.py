@@ -92,6 +92,12 @@ def test_independence_is_the_signals_error_plus_the_noises_variance(kept):
     assert losses.independence(raised, lowered, WHITE, probe) == pytest.approx(error + 1, rel=0.02)
 
 
+def test_answering_the_probe_with_the_opposite_sign_earns_nothing():
+    probe = WHITE.roll(1, 0)
+    honest = losses.independence(0 * WHITE, 0 * WHITE, WHITE, probe)
+    assert losses.independence(WHITE - probe, WHITE + probe, WHITE, probe) > honest
+
+
 def test_segments_take_their_mean_colour():
     pytest.importorskip("skimage")
     halves = np.full((64, 64, 3), (40, 90, 200), np.uint8)

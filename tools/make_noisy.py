@@ -6,6 +6,7 @@ Each subfolder of OUT is one made-up device: 16 pictures that share one kind of 
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -16,11 +17,24 @@ from whitener_edge.metrics import psnr
 from whitener_edge.runtime.picture_files import list_pictures
 from whitener_edge.synthesis.noise import add_noise
 from whitener_edge.synthesis.scenes import Mix, Scenes
+from whitener_edge.training.noisy_frames import NoisyFrames
 
 DEVICES, SIDE, ACROSS = 64, 192, 4
 HELD_OUT_SHARE = 0.05  # the last names, as in `train edge`
 # In fainter noise, too much of what is measured is texture.
 MOST_PSNR = 38
+
+
+def white(rng, sheet, grey):
+    return sheet + rng.normal(0, rng.uniform(20, 55) / 255, sheet[..., : 1 if grey else 3].shape)
+
+
+def like_a_camera(rng, sheet, grey):
+    """Gaussian noise with a camera's level and spectrum, for which the recipe's loss is exact."""
+    while psnr(noisy := add_noise(rng, sheet, grey), sheet, white=1) > MOST_PSNR:
+        pass
+    noise = replace(NoisyFrames.of([to_uint8(noisy)], grey=False).noise, before_jpeg=None)
+    return noise.added_to(rng, sheet, 1)
 
 
 def main():
@@ -38,8 +52,7 @@ def main():
         )
         grey = device % 8 == 0
         sheet = np.dstack(3 * [sheet[..., 1]]) if grey else sheet
-        while psnr(noisy := add_noise(rng, sheet, grey), sheet, white=1) > MOST_PSNR:
-            pass
+        noisy = white(rng, sheet, grey) if device % 5 == 0 else like_a_camera(rng, sheet, grey)
         if device % 2:  # a processor draws its border over the noise
             noisy[cv2.morphologyEx(sheet.max(2), cv2.MORPH_CLOSE, np.ones((9, 9))) == 0] = 0
         folder = Path(sys.argv[2], f"{device:02}")

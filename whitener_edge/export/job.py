@@ -15,7 +15,7 @@ from whitener_edge.calibration.gate import MEAN_PSNR, DenoiserGate
 from whitener_edge.calibration.layers import Plan
 from whitener_edge.calibration.statistics import tensors_on, work_on
 from whitener_edge.errors import ArgumentError, ExportError, first_line
-from whitener_edge.export.reduction import GRAPH_FILES, Report, reduce
+from whitener_edge.export.reduction import GRAPH_FILES, Reduction, Report, reduce
 from whitener_edge.export.source import Source
 from whitener_edge.export.writing import write_bundle
 from whitener_edge.runtime.backends.tensorrt import TensorRt
@@ -119,6 +119,16 @@ def write_gated(
     min_psnr: float = MEAN_PSNR,
     report: Report = silent,
 ) -> Manifest:
+    return write_bundle(folder, source, gated(source, footage, lowest, min_psnr, report))
+
+
+def gated(
+    source: Source,
+    footage: Footage | None,
+    lowest: Precision = "int8",
+    min_psnr: float = MEAN_PSNR,
+    report: Report = silent,
+) -> Reduction:
     rule = source.size_rule
     seen, held_out = (footage.for_calibration, footage.held_out) if footage else ([], [])
     inputs = examples.core_inputs([*seen, *examples.generated_frames(held_out=False)], rule)
@@ -138,7 +148,7 @@ def write_gated(
         "frames_held_out": len(held_out),
     }
     reduction.provenance |= counts
-    return write_bundle(folder, source, reduction)
+    return reduction
 
 
 def check_target(target: Path, *inputs: object, overwrite: bool) -> None:

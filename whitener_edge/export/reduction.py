@@ -23,6 +23,11 @@ class Reduction:
     rows: list[GateRow] = field(default_factory=list)
     provenance: dict[str, JsonValue] = field(default_factory=dict)
 
+    @property
+    def has_layers_in_float(self) -> bool:
+        floats = self.provenance.get("layers_in_float")
+        return isinstance(floats, dict) and any(floats.values())
+
 
 def reduce(
     core: onnx.ModelProto,

@@ -63,4 +63,8 @@ def independence(raised: Tensor, lowered: Tensor, target: Tensor, probe: Tensor)
     `raised` and `lowered` are the signals of the picture with the probe added and taken away.
     """
     distance = ((raised - target).square() + (lowered - target).square()) / 2
-    return (distance + probe * (raised - lowered) / STRENGTH).mean()
+    response = (raised - lowered) / (2 * STRENGTH)
+    # A filter that only weakens has the first above the second. A network that learns to tell the
+    # probe from real noise would answer it with the opposite sign, and leave the real noise in.
+    followed, energy = (probe * response).mean((1, 2, 3)), response.square().mean((1, 2, 3))
+    return distance.mean() + 2 * followed.maximum(energy).mean()

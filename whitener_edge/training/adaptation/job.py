@@ -2,19 +2,22 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from whitener_edge.calibration.footage import read_footage, repeated_share
 from whitener_edge.errors import ArgumentError
-from whitener_edge.export.job import check_target, silent, write_gated
+from whitener_edge.export.job import check_target, gated, silent
 from whitener_edge.export.reduction import Report
 from whitener_edge.export.tracing import source_of
+from whitener_edge.export.writing import write_bundle
 from whitener_edge.networks.edge import EdgeDenoiser
 from whitener_edge.noise.device import DeviceNoise
 from whitener_edge.runtime.manifest import Manifest
 from whitener_edge.staging import refuse_same_file, refuse_to_replace, staged
 from whitener_edge.training.adaptation.check import Verdict, judge
+from whitener_edge.training.adaptation.choice import choose
 from whitener_edge.training.adaptation.examples import scenes_for
 from whitener_edge.training.adaptation.report import report_page
 from whitener_edge.training.checkpoint import Progress
@@ -76,15 +79,20 @@ def adapt(
     tuned, stages = _fine_tuned(first, frames, seen, budget, seed, target, report)
 
     report(None, "checking on held-out frames")
-    held_out = range(seen, len(every))
-    verdict = judge(first, tuned, frames, held_out)
+    held_out, source_for = range(seen, len(every)), cache(lambda network: source_of(network, {}))
+    tried, verdict, reduction = choose(
+        first,
+        tuned,
+        judge=lambda network: judge(first, network, frames, held_out),
+        gate=lambda network: gated(source_for(network), chosen, report=report),
+    )
     training = record("adapt", seen, seed, *stages) | {"started_from": earlier}
-    network, training = (tuned, training) if verdict.is_gain else (first, earlier)
-    training = training | {"adapt_check": str(verdict), "adapt_kept": verdict.is_gain}
+    training = (training if verdict.is_gain else earlier) | {"adapt_check": str(verdict)}
+    kept = replace(source_for(tried if verdict.is_gain else first), training=training)
     with staged(page, overwrite) as partial_page, staged(target, overwrite) as folder:
-        manifest = write_gated(source_of(network, training), folder, chosen, report=report)
+        manifest = write_bundle(folder, kept, reduction)
         text = report_page(
-            target.name, frames, held_out, repeats, (first, tuned), verdict, manifest
+            target.name, frames, held_out, repeats, (first, tried), verdict, manifest
         )
         partial_page.write_text(text, encoding="utf-8")
     for name, *_ in _STAGES:

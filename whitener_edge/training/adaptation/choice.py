@@ -1,0 +1,50 @@
+"""Which network goes into the bundle: the adapted one, one part of the way there, or the start."""
+
+import copy
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from whitener_edge.export.job import GateError
+from whitener_edge.export.reduction import Reduction
+from whitener_edge.networks.edge import EdgeDenoiser
+from whitener_edge.training.adaptation.check import Verdict
+
+# Whether INT8 shows bands turns on small changes of the weights, and layers in float are slow.
+# Nearly all of the gain is still there a little nearer the start.
+_SHARES = (1.0, 0.95, 0.9, 0.85, 0.8)
+
+
+class Choice(NamedTuple):
+    tried: EdgeDenoiser  # what the verdict is about
+    verdict: Verdict
+    reduction: Reduction  # of `tried` if that is a gain, or else of the start
+
+
+def choose(
+    start: EdgeDenoiser,
+    tuned: EdgeDenoiser,
+    judge: Callable[[EdgeDenoiser], Verdict],
+    gate: Callable[[EdgeDenoiser], Reduction],
+) -> Choice:
+    verdict = judge(tuned)
+    if not verdict.is_gain:
+        return Choice(tuned, verdict, gate(start))
+    slower = []
+    for share in _SHARES:
+        network = _between(start, tuned, share)
+        if (own := verdict if share == 1 else judge(network)).is_gain:
+            with suppress(GateError):
+                choice = Choice(network, own, gate(network))
+                if not choice.reduction.has_layers_in_float:
+                    return choice
+                slower.append(choice)
+    # If none passed, this raises the gate's error about the adapted network.
+    return slower[0] if slower else Choice(tuned, verdict, gate(tuned))
+
+
+def _between(start: EdgeDenoiser, tuned: EdgeDenoiser, share: float) -> EdgeDenoiser:
+    network = copy.deepcopy(tuned)
+    for parameter, first in zip(network.parameters(), start.parameters(), strict=True):
+        parameter.data.lerp_(first.data, 1 - share)
+    return network
