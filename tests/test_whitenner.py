@@ -1,3 +1,4 @@
+import importlib
 import math
 
 import cv2
@@ -193,6 +194,22 @@ def test_the_paper_preset_writes_a_bundle(tmp_path, phantom):
     manifest = Bundle(tmp_path / "mine").manifest
     assert (manifest.training["pictures"], manifest.size_rule.multiple) == (2, 16)
     assert Denoiser(tmp_path / "mine")(phantom.noisy(0)[:50, :70]).shape == (50, 70, 3)
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp32"])
+def test_the_shipped_model_denoises_colour_and_grey(phantom, precision):
+    denoise, clean = Denoiser("whitenner", precision=precision), phantom.clean(0)[:203, :301]
+    for truth in (clean, clean[..., 1]):
+        noisy = with_noise(truth, 0)
+        assert psnr(denoise(noisy), truth) > psnr(noisy, truth) + 10
+
+
+def test_the_shipped_model_runs_on_the_torch_backend(phantom, machine, monkeypatch):
+    importlib.import_module("standin_torch").install(monkeypatch)
+    frame = phantom.noisy(0)[:101, :203]
+    with Denoiser("whitenner", "torch", "fp32") as ours:
+        result = ours(frame)
+    assert psnr(result, Denoiser("whitenner", "onnxruntime", "int8")(frame)) > 48
 
 
 def test_a_start_of_the_other_kind_is_refused(tmp_path):

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-import torch
 from torch import Tensor
 
 from whitener_edge.errors import BundleError, first_line
@@ -12,15 +11,16 @@ from whitener_edge.networks.whitenner import Shape, WhiteNNer
 
 Network = EdgeDenoiser | WhiteNNer
 ARCHITECTURES = (EdgeDenoiser.architecture, WhiteNNer.architecture)
+_TELLING_OF_WHITENNER = {
+    f"{layer}.weight" for layer in ("encoder.0.0", "encoder.0.2", "signal_latent.0", "draw")
+}
 
 
 def network_with(weights: Mapping[str, Tensor]) -> Network:
     """The network that has exactly these weights, in their plain form or as training holds them."""
-    if {"encoder.1.0.weight", "draw.weight", "encoder.0.0.weight"} <= weights.keys():
-        # With no memory of its own, so that a few odd tensors cannot ask for gigabytes.
-        with torch.device("meta"):
-            whitenner = WhiteNNer(Shape.of(weights))
-        _load(whitenner, {name: each.clone() for name, each in weights.items()}, assign=True)
+    if weights.keys() >= _TELLING_OF_WHITENNER:
+        whitenner = WhiteNNer(Shape.of(weights))
+        _load(whitenner, weights)
         return whitenner.eval()
     plain, in_training = EdgeDenoiser(), conditioned(EdgeDenoiser())
     for network in (plain, in_training):
@@ -33,9 +33,9 @@ def network_with(weights: Mapping[str, Tensor]) -> Network:
     )
 
 
-def _load(network: Network, weights: Mapping[str, Tensor], assign: bool = False) -> None:
+def _load(network: Network, weights: Mapping[str, Tensor]) -> None:
     try:
-        network.load_state_dict(weights, assign=assign)
+        network.load_state_dict(weights)
     except RuntimeError as error:
         cause = first_line(str(error).partition("\n")[2].strip())
         raise BundleError(

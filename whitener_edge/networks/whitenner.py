@@ -27,9 +27,11 @@ class Shape(NamedTuple):
 
     @classmethod
     def of(cls, weights: Mapping[str, Tensor]) -> "Shape":
-        widths: list[int] = []
-        while (name := f"encoder.{len(widths)}.0.weight") in weights:
-            widths.append(len(weights[name]))
+        """Widths come from the amount of data, so that a small file cannot ask for gigabytes."""
+        square: list[Tensor] = []
+        while (name := f"encoder.{len(square)}.2.weight") in weights:
+            square.append(weights[name])
+        widths = [isqrt(each.numel() // 9) for each in (*square, weights["signal_latent.0.weight"])]
         values = len(weights["draw.weight"])
         colours = 1 if values % 3 else 3
         latents = 2 if "noise_latent.0.weight" in weights else 1
