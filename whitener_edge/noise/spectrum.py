@@ -84,7 +84,7 @@ class Spectrum:
         """Within one pixel, in BGR."""
         axes = opponent_axes(self.grain.shape[2])
         covariance = axes.T @ self.covariance.mean((0, 1)) @ axes
-        deviations = np.sqrt(covariance.diagonal() + 1e-12)
+        deviations = np.sqrt(covariance.diagonal().clip(1e-6))  # a colour may be empty
         return np.asarray(covariance / np.outer(deviations, deviations))
 
     def correlation(self, lags: int) -> Array:
@@ -110,7 +110,7 @@ class Spectrum:
 
     def draw(self, rng: np.random.Generator, side: int) -> Array:
         """Gaussian noise, (side, side, C) in BGR."""
-        size = side + 2 * _MARGIN
+        size = side + side % 2 + 2 * _MARGIN  # OpenCV 4 has no cosine transform of odd size
         if size not in self._roots_by_size:
             self._roots_by_size[size] = _roots(self, size)
         grain, stripes = self._roots_by_size[size]
@@ -119,7 +119,7 @@ class Spectrum:
         lines = (stripes * rng.standard_normal((2, 1, len(grain), size), np.float32)).sum(2)
         coefficients[:, :, 0] += lines[0]
         coefficients[:, 0] += lines[1]
-        planes = [cv2.idct(plane)[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN] for plane in coefficients]
+        planes = [cv2.idct(plane)[_MARGIN:, _MARGIN:][:side, :side] for plane in coefficients]
         return np.stack(planes, axis=2)
 
 
