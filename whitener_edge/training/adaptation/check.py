@@ -91,7 +91,8 @@ def judge(
         psnrs.append([10 * math.log10(255**2 / (error + _UNSEEN_ERROR)) for error in errors])
     psnr_before, psnr_after = map(float, np.mean(psnrs, axis=0))
     spots_before, spots_after, contrast = map(float, np.sum(spots, axis=0) + 1e-9)
-    doubtful = noise.under_texture or float(np.median(noise.deviation)) < _FAINT_NOISE
+    level = float(np.median(noise.deviation, axis=0).max())
+    doubtful = noise.under_texture or level < _FAINT_NOISE
     return Verdict(
         None if noise.before_jpeg else float(np.mean(changes)),
         float(np.std(changes) / math.sqrt(len(changes))),
