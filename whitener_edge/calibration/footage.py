@@ -48,9 +48,9 @@ class Footage:
     blank: Array  # a frame of the footage's own size and type
 
 
-def read_footage(path: Path, fewest: int = FEWEST_FRAMES, most_bytes: int = 0) -> Footage:
+def read_footage(path: Path, fewest: int = FEWEST_FRAMES) -> Footage:
     """`path` is a video, a picture with several pages, or a folder that holds either."""
-    return read_files(footage_files(path), str(path), fewest, most_bytes)
+    return read_files(footage_files(path), str(path), fewest, most_bytes=0)
 
 
 def footage_files(path: Path) -> list[Path]:

@@ -71,16 +71,24 @@ def _around_rings(values: Array) -> Array:
     return np.asarray(means[np.maximum(rings, int(_SLOWEST) + 1)])
 
 
+def _grain_power(spectrum: Spectrum) -> Array:
+    return _around_rings(np.einsum("vucc->vuc", spectrum.grain)) + _TINY
+
+
+def _with_less_grain(spectrum: Spectrum, power_kept: Array) -> Spectrum:
+    return Spectrum(spectrum.scaled(np.sqrt(power_kept)).grain, spectrum.stripes)
+
+
 def _without_texture(measured: Spectrum, growth: Array) -> Spectrum:
     """`growth` is how much more the next calmest patches hold: texture varies, and noise less."""
-    power = _around_rings(np.einsum("vucc->vuc", measured.grain)) + _TINY
+    power = _grain_power(measured)
     floor = power[RADIUS > 0.75 * PATCH].mean(0)
     if floor.sum() > _WHITE_SHARE * power.sum(2).mean():
         kept = np.clip(2 - growth.max(2, keepdims=True), np.minimum(floor / power, 1), 1)
     else:
         # A camera's own denoiser leaves more noise in texture, so most of the growth is noise.
         kept = np.maximum(growth, 1) ** -_TEXTURE_LEFT
-    return Spectrum(measured.scaled(np.sqrt(kept)).grain, measured.stripes)
+    return _with_less_grain(measured, kept)
 
 
 def _with_stripes(covariance: Array) -> Spectrum:
@@ -99,6 +107,6 @@ def _with_stripes(covariance: Array) -> Spectrum:
 
 def finest_part(spectrum: Spectrum) -> Spectrum:
     """Of a spectrum that is mostly texture, the part that may be noise."""
-    power = _around_rings(np.einsum("vucc->vuc", spectrum.grain)) + _TINY
+    power = _grain_power(spectrum)
     kept = np.minimum(power[0, _FINEST_TEXTURE] / power, 1)
-    return Spectrum(spectrum.scaled(np.sqrt(kept)).grain, spectrum.stripes)
+    return _with_less_grain(spectrum, kept)

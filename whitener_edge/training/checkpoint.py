@@ -1,6 +1,7 @@
 """A training checkpoint: one safetensors file, with the progress as JSON in its header."""
 
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from whitener_edge.arrays import Array
 from whitener_edge.errors import BundleError, ExistsError
 from whitener_edge.staging import staged
 
@@ -21,6 +23,16 @@ class Progress(BaseModel):
     seconds: float = 0
     loss: float = 0
     gradient_norm: float = 0
+
+
+def pictures_checksum(pictures: Iterable[Array]) -> int:
+    """For a job's name, so that only the same data resumes."""
+    return zlib.crc32(b"".join(each[::16, ::16].tobytes() for each in pictures))
+
+
+def from_weights(weight: Tensor) -> str:
+    """For a job's name, so that only the same start resumes."""
+    return f"from weights {zlib.crc32(weight.detach().numpy().tobytes()):08x}"
 
 
 def save_checkpoint(path: Path, state: Mapping[str, Tensor], progress: Progress) -> None:

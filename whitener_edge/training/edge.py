@@ -1,6 +1,5 @@
 """The `edge` recipe: supervised training of the edge denoiser on synthetic camera noise."""
 
-import zlib
 from collections.abc import Sequence
 from functools import partial
 
@@ -12,6 +11,7 @@ from whitener_edge.arrays import Array, to_uint8
 from whitener_edge.networks.conditioning import conditioned, set_plain_weights, unconditioned
 from whitener_edge.networks.edge import COLOURS, EdgeDenoiser, to_blocks
 from whitener_edge.synthesis.scenes import Example, Scenes
+from whitener_edge.training.checkpoint import from_weights, pictures_checksum
 from whitener_edge.training.losses import clinical_loss
 
 _CROP_SIDE = 128
@@ -36,13 +36,11 @@ class EdgeRecipe:
         for activation in (network.encode4[1], network.encode4[3]):
             activation.register_forward_hook(_in_eight_bits)
         self.network: nn.Module = network
-        checksum = zlib.crc32(b"".join(each[::16, ::16].tobytes() for each in scenes.pictures))
+        checksum = pictures_checksum(scenes.pictures)
         self.identity = f"edge on {len(scenes.pictures)} pictures ({checksum:08x})"
         if start:
             set_plain_weights(network, start)
-            self.identity += (
-                f", from weights {zlib.crc32(start.add.weight.detach().numpy().tobytes()):08x}"
-            )
+            self.identity += f", {from_weights(start.add.weight)}"
         self.batch = partial(_draw_batch, scenes)
 
     def loss(self, *batch: Tensor) -> Tensor:

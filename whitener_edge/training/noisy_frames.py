@@ -1,6 +1,5 @@
 """One device's noisy frames, in one form, with their measured noise."""
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -37,10 +36,6 @@ class NoisyFrames:
         alike = [_with_colours(_at_full_range(frame, white), grey) for frame in frames]
         live = live_pixels(alike)
         return cls(alike, live, measure(alike, live))
-
-    @property
-    def checksum(self) -> int:
-        return zlib.crc32(b"".join(frame[::16, ::16].tobytes() for frame in self.frames))
 
     def window(self, rng: np.random.Generator, number: int, side: int) -> tuple[slice, slice]:
         """A square of that frame: the first of a few that is mostly picture."""

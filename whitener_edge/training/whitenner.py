@@ -1,6 +1,5 @@
 """The `whitenner` recipe: learning to take noise from signal, from noisy pictures alone."""
 
-import zlib
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from whitener_edge.networks.edge import from_blocks, to_blocks
 from whitener_edge.networks.whitenner import Shape, WhiteNNer
 from whitener_edge.noise.probing import STRENGTH, probed
 from whitener_edge.training import whitenner_losses as losses
+from whitener_edge.training.checkpoint import from_weights, pictures_checksum
 from whitener_edge.training.loop import Method
 from whitener_edge.training.noisy_frames import NoisyFrames
 from whitener_edge.training.soap import Soap
@@ -75,12 +75,11 @@ class WhitennerRecipe:
         self._whitenner, self._terms = network, terms
         self.network: nn.Module = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.learning_rate = learning_rate
-        checksum = sum(device.checksum for device in devices) % (1 << 32)
+        checksum = sum(pictures_checksum(device.frames) for device in devices) % (1 << 32)
         frames = sum(len(device.frames) for device in devices)
-        weights = zlib.crc32(network.draw.weight.detach().numpy().tobytes())
         self.identity = (
             f"whitenner {tuple(network.shape)} with terms {tuple(terms)} "
-            f"on {frames} frames ({checksum:08x}), from weights {weights:08x}"
+            f"on {frames} frames ({checksum:08x}), {from_weights(network.draw.weight)}"
         )
         self.batch = _Crops(devices, probing=terms.independence > 0)
 
@@ -143,7 +142,12 @@ def turned(rng: np.random.Generator, pictures: Sequence[Array]) -> list[Array]:
 class _Crops:
     def __init__(self, devices: Sequence[NoisyFrames], probing: bool) -> None:
         self._probing = probing
-        self._frames = [(each, number) for each in devices for number in range(len(each.frames))]
+        self._frames: list[tuple[NoisyFrames, int, Array]] = []
+        for device in devices:
+            # The published loss holds the noise to white.
+            measured = device.noise.spectrum.correlation(_LONGEST_LAG).astype(np.float32)
+            expected = measured if probing else np.zeros_like(measured)
+            self._frames += [(device, number, expected) for number in range(len(device.frames))]
         self._segmented: dict[int, Array] = {}
 
     def __call__(self, rng: np.random.Generator, count: int) -> Sequence[Array]:
@@ -153,16 +157,14 @@ class _Crops:
 
     def _example(self, rng: np.random.Generator) -> Sequence[Array]:
         place = int(rng.integers(len(self._frames)))
-        device, number = self._frames[place]
+        device, number, expected = self._frames[place]
         window = device.window(rng, number, CROP_SIDE)
         noisy = to_float(device.frames[number][window])
-        expected = np.zeros((_LONGEST_LAG + 1, _LONGEST_LAG + 1), np.float32)
         pictures: Sequence[Array]
         if self._probing:
             noise = device.noise
             gain = noise.gains[number] * noise.unevenness
             pictures = probed(rng, noise, noisy, device.live[number][window], gain)
-            expected[:] = noise.spectrum.correlation(_LONGEST_LAG)
             # The device's noise has a direction, so its crops are flipped but not turned.
             down, across = rng.choice([-1, 1], 2)
             is_even = np.abs(expected - expected.T).max() < 0.1

@@ -20,7 +20,7 @@ from whitener_edge.training.adaptation.check import Verdict, judge
 from whitener_edge.training.adaptation.choice import choose
 from whitener_edge.training.adaptation.examples import scenes_for
 from whitener_edge.training.adaptation.report import report_page
-from whitener_edge.training.checkpoint import Progress
+from whitener_edge.training.checkpoint import Progress, from_weights, pictures_checksum
 from whitener_edge.training.edge import EdgeRecipe
 from whitener_edge.training.loop import Budget, train
 from whitener_edge.training.noisy_frames import NoisyFrames, all_grey
@@ -114,14 +114,14 @@ def _fine_tuned(
     report: Report,
 ) -> tuple[EdgeDenoiser, Sequence[Progress]]:
     stages: list[Progress] = []
-    network, done, identity = start, 0.0, ""
+    network, done = start, 0.0
+    # Named by the footage, since the denoised frames may round otherwise on a resume.
+    checksum = pictures_checksum(frames.frames)
+    identity = f"adapting to {seen} frames ({checksum:08x}), {from_weights(start.add.weight)}"
     for name, share, unshrunk in _STAGES:
         scenes = scenes_for(frames.noise, frames.frames[:seen], network, unshrunk, seed)
         recipe = EdgeRecipe(scenes, seed + len(stages), network, _LEARNING_RATE)
-        # Named by the footage, since the denoised frames may round otherwise on a resume.
-        recipe.identity = identity = identity or (
-            f"adapting to {seen} frames ({frames.checksum:08x}), {recipe.identity.split(', ')[-1]}"
-        )
+        recipe.identity = identity
 
         def show(spent: float, now: Progress, done: float = done, share: float = share) -> None:
             report(done + share * spent, f"fine-tuning on {now.device}, loss {now.loss:.3f}")
