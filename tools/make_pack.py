@@ -25,6 +25,7 @@ def main():
 
     # Fewer pictures, not smaller files: compressing them again would teach the network artefacts.
     pictures = list_pictures(arguments.pictures, recursive=True)
+    del pictures[round(0.95 * len(pictures)) :]  # `train edge` holds these out
     random.Random(0).shuffle(pictures)
     (PACK / "train").mkdir(parents=True)
     room = PICTURE_BYTES

@@ -46,6 +46,9 @@ def train(
         float | None,
         Option(min=0, max=1, help="At its peak. Lower the recipe's for a short run with --start."),
     ] = None,
+    large: Annotated[
+        bool, Option("--large", help="edge: the network of best, at over four times the cost.")
+    ] = False,
     preset: Annotated[
         PresetName | None,
         Option(help="whitenner: paper is the published network, loss and schedule."),
@@ -61,6 +64,8 @@ def train(
     """Train a model and write it as a bundle. The same command resumes a stopped run."""
     if recipe is RecipeName.EDGE and (preset or width or latents):
         raise ArgumentError("--preset, --width and --latents are for the whitenner recipe")
+    if recipe is not RecipeName.EDGE and large:
+        raise ArgumentError("--large is for the edge recipe")
     require_extra(*["skimage"] * (preset is PresetName.PAPER))
     from whitener_edge.training.edge_job import train_edge
     from whitener_edge.training.loop import Budget
@@ -77,7 +82,7 @@ def train(
             show(share, f"{now.device} step {now.steps}, loss {now.loss:.3f}")
 
         if recipe is RecipeName.EDGE:
-            scores = train_edge(*job, report)
+            scores = train_edge(*job, report, large)
         else:
             train_whitenner(*job, report, (preset or PresetName.DEFAULT).value, width, latents)
     print(f"wrote {recipe.value} bundle {out}")

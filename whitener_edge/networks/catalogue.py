@@ -11,6 +11,7 @@ from whitener_edge.networks.whitenner import Shape, WhiteNNer
 
 Network = EdgeDenoiser | WhiteNNer
 ARCHITECTURES = (EdgeDenoiser.architecture, WhiteNNer.architecture)
+_TELLING_OF_LARGE = "encode8.2.weight"
 _TELLING_OF_WHITENNER = {
     f"{layer}.weight" for layer in ("encoder.0.0", "encoder.0.2", "signal_latent.0", "draw")
 }
@@ -22,7 +23,8 @@ def network_with(weights: Mapping[str, Tensor]) -> Network:
         whitenner = WhiteNNer(Shape.of(weights))
         _load(whitenner, weights)
         return whitenner.eval()
-    plain, in_training = EdgeDenoiser(), conditioned(EdgeDenoiser())
+    large = _TELLING_OF_LARGE in weights
+    plain, in_training = EdgeDenoiser(large), conditioned(EdgeDenoiser(large))
     for network in (plain, in_training):
         if network.state_dict().keys() == weights.keys():
             _load(network, weights)

@@ -89,7 +89,7 @@ def set_plain_weights(network: EdgeDenoiser, plain: EdgeDenoiser) -> None:
 
 def unconditioned(network: nn.Module) -> EdgeDenoiser:
     """A copy of a conditioned network, with plain weights."""
-    plain = EdgeDenoiser().eval()
+    plain = EdgeDenoiser(bool(network.large)).eval()
     with torch.no_grad():
         for name, parameter in plain.named_parameters():
             layer, _, kind = name.rpartition(".")

@@ -54,27 +54,35 @@ def _upsample(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class EdgeDenoiser(nn.Module):
-    """Blocks of a noisy BGR picture in (see `to_blocks`; white is 1.0), clean blocks out."""
+    """Blocks of a noisy BGR picture in (see `to_blocks`; white is 1.0), clean blocks out.
+
+    It costs 3.9 kMAC per pixel, or 17 if `large`.
+    """
 
     architecture = "edge"
     block = BLOCK
     size_multiple = 16  # of the picture's sides, in pixels
-    reach = 80  # no output pixel depends on an input pixel farther away than this
 
     analysis: Tensor
     synthesis: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, large: bool = False) -> None:
         super().__init__()
-        self.encode4 = _two_small_convs(BLOCK_VALUES, 48, 32)
-        self.encode8 = _conv(32, 64, stride=2)
-        self.encode16 = nn.Sequential(_conv(64, 64, stride=2), _conv(64, 64), _conv(64, 64))
-        self.up8 = _upsample(64, 64)
-        self.decode8 = _two_small_convs(64, 64, 64)
-        self.up4 = _upsample(64, 32)
-        self.decode4 = _two_small_convs(32, 48, 64)
-        self.keep = nn.Conv2d(64, BLOCK_VALUES, 1)
-        self.add = nn.Linear(64, BLOCK_VALUES)
+        self.large = large
+        # No output pixel depends on an input pixel farther away than this.
+        self.reach = 96 if large else 80
+        middle, fine, coarse, last = (96, 96, 128, 96) if large else (48, 32, 64, 64)
+        self.encode4 = _two_small_convs(BLOCK_VALUES, middle, fine)
+        self.encode8 = _conv(fine, coarse, stride=2)
+        if large:
+            self.encode8 += _two_small_convs(coarse, coarse, coarse)
+        self.encode16 = nn.Sequential(*(_conv(coarse, coarse, stride) for stride in (2, 1, 1)))
+        self.up8 = _upsample(coarse, coarse)
+        self.decode8 = _two_small_convs(coarse, coarse, coarse)
+        self.up4 = _upsample(coarse, fine)
+        self.decode4 = _two_small_convs(fine, middle, last)
+        self.keep = nn.Conv2d(last, BLOCK_VALUES, 1)
+        self.add = nn.Linear(last, BLOCK_VALUES)
 
         analysis = block_transform()
         self.register_buffer("analysis", analysis)

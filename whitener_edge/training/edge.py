@@ -29,15 +29,19 @@ class EdgeRecipe:
         seed: int,
         start: EdgeDenoiser | None = None,
         learning_rate: float | None = None,
+        large: bool = False,
     ) -> None:
+        """A network to `start` from sets the size."""
         self.learning_rate = 2e-3 if learning_rate is None else learning_rate
         torch.manual_seed(seed)
-        network = conditioned(EdgeDenoiser())
+        network = conditioned(EdgeDenoiser(start.large if start else large))
         for activation in (network.encode4[1], network.encode4[3]):
             activation.register_forward_hook(_in_eight_bits)
         self.network: nn.Module = network
         checksum = pictures_checksum(scenes.pictures)
         self.identity = f"edge on {len(scenes.pictures)} pictures ({checksum:08x})"
+        if network.large:
+            self.identity = f"large {self.identity}"
         if start:
             set_plain_weights(network, start)
             self.identity += f", {from_weights(start.add.weight)}"

@@ -7,7 +7,7 @@ import numpy as np
 
 from whitener_edge.arrays import Array, to_uint8
 from whitener_edge.calibration.footage import Footage
-from whitener_edge.errors import TrainingError
+from whitener_edge.errors import ArgumentError, TrainingError
 from whitener_edge.export.job import write_gated
 from whitener_edge.export.tracing import source_of
 from whitener_edge.metrics import psnr
@@ -36,10 +36,13 @@ def train_edge(
     learning_rate: float | None,
     overwrite: bool,
     report: Report,
+    large: bool = False,
 ) -> dict[str, float]:
     """Train, export and return the PSNR on held-out pictures: noisy, and at each precision."""
     if not overwrite:
         refuse_to_replace(out)
+    if start and large:
+        raise ArgumentError("--start sets the network's size; leave out --large")
     network, earlier = starting_point(start, EdgeDenoiser) if start else (None, {})
     pictures = [_read_clean(path) for path in list_pictures(data, recursive=True)]
     # The last names are held out together, because neighbours are often frames of one video.
@@ -47,7 +50,7 @@ def train_edge(
     seen, held_out = pictures[:split], pictures[split:]
 
     scenes = Scenes(seen, seed)
-    recipe = EdgeRecipe(scenes, seed, network, learning_rate)
+    recipe = EdgeRecipe(scenes, seed, network, learning_rate, large)
     progress = train(recipe, budget, seed, checkpoint_of(out), report)
     training = record("edge", len(seen), seed, progress)
     if start:

@@ -34,7 +34,7 @@ class _Pace(NamedTuple):
     echoes: int = 1
 
 
-_CPU_PACE, _GPU_PACE = _Pace(16, 20), _Pace(24, 50, echoes=4)
+_CPU_PACE, _GPU_PACE = _Pace(16, 20), _Pace(24, 200, echoes=4)
 _MOST_ECHO_BYTES = 12 << 30
 
 
