@@ -8,6 +8,7 @@ import standin
 from hypothesis import settings
 
 from whitener_edge import Denoiser
+from whitener_edge.offline import clean
 from whitener_edge.phantom import Phantom
 from whitener_edge.runtime import cuda_driver
 from whitener_edge.runtime.backends.engines import Engines
@@ -105,3 +106,20 @@ def cli(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def copy_to(tmp_path):
+    """Clean at strength 0, after which nothing should have changed."""
+
+    def copy(source, name, strength=0, **options):
+        outcome = clean(source, tmp_path / name, strength=strength, precision="int8", **options)
+        assert not outcome.problems
+        return tmp_path / name
+
+    return copy
+
+
+@pytest.fixture
+def pictures(phantom):
+    return [phantom.noisy(number)[60:156, 80:208].copy() for number in range(8)]

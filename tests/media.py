@@ -24,12 +24,16 @@ def with_sensor_noise(picture, seed=0):
 
 def write_video(
     path, pictures, codec="ffv1", pix_fmt="bgr0", rate=25, stamps=None, given="bgr24",
-    rotation=0, sound=None, options=None, size=None, **tags,
+    rotation=0, sound=None, options=None, size=None, encoding=None, seconds=1,
+    change=lambda frame: frame, more=lambda container: [], **tags,
 ):  # fmt: skip
-    """`stamps` are in milliseconds; `tags` are set on the encoder; `sound` names a codec."""
+    """`stamps` are in milliseconds; `tags` are set on the encoder; `sound` names a codec.
+
+    `options` are the muxer's and `encoding` the encoder's. `more` adds streams and gives packets.
+    """
     with av.open(str(path), "w", options=options) as container:
         container.metadata["title"] = "study 7"
-        stream = container.add_stream(codec, rate)
+        stream = container.add_stream(codec, rate, encoding)
         stream.codec_context.height, stream.codec_context.width = size or pictures[0].shape[:2]
         stream.codec_context.pix_fmt = pix_fmt
         tick = Fraction(1, 1000) if stamps else 1 / Fraction(rate)
@@ -38,16 +42,17 @@ def write_video(
             setattr(stream.codec_context, tag, value)
         if rotation:
             stream.set_display_rotation(rotation)
+        container.mux(more(container))
         if sound:
             audio = container.add_stream(sound, 8000, layout="mono")
-            tone = (9000 * np.sin(np.arange(8000) / 3)).astype(np.int16)[None]
+            tone = (9000 * np.sin(np.arange(8000 * seconds) / 3)).astype(np.int16)[None]
             samples = av.AudioFrame.from_ndarray(tone, "s16", "mono")
             samples.sample_rate, samples.pts = 8000, 0
             container.mux(audio.encode(samples) + audio.encode(None))
         for number, picture in enumerate(pictures):
             frame = av.VideoFrame.from_ndarray(picture, given)
             frame.pts, frame.time_base = stamps[number] if stamps else number, tick
-            container.mux(stream.encode(frame))
+            container.mux(stream.encode(change(frame)))
         container.mux(stream.encode(None))
     return path
 

@@ -1,31 +1,15 @@
+import re
+from contextlib import closing
 from fractions import Fraction
 
 import av
 import numpy as np
 import pytest
-from media import planes_of, read_video, write_video
+from media import planes_of, read_video, with_white_noise, write_video
 
-from whitener_edge import Denoiser
 from whitener_edge.metrics import psnr
-from whitener_edge.offline.clean import clean
+from whitener_edge.offline import clean
 from whitener_edge.runtime.video_reader import VideoReader
-
-
-@pytest.fixture
-def pictures(phantom):
-    return [phantom.noisy(number)[60:156, 80:208].copy() for number in range(8)]
-
-
-@pytest.fixture
-def copy_to(tmp_path):
-    """Clean at strength 0, after which nothing should have changed."""
-
-    def copy(source, name):
-        outcome = clean(source, tmp_path / name, Denoiser(strength=0), False, lambda *_: None)
-        assert not outcome.problems
-        return tmp_path / name
-
-    return copy
 
 
 def test_mkv_holds_exactly_the_denoised_frames(cli, tmp_path, pictures, denoise):
@@ -166,11 +150,180 @@ def test_nothing_is_replaced_unasked_and_the_input_never(cli, tmp_path, pictures
     assert len(read_video(target)) == 8
 
 
-def test_an_interrupted_job_leaves_no_output(tmp_path, pictures, denoise):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+def raw_frames(path):
+    return [planes_of(frame) for frame in read_video(path)]
 
+
+def assert_same_samples(one, other):
+    for old, new in zip(raw_frames(one), raw_frames(other), strict=True):
+        assert all(map(np.array_equal, old, new))
+
+
+def random_planes(rows, columns=64, count=3):
+    """Much of it lies outside RGB."""
+    return list(np.random.default_rng(0).integers(0, 256, (count, rows, columns), np.uint8))
+
+
+def test_strength_0_keeps_every_stored_sample(tmp_path, copy_to):
+    source = write_video(
+        tmp_path / "in.mkv", random_planes(96), pix_fmt="yuv420p", given="yuv420p", size=(64, 64)
+    )
+    assert_same_samples(source, copy_to(source, "out.mkv"))
+
+
+@pytest.mark.parametrize(("colorspace", "color_range"), [(1, 1), (1, 2), (6, 1), (9, 1)])
+def test_denoising_shifts_no_stored_colour(tmp_path, copy_to, colorspace, color_range):
+    red = np.repeat(np.uint8([100, 110, 170]), 64 * 64).reshape(3, 64, 64)
+    source = write_video(
+        tmp_path / "in.mkv", [with_white_noise(red, 4)], pix_fmt="yuv444p", given="yuv444p",
+        size=(64, 64), colorspace=colorspace, color_range=color_range,
+    )  # fmt: skip
+    (after,) = np.array(raw_frames(copy_to(source, "out.mkv", strength=1)))
+    assert after.std((1, 2)).max() < 1.5
+    assert np.abs(after.mean((1, 2)) - (100, 110, 170)).max() < 0.6
+
+
+@pytest.mark.parametrize("name", ["out.mkv", "out.mp4"])
+@pytest.mark.parametrize("place", ["left", "center", "topleft"])
+def test_the_place_of_the_chroma_samples_is_kept(tmp_path, pictures, copy_to, name, place):
+    options = {"chroma_sample_location": place}
+    source = write_video(tmp_path / "in.mkv", pictures, pix_fmt="yuv420p", encoding=options)
+    with closing(VideoReader(copy_to(source, name))) as reader:
+        assert reader.format.chroma_location == place
+
+
+def write_interlaced(path, woven, order):
+    graph = av.filter.Graph()
+    height, width, _ = woven[0].shape
+    graph.link_nodes(
+        graph.add_buffer(width=width, height=height, format="bgr24", time_base=Fraction(1, 25)),
+        graph.add("setfield", order),
+        graph.add("buffersink"),
+    ).configure()
+
+    def flagged(frame):
+        graph.push(frame)
+        return graph.pull()
+
+    options = {"flags": "+ildct+ilme", "qp": "0"}
+    return write_video(path, woven, "libx264", "yuv420p", encoding=options, change=flagged)
+
+
+@pytest.mark.parametrize("name", ["out.mkv", "out.mp4"])
+@pytest.mark.parametrize(("order", "stated"), [("tff", "tt"), ("bff", "bb")])
+def test_fields_are_denoised_apart_and_keep_their_order(tmp_path, copy_to, name, order, stated):
+    woven = np.empty((96, 128, 3), np.uint8)
+    woven[::2], woven[1::2] = (70, 90, 160), (76, 84, 146)  # a step that is as small as the noise
+    source = write_interlaced(tmp_path / "in.mkv", [with_white_noise(woven, 10)] * 2, order)
+    with closing(VideoReader(copy_to(source, name, strength=1))) as reader:
+        assert reader.format.field_order == stated
+        assert reader.first.interlaced_frame
+        result = next(iter(reader)).pixels
+    step = result[::2].mean((0, 1)) - result[1::2].mean((0, 1))
+    assert np.abs(step - (-6, 6, 14)).max() < 2.5
+    assert result[::2].std((0, 1)).max() < 3
+
+
+def test_alpha_is_kept_or_its_loss_is_named(tmp_path, pictures, copy_to, denoise):
+    alpha = np.tile(np.arange(128, dtype=np.uint8), (96, 1))
+    frame = np.dstack([pictures[0], alpha])
+    source = write_video(tmp_path / "in.mkv", [frame], pix_fmt="bgra", given="bgra")
+    (result,) = read_video(copy_to(source, "out.mkv", strength=1))
+    assert np.array_equal(result.to_ndarray(), np.dstack([denoise(pictures[0]), alpha]))
+    assert "transparency" in clean(source, tmp_path / "out.mp4").problems[0]
+
+
+@pytest.mark.parametrize("name", ["out.mkv", "out.mp4"])
+def test_a_change_of_size_goes_on(tmp_path, pictures, copy_to, name):
+    parts = [
+        write_video(tmp_path / "part.h264", frames, "libx264", "yuv420p").read_bytes()
+        for frames in (pictures, [each[:64, :80].copy() for each in pictures])
+    ]
+    (source := tmp_path / "in.h264").write_bytes(b"".join(parts))
+    result = copy_to(source, name)
+    assert [frame.height for frame in read_video(result)] == [96] * 8 + [64] * 8
+    if name == "out.mkv":
+        assert_same_samples(source, result)
+
+
+def test_chapters_attachments_subtitles_and_tags_are_kept(tmp_path, pictures, copy_to):
+    chapter = {
+        "id": 1, "start": 40, "end": 200, "time_base": Fraction(1, 1000),
+        "metadata": {"title": "caecum"},
+    }  # fmt: skip
+
+    def add(container):
+        container.metadata["OPERATOR"] = "room 2"
+        container.set_chapters([chapter])
+        container.add_attachment("notes.txt", "text/plain", b"bowel prep good")
+        subtitles = container.add_mux_stream("subrip")
+        subtitles.metadata["language"] = "fra"
+        packet = av.Packet(b"polype")
+        packet.stream, packet.time_base = subtitles, Fraction(1, 1000)
+        packet.pts, packet.dts, packet.duration = 80, 80, 100
+        return [packet]
+
+    source = write_video(tmp_path / "in.mkv", pictures, more=add)
+    with av.open(str(copy_to(source, "out.mkv"))) as result:
+        assert result.metadata["OPERATOR"] == "room 2"
+        assert result.chapters()[0]["metadata"] == {"title": "caecum"}
+        assert result.streams.attachments[0].data == b"bowel prep good"
+        assert result.streams.subtitles[0].language == "fra"
+        line = next(result.demux(subtitles=0))
+        assert (bytes(line), line.pts, line.duration) == (b"polype", 80, 100)
+
+    problems = clean(source, tmp_path / "out.mp4").problems
+    assert {re.search(r"(\w+) stream", each)[1] for each in problems} == {"attachment", "subtitle"}
+    with av.open(str(tmp_path / "out.mp4")) as result:
+        assert result.metadata["OPERATOR"] == "room 2"
+        assert result.chapters()[0]["metadata"] == {"title": "caecum"}
+
+
+def test_sound_that_mp4_cannot_hold_is_converted_without_loss(tmp_path, pictures, copy_to):
+    source = write_video(tmp_path / "in.avi", pictures, sound="pcm_mulaw")
+
+    def samples(path):
+        with av.open(str(path)) as container:
+            return np.hstack([frame.to_ndarray() for frame in container.decode(audio=0)])
+
+    assert np.array_equal(samples(copy_to(source, "out.mp4")), samples(source))
+
+
+@pytest.mark.parametrize("name", ["out.mkv", "out.mp4"])
+def test_the_output_says_what_made_it(tmp_path, pictures, copy_to, name):
     source = write_video(tmp_path / "in.mkv", pictures)
-    with pytest.raises(KeyboardInterrupt):
-        clean(source, tmp_path / "out.mkv", denoise, False, interrupt)
-    assert list(tmp_path.iterdir()) == [source]
+    with av.open(str(copy_to(source, name, strength=0.5, enhance=True))) as result:
+        record = result.metadata["WHITENER_EDGE"]
+    assert re.search(r"model fast \(weights \w+\), int8 .* strength 0.5, enhance on", record)
+
+
+def test_b_frames_in_an_avi_keep_an_even_pace(tmp_path, pictures, copy_to):
+    still = [pictures[0]] * 12
+    source = write_video(tmp_path / "in.avi", still, "libx264", "yuv420p", encoding={"bf": "2"})
+    times = [frame.time for frame in read_video(copy_to(source, "out.mkv"))]
+    assert np.diff(times) == pytest.approx([0.04] * 11)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("in.mkv", {"encoding": {"g": "1", "level": "3"}}),
+        ("in.mkv", {"codec": "mjpeg", "pix_fmt": "yuvj420p"}),
+        ("in.avi", {"codec": "mjpeg", "pix_fmt": "yuvj420p"}),
+        ("in.mp4", {"codec": "libx264", "pix_fmt": "yuv420p", "encoding": {"g": "4"}}),
+    ],
+)
+@pytest.mark.parametrize("frames_long", [0.2, 1.5])
+def test_a_hole_is_named_and_the_frames_after_it_are_cleaned(
+    tmp_path, pictures, name, settings, frames_long
+):
+    source = write_video(tmp_path / name, pictures * 4, **settings)
+    with av.open(str(source)) as container:
+        hit = list(container.demux(video=0))[12]
+    content, start = bytearray(source.read_bytes()), hit.pos + hit.size // 2
+    length = int(frames_long * hit.size)
+    content[start : start + length] = b"\xff" * length
+    source.write_bytes(content)
+    (problem,) = clean(source, tmp_path / "out.mkv").problems
+    assert re.search(rf"{name} is damaged: .*(1[3-6] \(0\.[456]|0\.[45]\d-)", problem)
+    assert len(read_video(tmp_path / "out.mkv")) >= 24

@@ -14,7 +14,7 @@ import numpy as np
 
 from whitener_edge.arrays import to_uint8
 from whitener_edge.metrics import psnr
-from whitener_edge.runtime.picture_files import list_pictures
+from whitener_edge.runtime.pictures.files import list_pictures
 from whitener_edge.synthesis.noise import add_noise
 from whitener_edge.synthesis.scenes import Mix, Scenes
 from whitener_edge.training.noisy_frames import NoisyFrames

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from whitener_edge.runtime.picture_files import list_pictures
+from whitener_edge.runtime.pictures.files import list_pictures
 
 PACK = Path(__file__).parent.parent / "pack"
 PICTURE_BYTES = 20_000_000

@@ -22,3 +22,8 @@ def to_float(picture: Array) -> Array:
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def middle_of(frame: Array, height: int, width: int) -> Array:
+    top, left = max(0, frame.shape[0] - height) // 2, max(0, frame.shape[1] - width) // 2
+    return frame[top : top + height, left : left + width]

@@ -1,5 +1,12 @@
 """Errors that a user can cause. Each also derives from the builtin that matches it."""
 
+import errno
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS)
+_MOST_NAMED = 20
+
 
 class WhitenerError(Exception):
     """Root of every error that whitener-edge raises on purpose. The message is one line."""
@@ -29,6 +36,10 @@ class MediaError(WhitenerError, OSError):
     """A picture, video or camera cannot be read or written."""
 
 
+class DiskError(MediaError):
+    """The disk that is written to is full, or has failed."""
+
+
 class BundleError(WhitenerError, ValueError):
     """A model bundle or checkpoint is damaged, or comes from a later release."""
 
@@ -52,3 +63,41 @@ class TrainingError(WhitenerError, RuntimeError):
 def first_line(error: object) -> str:
     """Of another library's error, to quote in one of ours."""
     return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def some_of(names: Sequence[object]) -> str:
+    rest = len(names) - _MOST_NAMED
+    return ", ".join(map(str, names[:_MOST_NAMED])) + (f" and {rest} more" if rest > 0 else "")
+
+
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    """Give a parser's errors, which can be of any type, our types and the file's name."""
+    try:
+        yield
+    except FrameError as error:
+        raise FrameError(f"{name}: {error}") from error
+    except WhitenerError:
+        raise
+    except FileNotFoundError as error:
+        raise NotFoundError(f"{name} does not exist") from error
+    except PermissionError as error:
+        raise MediaError(f"cannot read {name}: {error.strerror}") from error
+    except Exception as error:
+        raise MediaError(f"{name} is damaged: {_cause(error)}") from error
+
+
+@contextmanager
+def writing(name: object) -> Iterator[None]:
+    """Like `reading`."""
+    try:
+        yield
+    except WhitenerError:
+        raise
+    except Exception as error:
+        kind = DiskError if getattr(error, "errno", None) in _OF_THE_DISK else MediaError
+        raise kind(f"cannot write {name}: {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
+    return first_line(getattr(error, "strerror", None) or error)

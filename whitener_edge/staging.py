@@ -18,9 +18,11 @@ def refuse_same_file(*paths: Path) -> None:
             raise ArgumentError(f"{second} is the same as {first}; each output needs its own name")
 
 
-def refuse_to_replace(target: Path) -> None:
+def refuse_to_replace(target: Path, ignoring: Path | None = None) -> None:
     """Raise unless `target` is free, or is an empty folder."""
-    if target.exists() and not (target.is_dir() and not any(target.iterdir())):
+    if target.exists() and not (
+        target.is_dir() and all(each == ignoring for each in target.iterdir())
+    ):
         raise ExistsError(f"{target} already exists; choose another name, or pass --overwrite")
 
 

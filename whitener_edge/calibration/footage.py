@@ -10,10 +10,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from whitener_edge.arrays import Array
-from whitener_edge.errors import ExportError, FrameError, NotFoundError
-from whitener_edge.runtime import picture_files
+from whitener_edge.arrays import Array, middle_of
+from whitener_edge.errors import ExportError, NotFoundError
+from whitener_edge.runtime import video_reader
 from whitener_edge.runtime.frames import bits_needed, check_frame
+from whitener_edge.runtime.pictures import files as picture_files
 from whitener_edge.runtime.video_reader import VideoReader
 
 FEWEST_FRAMES = 4
@@ -21,19 +22,6 @@ _FRAMES_KEPT = 40
 _MOST_FRAMES_READ = 1000
 _RUN_OF_FRAMES = 60
 _LARGEST_KEPT = (1088, 1920)
-_VIDEO_SUFFIXES = (
-    ".avi",
-    ".m4v",
-    ".mkv",
-    ".mov",
-    ".mp4",
-    ".mpeg",
-    ".mpg",
-    ".mts",
-    ".ts",
-    ".webm",
-    ".wmv",
-)
 _CELL = 8  # pixels; a flat frame has no cell that stands out from its noise
 _SAMPLED_SIDE = 96
 # Compression makes a repeated frame differ a little from its first showing.
@@ -113,13 +101,8 @@ def choose_frames(
     return Footage(rest, [ordered[place] for place in held], count, blank)
 
 
-def middle_of(frame: Array, height: int, width: int) -> Array:
-    top, left = max(0, frame.shape[0] - height) // 2, max(0, frame.shape[1] - width) // 2
-    return frame[top : top + height, left : left + width]
-
-
 def _is_footage(path: Path) -> bool:
-    video = path.suffix.lower() in _VIDEO_SUFFIXES and not path.name.startswith(".")
+    video = path.suffix.lower() in video_reader.SUFFIXES and not path.name.startswith(".")
     return (video and path.is_file()) or picture_files.is_picture(path)
 
 
@@ -128,12 +111,7 @@ def _frames(path: Path, most: int) -> Iterator[Array]:
         with closing(VideoReader(path)) as reader:
             yield from reader.sample(most)
         return
-    for page in map(picture_files.without_alpha, picture_files.read_pages(path)):
-        try:
-            check_frame(page)
-        except FrameError as error:
-            raise FrameError(f"{path}: {error}") from error
-        yield page
+    yield from picture_files.read_frames(path)
 
 
 class _Candidate:

@@ -26,7 +26,7 @@ def adapt(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Fine-tune a model to a device's own noisy footage. The same command resumes a stopped run."""
-    require_extra("jinja2", "matplotlib")
+    require_extra("matplotlib")
     from whitener_edge.export.job import GateError
     from whitener_edge.noise.summary import summary
     from whitener_edge.training import adaptation

@@ -1,20 +1,24 @@
 """`whitener-edge clean`."""
 
+import logging
 import sys
 import time
+import warnings
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option, format_filename
 
 from whitener_edge.cli import options
 from whitener_edge.cli.progress import progress_line
-from whitener_edge.sdk.denoiser import Denoiser
 
 
 def clean(
     source: Annotated[
-        Path, Argument(metavar="INPUT", help="A video, a picture or a folder of pictures.")
+        Path,
+        Argument(
+            metavar="INPUT", help="A video, a picture, a DICOM file, or a folder of any of them."
+        ),
     ],
     target: Annotated[
         Path,
@@ -25,27 +29,45 @@ def clean(
     precision: options.Precision = "auto",
     strength: options.Strength = 1.0,
     bit_depth: options.BitDepth = None,
+    enhance: Annotated[bool, Option("--enhance", help="Brighten dark regions too.")] = False,
+    output_format: Annotated[
+        str | None,
+        Option(
+            "--format", help="In a folder, write pictures as png or tif, or videos as mkv or mp4."
+        ),
+    ] = None,
+    report: Annotated[
+        Path | None, Option(help="Write an HTML page that compares before and after.")
+    ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Denoise every frame of a recording."""
-    from whitener_edge.offline.clean import clean as clean_recording
+    """Denoise every frame of a recording. The same command resumes a stopped job."""
+    from whitener_edge import offline
 
+    # Parsers remark on every oddity of a file. What matters is among the problems.
+    warnings.simplefilter("ignore")
+    logging.getLogger("tifffile").disabled = True
     started = time.monotonic()
-    with (
-        Denoiser(model, backend, precision, strength, bit_depth=bit_depth) as denoiser,
-        progress_line() as show,
-    ):
-        outcome = clean_recording(
-            source,
-            target,
-            denoiser,
-            overwrite,
-            lambda share, frames: show(share, f"{frames} frames"),
-        )
-    seconds = time.monotonic() - started
-    print(f"wrote {outcome.frames} frames to {target} in {seconds:.1f} s with {denoiser.info}")
+    try:
+        with progress_line() as show:
+            show(None, "starting")
+            outcome = offline.clean(
+                source, target, model=model, backend=backend, precision=precision,
+                strength=strength, bit_depth=bit_depth, enhance=enhance, format=output_format,
+                report=report, overwrite=overwrite,
+                progress=lambda share, frames: show(share, f"{frames} frames"),
+            )  # fmt: skip
+    except KeyboardInterrupt:
+        print("stopped; the same command goes on from here", file=sys.stderr)
+        raise
+    seconds, name = time.monotonic() - started, format_filename(target)
+    print(f"wrote {outcome.frames} frames to {name} in {seconds:.1f} s with {outcome.info}")
+    if outcome.resumed:
+        print(f"resumed: {outcome.resumed} frames were done by earlier runs", file=sys.stderr)
     if outcome.skipped:
-        print(f"skipped {outcome.skipped} files or folders that are not pictures", file=sys.stderr)
+        print(
+            f"skipped {outcome.skipped} files that are no picture, video or DICOM", file=sys.stderr
+        )
     for problem in outcome.problems:
         print(f"error: {problem}", file=sys.stderr)
     if outcome.problems:

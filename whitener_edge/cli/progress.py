@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -26,12 +27,23 @@ def progress_line(bar: bool = True) -> Iterator[Callable[[float | None, str], No
         refresh_per_second=4,
     ) as progress:  # fmt: skip
         task = progress.add_task("", total=1)
+        has_begun = False
 
         def show(share: float | None, text: str) -> None:
-            nonlocal logged_at
+            nonlocal logged_at, has_begun
+            if share is not None and not has_begun:
+                # What a resumed job did before says nothing of its pace.
+                progress.reset(task, completed=share)  # type: ignore[arg-type]
+                has_begun = True
             progress.update(task, completed=share, description=text)
             if progress.disable and time.monotonic() - logged_at >= _SECONDS_PER_LOG_LINE:
                 logged_at = time.monotonic()
-                print(text if share is None else f"{share:.0%} {text}", file=sys.stderr, flush=True)
+                left = progress.tasks[0].time_remaining
+                line = text if share is None else f"{share:.0%} {text}"
+                print(
+                    f"{line}, {timedelta(seconds=left)} left" if left else line,
+                    file=sys.stderr,
+                    flush=True,
+                )
 
         yield show

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, cast, get_args
 
 import numpy as np
 
-from whitener_edge.arrays import Array
+from whitener_edge.arrays import Array, middle_of
 from whitener_edge.calibration import examples
-from whitener_edge.calibration.footage import Footage, middle_of, read_footage
+from whitener_edge.calibration.footage import Footage, read_footage
 from whitener_edge.calibration.gate import MEAN_PSNR, DenoiserGate
 from whitener_edge.calibration.layers import Plan
 from whitener_edge.calibration.statistics import tensors_on, work_on

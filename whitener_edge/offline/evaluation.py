@@ -9,8 +9,8 @@ from pathlib import Path
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, FrameError, MediaError, NotFoundError
 from whitener_edge.metrics import psnr, ssim
-from whitener_edge.runtime import picture_files
 from whitener_edge.runtime.frames import bits_needed, check_frame
+from whitener_edge.runtime.pictures import files as picture_files
 from whitener_edge.runtime.video_reader import VideoReader
 from whitener_edge.sdk.denoiser import Denoiser
 
@@ -52,8 +52,8 @@ def _matching_pictures(noisy: Path, clean: Path) -> list[tuple[Path, Path]]:
 def _frames(path: Path) -> Iterator[tuple[Array, int | None]]:
     """Each frame, with its bit depth if the file states one."""
     if picture_files.is_picture(path):
-        for page in picture_files.read_pages(path):
-            yield picture_files.without_alpha(page), None
+        for page in picture_files.read_frames(path):
+            yield page, None
         return
     with closing(VideoReader(path)) as reader:
         for frame in reader:

@@ -45,6 +45,11 @@ class Bundle:
             if hashlib.sha256(content).hexdigest() != self.manifest.sha256.get(name):
                 raise self._damaged(f"{name} does not match its checksum")
 
+    @property
+    def checksum(self) -> str:
+        """Of the weights file, which holds the numbers of every graph too."""
+        return self.manifest.sha256[WEIGHTS_FILE]
+
     def precisions(self, target: Target) -> list[Precision]:
         return [entry.precision for entry in self.manifest.graphs if target in entry.targets]
 

@@ -1,13 +1,15 @@
 """How a video stores its pictures, and the conversion to and from frames."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import av
+import cv2
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from whitener_edge.arrays import Array
+from whitener_edge.runtime import frame_probes
 
 # swscale flags, as numbers because PyAV 17 lacks names for some. Repeating chroma on the way in and
 # averaging it on the way out undo each other. Without the exact mode, pictures darken by a level.
@@ -16,6 +18,16 @@ _POINT, _AREA, _FULL_CHROMA, _EXACT = 0x10, 0x20, 0x2000 | 0x4000, 0x40000
 _MATRICES = {1: Colorspace.ITU709, 4: Colorspace.FCC, 7: Colorspace.SMPTE240M, 9: 9, 10: 9}
 _UNSPECIFIED = 2
 _BT601 = 6
+_CHROMAS = {
+    (4, 4): "444",
+    (2, 4): "422",
+    (2, 2): "420",
+    (4, 2): "440",
+    (1, 4): "411",
+    (1, 1): "410",
+}
+_OPAQUE = {"ya8": "gray", "bgra": "bgr0"}
+_HIGHEST_RATE = 1000  # a higher guess is only the clock of a variable rate
 
 
 @dataclass(frozen=True)
@@ -28,11 +40,14 @@ class VideoFormat:
     sample_aspect: Fraction | None = None
     display_matrix: tuple[int, ...] | None = None
     rate: Fraction = Fraction(30)
+    field_order: str | None = None  # as FFmpeg spells it, if interlaced
+    chroma_location: str = "unspecified"
 
     @classmethod
     def of(cls, frame: av.VideoFrame, stream: av.VideoStream) -> "VideoFormat":
         matrix = frame.side_data.get("DISPLAYMATRIX")
         full_range = frame.format.name.startswith("yuvj")
+        rates = (stream.guessed_rate, stream.average_rate, cls.rate)
         return cls(
             frame.format.name.replace("yuvj", "yuv"),
             frame.colorspace,
@@ -41,7 +56,9 @@ class VideoFormat:
             frame.color_trc,
             stream.sample_aspect_ratio or None,
             tuple(np.frombuffer(bytes(matrix), np.int32).tolist()) if matrix else None,
-            stream.guessed_rate or cls.rate,
+            next(rate for rate in rates if rate and rate <= _HIGHEST_RATE),
+            frame_probes.field_order(frame, stream),
+            frame_probes.chroma_location(frame),
         )
 
     @property
@@ -52,6 +69,15 @@ class VideoFormat:
     @property
     def is_grey(self) -> bool:
         return len(av.VideoFormat(self.pixel_format).components) < 3 and not self.is_rgb
+
+    @property
+    def has_alpha(self) -> bool:
+        return any(part.is_alpha for part in av.VideoFormat(self.pixel_format).components)
+
+    @property
+    def chroma(self) -> str:
+        layout = av.VideoFormat(self.pixel_format)
+        return _CHROMAS[layout.chroma_width(4), layout.chroma_height(4)]
 
     @property
     def bits(self) -> int:
@@ -100,6 +126,33 @@ class Converter:
         plain_range = video.color_range if video.is_grey else ColorRange.JPEG
         return self._convert(frame, stored.pixel_format, _AREA, plain_range, stored.color_range)
 
+    def repainted(
+        self, frame: av.VideoFrame, before: Array, after: Array, stored: VideoFormat
+    ) -> av.VideoFrame:
+        """`frame` as `stored`, with its flags and alpha, showing `after` in place of `before`.
+
+        A sample that does not change keeps its stored value, which may lie outside RGB.
+        """
+        video = self._video
+        if video.is_rgb and not stored.is_rgb:
+            video = replace(video, color_range=ColorRange.JPEG)
+        frame = self._convert(
+            frame, stored.pixel_format, _AREA, video.color_range, stored.color_range
+        )
+        frame.make_writable()
+        opaque = replace(stored, pixel_format=_OPAQUE.get(stored.pixel_format, stored.pixel_format))
+        for rows in (
+            (np.s_[::2], np.s_[1::2]) if frame.interlaced_frame and len(after) > 3 else (np.s_[:],)
+        ):
+            old, new = (
+                _colour_planes(self.to_video(each[rows], opaque)) for each in (before, after)
+            )
+            for plane, was, now in zip(_colour_planes(frame), old, new, strict=True):
+                part = plane[rows]
+                moved = (was != now)[: len(part)]
+                part[...] = cv2.copyTo(now[: len(part)], moved.view(np.uint8), part.copy())
+        return frame
+
     def _convert(
         self, frame: av.VideoFrame, pixel_format: str, scaling: int, from_range: int, to_range: int
     ) -> av.VideoFrame:
@@ -114,3 +167,14 @@ class Converter:
             dst_color_range=to_range,
             threads=1,
         )
+
+
+def _colour_planes(frame: av.VideoFrame) -> list[Array]:
+    """Views of a frame in a format that we store."""
+    kind = np.uint8 if frame.format.components[0].bits == 8 else np.uint16
+    planes = [np.frombuffer(plane, kind).reshape(plane.height, -1) for plane in frame.planes[:3]]  # type: ignore[call-overload]
+    if frame.format.name in ("bgr0", "bgra"):
+        return [planes[0][:, colour : 4 * frame.width : 4] for colour in range(3)]
+    if frame.format.name == "ya8":
+        return [planes[0][:, : 2 * frame.width : 2]]
+    return [plane[:, : stated.width] for plane, stated in zip(planes, frame.planes, strict=False)]

@@ -134,7 +134,7 @@ class Stream:
     def __init__(self, denoiser: Denoiser, wait: bool) -> None:
         self.passed_through = False  # the last frame came back as it was, for want of an engine
         self._denoiser, self._wait = denoiser, wait
-        self._bits_seen = 8
+        self.bits_seen = 8  # carry it over to go on with a video in a new stream
 
     def __call__(self, frame: Frame, out: Frame | None = None) -> Frame:
         denoise = self._on_gpu if device_arrays.is_on_gpu(frame) else self._on_host
@@ -182,9 +182,9 @@ class Stream:
                 f"the frame holds the value {largest}, which does not fit the "
                 f"stated bit depth of {stated}; state {needed} or more, or none"
             )
-        self._bits_seen = max(self._bits_seen, needed)
+        self.bits_seen = max(self.bits_seen, needed)
         # Not the stated depth: at that scale, the noise of a dark frame is too fine for INT8.
-        return self._bits_seen
+        return self.bits_seen
 
 
 def _alike(one: Array | DeviceArray, other: Array | DeviceArray) -> bool:

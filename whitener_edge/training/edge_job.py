@@ -13,7 +13,7 @@ from whitener_edge.export.tracing import source_of
 from whitener_edge.metrics import psnr
 from whitener_edge.networks.edge import EdgeDenoiser
 from whitener_edge.runtime.frames import bits_needed, check_frame
-from whitener_edge.runtime.picture_files import list_pictures, read_pages, without_alpha
+from whitener_edge.runtime.pictures.files import list_pictures, read_frames
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.staging import refuse_to_replace, staged
 from whitener_edge.synthesis.scenes import Example, Scenes
@@ -64,7 +64,7 @@ def train_edge(
 
 
 def _read_clean(path: Path) -> Array:
-    picture = without_alpha(read_pages(path)[0])
+    picture = next(read_frames(path))
     check_frame(picture)
     if min(picture.shape[:2]) < SMALLEST_SIDE:
         raise TrainingError(

@@ -12,8 +12,9 @@ from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError
 from whitener_edge.runtime.live.frame import Frame
 from whitener_edge.runtime.live.mailbox import Mailbox
+from whitener_edge.runtime.video_encoding import check_video_name
 from whitener_edge.runtime.video_reader import TimedPixels
-from whitener_edge.runtime.video_writer import VideoWriter, check_video_name
+from whitener_edge.runtime.video_writer import VideoWriter
 from whitener_edge.staging import refuse_to_replace
 
 
@@ -72,7 +73,7 @@ class Recording:
         if self._writer is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             size = frame.pixels.shape[:2]
-            self._writer = VideoWriter(self._path, frame.format, size, self._TICK, live=True)
+            self._writer = VideoWriter(self._path, frame.format, size, self._TICK)
             self._started = frame.captured
         tick = round((frame.captured - self._started) / self._TICK)
         self._last_tick = max(tick, self._last_tick + 1)

@@ -1,0 +1,140 @@
+"""`clean` on capsule studies, from file to file, beside FFmpeg's nlmeans in the same run.
+
+    python benchmarks/clean.py DATA [--frames 5000 50000] [--only REGEX] [--model fast]
+
+A study is the 33 frames of DATA/clips/capsule, shown back and forth. The largest needs 12 GB of
+scratch space. DICOM needs the dicom extra. Keep the machine idle.
+"""
+
+import argparse
+import itertools
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from fractions import Fraction
+from pathlib import Path
+
+import av
+
+from whitener_edge.runtime.pictures.files import list_pictures
+
+PEER_FRAMES = 200
+JOBS = [  # the input, the output and more options
+    ("study.avi", "out.mkv", []),
+    ("study.avi", "out.mp4", []),
+    ("study.avi", "out.mkv", ["--enhance", "--report", "report.html"]),
+    ("study", "out", []),
+    ("study", "out", ["--format", "png"]),
+    ("study.dcm", "out.dcm", []),
+]
+SDK = (
+    "import sys; from whitener_edge.offline import clean; clean(*sys.argv[1:3], model=sys.argv[3])"
+)
+
+
+def write_avi(path, jpegs):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("mjpeg", 4, width=336, height=336, pix_fmt="yuvj420p")
+        for number, jpeg in enumerate(jpegs):
+            packet = av.Packet(jpeg)
+            packet.stream, packet.time_base, packet.is_keyframe = stream, Fraction(1, 4), True
+            packet.pts = packet.dts = number
+            container.mux(packet)
+
+
+def write_folder(path, jpegs):
+    path.mkdir()
+    for number, jpeg in enumerate(jpegs):
+        (path / f"{number}.jpg").write_bytes(jpeg)
+
+
+def write_dicom(path, jpegs):
+    from pydicom import Dataset, FileMetaDataset, uid
+
+    from whitener_edge.offline.recordings import dicom_file
+
+    header = Dataset()
+    header.file_meta = FileMetaDataset()
+    header.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+    header.update(
+        {
+            "SOPClassUID": uid.VideoEndoscopicImageStorage, "SOPInstanceUID": uid.generate_uid(),
+            "Rows": 336, "Columns": 336, "SamplesPerPixel": 3, "PlanarConfiguration": 0,
+            "PhotometricInterpretation": "YBR_FULL_422", "BitsAllocated": 8, "BitsStored": 8,
+            "HighBit": 7, "PixelRepresentation": 0, "NumberOfFrames": len(jpegs), "FrameTime": 250,
+        }
+    )  # fmt: skip
+    dicom_file.write_dicom(path, header, jpegs, 0, Dataset())
+
+
+def nlmeans_fps(source, target):
+    """With the same decoder and encoder as ours, and FFmpeg's default settings."""
+    started = time.perf_counter()
+    with av.open(str(source)) as reading, av.open(str(target), "w") as writing:
+        graph = av.filter.Graph()
+        graph.link_nodes(
+            graph.add_buffer(template=reading.streams.video[0]),
+            graph.add("nlmeans"),
+            graph.add("buffersink"),
+        ).configure()
+        stream = writing.add_stream("ffv1", 4, {"level": "3"}, width=336, height=336)
+        for frame in itertools.islice(reading.decode(video=0), PEER_FRAMES):
+            graph.push(frame)
+            writing.mux(stream.encode(graph.pull()))
+        writing.mux(stream.encode(None))
+    return PEER_FRAMES / (time.perf_counter() - started)
+
+
+def timed(arguments, folder):
+    """Seconds from start to exit, and the peak of resident memory in MB."""
+    started = time.perf_counter()
+    quiet = subprocess.DEVNULL
+    process = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=quiet, stderr=quiet)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{arguments} failed")
+    return time.perf_counter() - started, usage.ru_maxrss / 1000
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--frames", type=int, nargs="+", default=[5000, 50_000])
+    parser.add_argument("--only", default="", help="the jobs whose line matches")
+    parser.add_argument("--model", default="fast")
+    options = parser.parse_args()
+    clip = [path.read_bytes() for path in list_pictures(options.data / "clips/capsule")]
+    writers = {"study.avi": write_avi, "study": write_folder, "study.dcm": write_dicom}
+    jobs = {
+        " ".join([source, target, *more]): [
+            "-m", "whitener_edge", "clean", source, target, *more, "--model", options.model
+        ]
+        for source, target, more in JOBS
+    }  # fmt: skip
+    jobs["study.avi out.mkv in Python"] = ["-c", SDK, "study.avi", "out.mkv", options.model]
+    with tempfile.TemporaryDirectory() as scratch:
+        write_avi(Path(scratch, "peer.avi"), clip * 7)
+        for count, (name, arguments) in itertools.product(options.frames, jobs.items()):
+            if not re.search(options.only, name):
+                continue
+            (folder := Path(scratch, "job")).mkdir()
+            source = name.split()[0]
+            writers[source](
+                folder / source, [*itertools.islice(itertools.cycle(clip + clip[::-1]), count)]
+            )
+            peer = nlmeans_fps(Path(scratch, "peer.avi"), Path(scratch, "peer.mkv"))
+            seconds, megabytes = timed(arguments, folder)
+            print(
+                f"{count:6} frames  {name:52}{seconds:7.1f} s {count / seconds:5.0f} fps "
+                f"{megabytes:4.0f} MB   nlmeans {peer:4.1f} fps ({count / seconds / peer:.0f}x)",
+                flush=True,
+            )
+            shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,147 @@
+import os
+import re
+from html.parser import HTMLParser
+from urllib.request import urlopen
+
+import cv2
+import numpy as np
+import pytest
+from media import read_video, with_white_noise, write_video
+
+from whitener_edge.errors import ArgumentError
+from whitener_edge.offline import clean
+from whitener_edge.offline.plan import plan_for
+
+
+def names_in(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+
+
+def add_pictures(folder, names, picture):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        (folder / name).write_bytes(cv2.imencode(os.path.splitext(name)[1], picture)[1].tobytes())
+    return folder
+
+
+def test_one_bad_study_does_not_stop_a_batch(cli, tmp_path, pictures):
+    studies = add_pictures(tmp_path / "studies/c/frames", ["1.jpg"], pictures[0]).parent.parent
+    write_video(studies / "b.AVI", pictures)
+    write_video(studies / "c/d.mp4", pictures, "libx264", "yuv420p")
+    (studies / "a.mp4").write_bytes(b"not a video")
+    (studies / "c/Thumbs.db").write_bytes(b"stray")
+    (studies / "c/round").symlink_to(studies)
+    os.mkfifo(studies / "pipe.mkv")
+    done = cli("clean", "studies", "out", status=1)
+    assert "17 frames" in done.stdout
+    assert "skipped 2" in done.stderr
+    assert re.search(r"error: .*studies/a.mp4", done.stderr)
+    assert names_in(tmp_path / "out") == {"b.mkv", "c/d.mp4", "c/frames/1.jpg"}
+    assert len(read_video(tmp_path / "out/b.mkv")) == 8
+    assert sorted(os.listdir(tmp_path)) == ["out", "studies"]
+
+
+def test_files_are_taken_in_natural_order(tmp_path, pictures):
+    names = ["f2.png", "F9.png", "f10.png", "f010b.png", "g1.png"]
+    study = add_pictures(tmp_path / "study", names, pictures[0])
+    assert [task.name for task in plan_for(study, tmp_path / "out", None).tasks] == names
+
+
+def test_format_png_is_exact_and_gives_each_picture_its_own_name(tmp_path, pictures, denoise):
+    study = add_pictures(tmp_path / "study", ["a.jpg", "A.png", "b.JPG", "c.tif"], pictures[0])
+    cv2.imwritemulti(str(study / "pages.tif"), pictures[:2])
+    assert not clean(study, tmp_path / "out", format="png").problems
+    assert names_in(tmp_path / "out") == {"a.jpg.png", "A.png", "b.png", "c.png", "pages.tif"}
+    result = cv2.imread(str(tmp_path / "out/b.png"))
+    assert np.array_equal(result, denoise(cv2.imread(str(study / "b.JPG"))))
+
+
+def test_an_output_inside_its_input_is_not_cleaned_again(tmp_path, pictures):
+    study = add_pictures(tmp_path / "study", ["a.png"], pictures[0])
+    for _ in range(2):
+        assert clean(study, study / "clean", overwrite=True).frames == 1
+    assert names_in(study) == {"a.png", "clean/a.png"}
+
+
+def test_no_output_replaces_an_input(tmp_path, pictures):
+    originals = add_pictures(tmp_path / "originals", ["a.png"], pictures[0])
+    (links := tmp_path / "links").mkdir()
+    (links / "a.png").symlink_to(originals / "a.png")
+    nested = add_pictures(tmp_path / "raw/raw", ["a.png"], pictures[0]).parent
+    add_pictures(nested, ["a.png"], pictures[1])
+    for source, target in [(links, originals), (nested, tmp_path)]:
+        with pytest.raises(ArgumentError, match="the same as"):
+            clean(source, target, overwrite=True)
+    assert np.array_equal(cv2.imread(str(originals / "a.png")), pictures[0])
+    assert np.array_equal(cv2.imread(str(nested / "a.png")), pictures[1])
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "options", "cause"),
+    [
+        ("study", "out.mkv", {}, "a folder gives a folder"),
+        ("study", "out", {"format": "gif"}, "unknown format"),
+        ("study", "out", {"report": "study/a.png"}, "name it .html"),
+        ("study/a.png", "out.jpg", {"format": "png"}, "--format is png"),
+    ],
+)
+def test_wrong_usage_writes_nothing(
+    tmp_path, monkeypatch, pictures, source, target, options, cause
+):
+    monkeypatch.chdir(add_pictures(tmp_path / "study", ["a.png"], pictures[0]).parent)
+    with pytest.raises(ArgumentError, match=cause):
+        clean(source, target, **options)
+    assert os.listdir() == ["study"]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, text):
+        self.text += text
+
+    def all(self, name):
+        return [attributes for tag, attributes in self.tags if tag == name]
+
+
+def test_the_report_shows_what_was_done(tmp_path, phantom, denoise):
+    scene = phantom.clean(0)[60:156, 80:208]
+    frames = [with_white_noise(scene, 20 if number == 8 else 4, number) for number in range(12)]
+    source = write_video(tmp_path / "in.mkv", frames, rate=2)
+    clean(source, tmp_path / "out.mkv", precision="int8", report=tmp_path / "report.html")
+    page = Page(tmp_path / "report.html")
+    assert "Frame 9 at 0:00:04.0" in page.text
+    assert len(page.all("input")) == 6
+    addresses = [each.get("src") or each.get("href") for _, each in page.tags]
+    assert all(each.startswith("data:") for each in filter(None, addresses))
+
+    shown = [
+        cv2.imdecode(np.frombuffer(urlopen(each["src"]).read(), np.uint8), 1)
+        for each in page.all("img")
+    ]
+    place = [np.array_equal(each, frames[8]) for each in shown].index(True)
+    assert np.array_equal(shown[place - 1], denoise(frames[8]))
+    removed = 128 + 4 * (frames[8].astype(int) - denoise(frames[8]))
+    assert np.array_equal(shown[place + 1], removed.clip(0, 255))
+
+    heights = [1 - float(each.split(",")[1]) for each in page.all("polyline")[0]["points"].split()]
+    assert np.argmax(heights) == 8
+    assert heights[8] == pytest.approx(5 * heights[0], rel=0.3)
+
+
+def test_names_in_the_report_stay_text(cli, tmp_path, pictures):
+    markup = "<b onclick=x>{{7}}&amp;[red]\"'"
+    study = add_pictures(tmp_path / markup / markup, [f"{markup}.png", "\udce9.png"], pictures[0])
+    (study / f"{markup}.jpg").write_text("broken")
+    done = cli("clean", markup, "out", "--report", "out/report.html", status=1)
+    assert f"{markup}.jpg is damaged" in done.stderr
+    page = Page(tmp_path / "out/report.html")
+    assert not page.all("b")
+    assert f"{markup}.png" in page.text
+    assert f"{markup}.jpg is damaged" in page.text

@@ -1,0 +1,153 @@
+"""Cleaning one file of a job, with decoding, denoising and encoding side by side."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from whitener_edge.arrays import Array
+from whitener_edge.errors import FrameError, WhitenerError, writing
+from whitener_edge.offline.job import Job
+from whitener_edge.offline.journal import Done, FrameJournal, Note
+from whitener_edge.offline.plan import Plan, Task
+from whitener_edge.offline.recordings.base import Frame, Packed, Recording, StartOverError
+from whitener_edge.offline.recordings.picture import PictureRecording
+from whitener_edge.offline.recordings.video import VideoRecording
+from whitener_edge.offline.treatment import Settings, Treated, Treatment
+from whitener_edge.offline.workers import map_ahead
+from whitener_edge.runtime.frames import bits_needed
+from whitener_edge.sdk.denoiser import Denoiser
+
+_STILLS_FOR_DEPTH = 16
+
+
+class FileCleaner:
+    def __init__(self, plan: Plan, job: Job, settings: Settings, denoiser: Denoiser) -> None:
+        self.provenance = settings.provenance(denoiser)
+        self._plan, self._job = plan, job
+        self._treatment = partial(Treatment, denoiser, settings.enhance)
+        self._bits_of_folder = cache(self._bits_of_folder_once)
+
+    def clean_still(self, task: Task) -> tuple[Done, Treated] | None:
+        """Any thread may call this. It gives nothing for a file of several frames."""
+        if task.kind == "video" or not (recording := self._open(task, None)):
+            return None
+        with closing(recording):
+            if not recording.is_still:
+                return None
+            (frame,) = recording.frames(0)
+            treatment = self._treatment(partial(self._bits_of_folder, os.path.dirname(task.name)))
+            treated = self._treated(task, treatment, frame)
+            packed = recording.pack(frame, treated.cleaned)
+            series = np.array([[np.nan, treated.noise]], np.float32)
+            return self._write(task, recording, [0], lambda: packed, series), treated
+
+    def clean_sequence(self, task: Task, on_frame: Callable[[Treated], None]) -> Done:
+        """Goes on from the frames that an earlier run has packed."""
+        scratch = self._job.scratch_of(task)
+        with writing(scratch):
+            scratch.mkdir(parents=True, exist_ok=True)
+        while True:
+            with (
+                suppress(StartOverError),
+                closing(self._open_sequence(task, scratch)) as recording,
+                closing(FrameJournal(scratch / f"{recording.packing}.sqlite")) as journal,
+            ):
+                self._pack_frames(task, recording, journal, on_frame)
+                journal.commit()
+                return self._write(
+                    task, recording, journal.numbers(), journal.packed, journal.series()
+                )
+
+    def _pack_frames(
+        self,
+        task: Task,
+        recording: Recording,
+        journal: FrameJournal,
+        on_frame: Callable[[Treated], None],
+    ) -> None:
+        last = journal.last() or Note(-1, None, 0, 8)
+        treatment = self._treatment(cache(partial(self._bits_of_sequence, task)), last.bits_seen)
+
+        def pack(treated: Treated) -> tuple[Treated, list[bytes]]:
+            return treated, recording.pack(treated.frame, treated.cleaned)
+
+        waiting: deque[Note] = deque()  # for an encoder that holds frames back
+        frames = recording.frames(last.number + 1)
+        with (
+            closing(
+                map_ahead(partial(self._treated, task, treatment), frames, 1)
+            ) as treated_frames,
+            closing(map_ahead(pack, treated_frames, 1)) as results,
+        ):
+            for treated, packed in results:
+                on_frame(treated)
+                frame = treated.frame
+                waiting.append(Note(frame.number, frame.seconds, treated.noise, treated.bits_seen))
+                for content in packed:
+                    journal.add(waiting.popleft(), content)
+        for note, content in zip(waiting, recording.flush(), strict=True):
+            journal.add(note, content)
+
+    def _treated(self, task: Task, treatment: Treatment, frame: Frame) -> Treated:
+        try:
+            return treatment(frame)
+        except FrameError as error:
+            raise FrameError(f"{self._plan.root / task.name}: {error}") from error
+
+    def _write(
+        self,
+        task: Task,
+        recording: Recording,
+        numbers: Sequence[int],
+        packed: Packed,
+        series: Array,
+    ) -> Done:
+        output = self._job.output_of(task)
+        with writing(self._job.destination_of(task)):
+            output.parent.mkdir(parents=True, exist_ok=True)
+            recording.write(output, numbers, packed, self.provenance)
+            if not recording.is_still:  # its journal is about to go
+                with output.open("rb+") as file:
+                    os.fsync(file)
+        return Done(output.stat().st_size, recording.is_still, series, recording.problems)
+
+    def _open(self, task: Task, scratch: Path | None) -> Recording | None:
+        """Video needs `scratch`."""
+        path = self._plan.root / task.name
+        if task.kind == "picture":
+            return PictureRecording(path, Path(task.output))
+        if task.kind == "dicom":
+            from whitener_edge.offline.recordings.dicom import open_dicom  # needs its extra
+
+            return open_dicom(path, scratch)
+        return VideoRecording(path, Path(task.output), scratch) if scratch else None
+
+    def _open_sequence(self, task: Task, scratch: Path) -> Recording:
+        recording = self._open(task, scratch)
+        assert recording
+        return recording
+
+    def _bits_of_sequence(self, task: Task) -> int:
+        with closing(self._open_sequence(task, self._job.scratch_of(task))) as recording:
+            return _bits_of(recording.frames(0))
+
+    def _bits_of_folder_once(self, folder: str) -> int:
+        tasks = [task for task in self._plan.tasks if os.path.dirname(task.name) == folder]
+        bits = 8
+        for task in tasks[:: -(-len(tasks) // _STILLS_FOR_DEPTH)]:
+            with suppress(WhitenerError):
+                if recording := self._open(task, None):
+                    with closing(recording):
+                        bits = max(bits, _bits_of(recording.frames(0)) if recording.is_still else 8)
+        return bits
+
+
+def _bits_of(frames: Iterator[Frame]) -> int:
+    """Sensors have an even number. One depth for a whole study keeps its brightening steady."""
+    bits = max(bits_needed(frame.pixels) for frame in frames)
+    return bits + bits % 2

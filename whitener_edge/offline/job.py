@@ -1,0 +1,155 @@
+"""The hidden folder in which a `clean` keeps its work, until the output is whole."""
+
+import json
+import os
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from whitener_edge.errors import BackendError, ExistsError, writing
+from whitener_edge.offline.journal import Done, JobJournal
+from whitener_edge.offline.plan import Plan, Task
+from whitener_edge.offline.treatment import Settings
+from whitener_edge.sdk.denoiser import Denoiser
+from whitener_edge.staging import refuse_to_replace
+
+_JOURNAL, _LOCK = "job.sqlite", "lock"
+
+
+class Job:
+    def __init__(self, plan: Plan, target: Path, folder: Path, journal: JobJournal) -> None:
+        self.journal = journal
+        self._plan, self._target, self._folder = plan, target, folder
+        self._outputs, self._scratch = folder / "outputs", folder / "scratch"
+        self.is_over = False
+
+    def open_denoiser(self, settings: Settings) -> Denoiser:
+        """The one that the job began with. Work done under other settings is dropped."""
+        asked = settings.identity()
+        if self.journal.fact("asked") == asked:
+            backend, precision = json.loads(self.journal.fact("chosen") or "")
+            try:
+                denoiser = replace(settings, backend=backend, precision=precision).open_denoiser()
+            except BackendError as error:
+                raise BackendError(
+                    f"this job began with {precision} on {backend}, and {error}. To start afresh, "
+                    f"delete {self._folder}"
+                ) from error
+            if denoiser.info.device == self.journal.fact("device"):
+                return denoiser
+            denoiser.close()
+        denoiser = settings.open_denoiser()
+        self.journal.clear()
+        _remove(self._scratch)
+        info = denoiser.info
+        self.journal.set_facts(
+            asked=asked, chosen=json.dumps([info.backend, info.precision]), device=info.device
+        )
+        return denoiser
+
+    def _is_publishing(self) -> bool:
+        """Whether what is at the target came from this job, which was stopped in its last step."""
+        stated = self.journal.fact("publishing")
+        return stated is not None and stated == self._plan.checksum()
+
+    def remaining_tasks(self) -> list[Task]:
+        """Also drops the work on files that have changed or gone."""
+        tasks, publishing = self._plan.tasks, self._is_publishing()
+        remaining = [task for task in tasks if not self._is_done(task, publishing)]
+        kept = set(self._scratch.glob("*"))
+        for folder in kept and kept.difference(map(self.scratch_of, remaining)):
+            _remove(folder)
+        self.journal.keep_samples_of(tasks)
+        return remaining
+
+    def _is_done(self, task: Task, publishing: bool) -> bool:
+        if done := self.journal.done(task):
+            # After a power cut, a file that the journal lists can be empty.
+            for path in [self.output_of(task), *[self.destination_of(task)] * publishing]:
+                if path.is_file() and path.stat().st_size == done.output_bytes:
+                    return True
+            self.journal.forget(task)
+        return False
+
+    def output_of(self, task: Task) -> Path:
+        return self._outputs / task.output
+
+    def destination_of(self, task: Task) -> Path:
+        return self._target / task.output if self._plan.is_folder else self._target
+
+    def scratch_of(self, task: Task) -> Path:
+        return self._scratch / task.key
+
+    def finish(self, task: Task, done: Done | None) -> None:
+        """With no `done`, the task has failed."""
+        if done:
+            self.journal.add(task, done)
+        if not (done and done.is_still):
+            self.journal.commit()
+            _remove(self.scratch_of(task))
+
+    def finished(self) -> Iterator[tuple[Task, Done]]:
+        return ((task, done) for task in self._plan.tasks if (done := self.journal.done(task)))
+
+    def refuse_to_replace(self, *others: Path, settings: Settings) -> None:
+        if not (self._is_publishing() and self.journal.fact("asked") == settings.identity()):
+            for path in (self._target, *others):
+                refuse_to_replace(path, ignoring=self._folder)
+
+    def publish(self) -> None:
+        self._drop_unfinished_outputs()
+        self.journal.set_facts(publishing=self._plan.checksum())
+        if self._plan.is_folder and not self._target.exists():
+            os.replace(self._outputs, self._target)
+            return
+        for task, _ in self.finished():
+            if (output := self.output_of(task)).exists():
+                self.destination_of(task).parent.mkdir(parents=True, exist_ok=True)
+                os.replace(output, self.destination_of(task))
+
+    def _drop_unfinished_outputs(self) -> None:
+        wanted = {task.output for task, _ in self.finished()}
+        for folder, _, names in os.walk(self._outputs, topdown=False):
+            within = Path(folder).relative_to(self._outputs)
+            for name in names:
+                if (within / name).as_posix() not in wanted:
+                    Path(folder, name).unlink()
+            with suppress(OSError):
+                os.rmdir(folder)  # if it is empty
+
+    def holds_work(self) -> bool:
+        return not self.is_over and (self.journal.has_files() or any(self._scratch.glob("*")))
+
+
+@contextmanager
+def open_job(plan: Plan, target: Path) -> Iterator[Job]:
+    """The folder is removed at the end, unless it holds work that a later run can use."""
+    target = target.resolve()
+    name = f".{target.name[:40]}-{zlib.crc32(os.fsencode(target.name)):08x}.partial"
+    # Inside an existing folder, since that may be a mount point, and a move cannot cross one.
+    beside = target.parent / name
+    folder = target / name if target.is_dir() and not beside.exists() else beside
+    with writing(target):
+        folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(folder / _LOCK, timeout=0))
+        except Timeout as error:
+            raise ExistsError(f"another clean is writing {target}") from error
+        journal = stack.enter_context(closing(JobJournal(folder / _JOURNAL)))
+        job = Job(plan, target, folder, journal)
+        try:
+            yield job
+        finally:
+            if not job.holds_work():
+                stack.close()
+                _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)

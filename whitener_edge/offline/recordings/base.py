@@ -1,0 +1,106 @@
+"""What `clean` needs of a file."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from whitener_edge.arrays import Array
+from whitener_edge.errors import MediaError, WhitenerError, some_of
+
+Packed = Callable[[], Iterable[bytes]]  # each call reads the packed frames from the start
+
+
+@dataclass(frozen=True)
+class Frame:
+    number: int  # from 0
+    pixels: Array
+    share: float  # of the file, once this frame is done
+    seconds: float | None = None
+    bits: int | None = None  # if the file states them
+    turns: int = 0  # to the left, to show it upright
+    interlaced: bool = False
+    inverted: bool = False  # its largest value is black
+    unrelated: bool = False  # to the frame before
+    origin: Any = None  # for the recording's own use in `pack`
+
+
+class NoPictureError(MediaError):
+    """The file is sound, but is no picture. In a folder it is a stray file."""
+
+
+class StartOverError(Exception):
+    """The frames must be packed another way. The recording knows that when it is opened again."""
+
+
+class Recording(ABC):
+    """Frames are packed one by one, so a job can keep them, and are written together at the end.
+
+    `frames` and `pack` may run on different threads.
+    """
+
+    is_still = False
+    packing = "frames"  # what was packed under another name is of no use
+
+    def __init__(self) -> None:
+        self.problems: list[str] = []  # what the output lacks; complete after `write`
+
+    @abstractmethod
+    def frames(self, first: int) -> Iterator[Frame]:
+        """Those that can be read, from number `first`."""
+
+    @abstractmethod
+    def pack(self, frame: Frame, cleaned: Array) -> list[bytes]:
+        """One item comes for each frame, in order, but perhaps from a later call or `flush`."""
+
+    def flush(self) -> list[bytes]:
+        return []
+
+    @abstractmethod
+    def write(
+        self, path: Path, numbers: Sequence[int], packed: Packed, provenance: str
+    ) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class CountedRecording(Recording):
+    """A file that states how many frames it has, and can read any one alone."""
+
+    def __init__(self, path: Path, count: int) -> None:
+        super().__init__()
+        self._path, self._count = path, count
+        self.is_still = count == 1
+
+    @abstractmethod
+    def _read(self, number: int) -> Frame: ...
+
+    def _numbers(self) -> Iterable[int]:
+        """Of the frames that may be there."""
+        return range(self._count)
+
+    def frames(self, first: int) -> Iterator[Frame]:
+        failure: WhitenerError | None = MediaError(f"{self._path} is damaged: it holds no frame")
+        for number in self._numbers():
+            if number < first:
+                continue
+            try:
+                frame = self._read(number)
+            except WhitenerError as error:
+                failure = failure and error
+            else:
+                failure = None
+                yield frame
+        if failure and not first:
+            raise failure
+
+    def _note_missing(self, numbers: Sequence[int]) -> None:
+        ends = zip([-1, *numbers], [*numbers, self._count], strict=True)
+        runs = [(before + 2, after) for before, after in ends if after - before > 1]
+        if names := [f"{low}-{high}" if high > low else low for low, high in runs]:
+            self.problems.append(
+                f"{self._path} is damaged: of its {self._count} frames, these cannot be read and "
+                f"are missing: {some_of(names)}"
+            )

@@ -1,0 +1,190 @@
+"""A DICOM file as a header, its stored frames, and what follows them. No frame is held long."""
+
+import io
+import itertools
+import re
+import struct
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+from pydicom import Dataset, dcmread, dcmwrite, uid
+from pydicom.encaps import generate_fragments, itemize_fragment, parse_basic_offsets
+from pydicom.filebase import DicomFileLike
+from pydicom.filereader import read_dataset
+from pydicom.filewriter import write_dataset
+from pydicom.tag import Tag
+
+from whitener_edge.errors import FrameError
+from whitener_edge.offline.recordings.base import NoPictureError
+from whitener_edge.runtime.frames import check_size
+
+_PIXEL_DATA = (0x7FE0, 0x0010)
+_UNDEFINED = 0xFFFFFFFF
+_ITEM, _END = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
+_STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff")  # of JPEG and of JPEG 2000
+_NEXT_FRAME = re.compile(re.escape(_ITEM) + b".{4}(%b)" % b"|".join(_STARTS), re.DOTALL)
+CHUNK_BYTES = 1 << 22
+MOST_FRAGMENT_BYTES = 2**32 - CHUNK_BYTES
+
+
+class DicomFile:
+    def __init__(self, path: Path) -> None:
+        self._opened = path.open("rb")
+        try:
+            self._read_header(path)
+        except BaseException:
+            self.close()
+            raise
+
+    def _read_header(self, path: Path) -> None:
+        self.header = header = dcmread(self._opened, stop_before_pixels=True, force=True)
+        self._file = file = cast(BinaryIO, header.buffer or self._opened)  # inflated, if need be
+        if "SOPClassUID" not in header and "MediaStorageSOPClassUID" not in header.file_meta:
+            raise ValueError("it has no DICOM header")
+        if "Rows" not in header:
+            kind = header.get("SOPClassUID") or header.file_meta.MediaStorageSOPClassUID
+            if "Image Storage" in uid.UID(kind).name:
+                raise ValueError("it ends within its header")
+            raise NoPictureError(f"{path} holds no picture")
+        check_size(header.Rows, header.Columns)
+        self._implicit, self._little = map(bool, header.original_encoding)
+        self.syntax: uid.UID = header.file_meta.get("TransferSyntaxUID") or (
+            uid.ImplicitVRLittleEndian if self._implicit else uid.ExplicitVRLittleEndian
+        )
+        element = file.read(8)
+        self.pixel_vr = "OW"
+        if element[4:6] in (b"OB", b"OW", b"UN"):  # whatever the syntax claims
+            self.pixel_vr, element = element[4:6].decode(), element + file.read(4)
+        order = "<" if self._little else ">"
+        if len(element) < 8:
+            raise ValueError("it ends before its pixels")
+        if (
+            header.BitsAllocated not in (8, 16)
+            or struct.unpack_from(f"{order}HH", element) != _PIXEL_DATA
+        ):
+            raise FrameError(f"its samples have {header.BitsAllocated} bits; 8 or 16 are needed")
+        (self._length,) = struct.unpack(f"{order}I", element[-4:])
+        self._start = file.tell()
+        self._size = file.seek(0, io.SEEK_END)
+        self._end = self._start + self._length
+
+    def places(self, count: int) -> dict[int, tuple[int, int]]:
+        """For each frame that is there, where it starts and ends."""
+        if self.syntax.is_encapsulated:
+            return self._find_frames(count)
+        header = self.header
+        samples = (
+            2 if header.PhotometricInterpretation == "YBR_FULL_422" else header.SamplesPerPixel
+        )
+        step = header.Rows * header.Columns * samples * header.BitsAllocated // 8
+        whole = min(count, (min(self._end, self._size) - self._start) // step)
+        return {n: (self._start + n * step, self._start + (n + 1) * step) for n in range(whole)}
+
+    def stored_frame(self, start: int, end: int) -> bytes:
+        self._file.seek(start)
+        content = self._file.read(end - start)
+        return b"".join(generate_fragments(content)) if self.syntax.is_encapsulated else content
+
+    def copy_stream(self, target: BinaryIO) -> None:
+        """Of encapsulated video."""
+        for start, end, _ in itertools.islice(self._items(), 1, None):
+            for place in range(start + 8, end, CHUNK_BYTES):
+                self._file.seek(place)
+                target.write(self._file.read(min(CHUNK_BYTES, end - place)))
+
+    def trailer(self) -> Dataset:
+        """The elements after the pixels, but for padding and signatures."""
+        self._file.seek(min(self._end, self._size))
+        return read_dataset(self._file, self._implicit, self._little)[0x7FE10000:0xFFFA0000]
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _items(self) -> Iterator[tuple[int, int, bool]]:
+        """The start and end of each, and if it follows damage. The first is an offset table."""
+        place, after_damage = self._start, False
+        while place + 8 <= self._size:
+            self._file.seek(place)
+            tag, length = struct.unpack("<4sI", self._file.read(8))
+            if tag == _END:
+                self._end = place + 8
+                return
+            end = place + 8 + length
+            if tag == _ITEM and (end <= self._size or self.syntax in uid.MPEGTransferSyntaxes):
+                yield place, min(end, self._size), after_damage
+                place, after_damage = end, False
+            else:
+                place, after_damage = self._next_frame(place + 1), True
+
+    def _next_frame(self, start: int) -> int:
+        for place in range(start, self._size, CHUNK_BYTES):
+            self._file.seek(place)
+            if found := _NEXT_FRAME.search(self._file.read(CHUNK_BYTES + 16)):
+                return place + found.start()
+        return self._size
+
+    def _find_frames(self, count: int) -> dict[int, tuple[int, int]]:
+        """pydicom gives up on a file that is cut or has a hole, and most of it can be read."""
+        items = self._items()
+        _, first, _ = next(items)
+        self._file.seek(self._start)
+        listed = {first + offset: n for n, offset in enumerate(parse_basic_offsets(self._file))}
+        frames: list[tuple[int, int]] = []
+        gap, has_ended = None, True
+        for start, end, after_damage in items:
+            self._file.seek(start + 8)
+            if has_ended or self._file.read(3) in _STARTS or start in listed:
+                gap = len(frames) if after_damage and gap is None else gap
+                frames.append((start, end))
+            else:
+                frames[-1] = (frames[-1][0], end)
+            self._file.seek(end - 3)
+            has_ended = self.syntax == uid.RLELossless or b"\xff\xd9" in self._file.read(3)
+        if all(start in listed for start, _ in frames):
+            return {listed[start]: (start, end) for start, end in frames}
+        lost = max(0, count - len(frames))
+        return {n + lost * (gap is not None and n >= gap): each for n, each in enumerate(frames)}
+
+
+def write_dicom(
+    path: Path, header: Dataset, parts: Iterable[bytes], length: int, trailer: Dataset
+) -> None:
+    """`parts` are frames, or a video in chunks. Compressed frames need no total `length`."""
+    syntax = header.file_meta.TransferSyntaxUID
+    with path.open("wb") as file:
+        dcmwrite(file, header, enforce_file_format=True)
+        stream = DicomFileLike(cast(Any, file))
+        stream.is_little_endian, stream.is_implicit_VR = (
+            syntax.is_little_endian,
+            syntax.is_implicit_VR,
+        )
+        stream.write_tag(Tag(_PIXEL_DATA))
+        if not syntax.is_implicit_VR:
+            file.write(
+                b"OB\0\0" if syntax.is_encapsulated or header.BitsAllocated == 8 else b"OW\0\0"
+            )
+        if syntax.is_encapsulated:
+            stream.write_UL(_UNDEFINED)
+            file.write(itemize_fragment(b""))  # no table of offsets
+            if syntax in uid.MPEGTransferSyntaxes:
+                _write_stream(file, parts, length)
+            else:
+                file.writelines(itemize_fragment(part + bytes(len(part) % 2)) for part in parts)
+            file.write(_END + bytes(4))
+        else:
+            stream.write_UL(length + length % 2)
+            file.writelines(parts)
+            file.write(bytes(length % 2))
+        write_dataset(stream, trailer)
+
+
+def _write_stream(file: BinaryIO, chunks: Iterable[bytes], length: int) -> None:
+    """In as few fragments as can hold it."""
+    for number, chunk in enumerate(chunks):
+        if (place := number * CHUNK_BYTES) % MOST_FRAGMENT_BYTES == 0:
+            file.write(
+                _ITEM + struct.pack("<I", min(MOST_FRAGMENT_BYTES, length + length % 2 - place))
+            )
+        file.write(chunk)
+    file.write(bytes(length % 2))

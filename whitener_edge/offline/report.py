@@ -1,0 +1,120 @@
+"""The page of `clean --report`."""
+
+import base64
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from whitener_edge.arrays import Array, middle_of, to_uint8
+from whitener_edge.errors import ArgumentError, writing
+from whitener_edge.offline.job import Job
+from whitener_edge.offline.journal import JobJournal, Sample
+from whitener_edge.offline.plan import Task
+from whitener_edge.offline.treatment import Treated
+from whitener_edge.staging import staged
+
+_SLOTS = 6  # parts of a study, each shown by its noisiest frame
+_NOISIER = 1.05  # than the frame that it replaces, or a slow rise would encode every frame
+_SAMPLES_IN_ALL, _STUDIES_WITH_SAMPLES = 24, 48
+_LONGEST_SIDE = 640
+_REMOVED_GAIN = 4
+_CHART_POINTS = 400
+
+
+def check_names(pages: Sequence[Path]) -> None:
+    for page in pages:
+        if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
+            raise ArgumentError(f"cannot write a report to {page}: name it .html")
+
+
+def _study_of(task: Task, is_still: bool) -> str:
+    """The stills of a folder are one study."""
+    return f"{os.path.dirname(task.name)}/" if is_still else task.name
+
+
+def offer(journal: JobJournal, task: Task, treated: Treated, is_still: bool) -> None:
+    """Keep this frame for the page, if it is the noisiest of its part of the study."""
+    frame, study = treated.frame, _study_of(task, is_still)
+    slot = min(int(_SLOTS * (task.place if is_still else frame.share)), _SLOTS - 1)
+    if treated.noise <= _NOISIER * journal.sample_noise(study, slot):
+        return
+    label = os.path.basename(task.name) if is_still else f"Frame {frame.number + 1}"
+    if frame.seconds is not None and not is_still:
+        label += f" at {_clock(frame.seconds)}"
+    if max(frame.pixels.shape[:2]) > _LONGEST_SIDE:
+        label += ", the middle"  # shrinking would hide the noise
+
+    def shown(pixels: Array) -> Array:
+        levels = middle_of(pixels, _LONGEST_SIDE, _LONGEST_SIDE) * (255 / treated.white)
+        return np.rot90(255 - levels if frame.inverted else levels, frame.turns)
+
+    before = shown(frame.pixels)
+    denoised = shown(middle_of(treated.denoised, _LONGEST_SIDE, _LONGEST_SIDE) / treated.finer)
+    pictures = (before, shown(treated.cleaned), 128 + _REMOVED_GAIN * (before - denoised))
+    files = (cv2.imencode(".png", to_uint8(each / 255))[1].tobytes() for each in pictures)
+    journal.set_sample(study, slot, task, Sample(treated.noise, label, *files))
+
+
+@dataclass(frozen=True)
+class _Study:
+    name: str
+    frames: int
+    noise: float
+    samples: list[Sample]
+    # The chart, in a box of 1 by 1, and its labels.
+    means: str
+    peaks: str
+    top: float
+    start: str
+    end: str
+
+
+def write(page: Path, title: str, job: Job, provenance: str, problems: Sequence[str]) -> None:
+    import jinja2  # slow to load
+
+    rows: dict[str, bytearray] = defaultdict(bytearray)
+    for task, done in job.finished():
+        rows[_study_of(task, done.is_still)] += done.series.tobytes()
+    each = max(1, _SAMPLES_IN_ALL // len(rows))
+    studies = [
+        _study(
+            name.rstrip("/") or title,
+            np.frombuffer(series, np.float32).reshape(-1, 2),
+            job.journal.samples(name, each if place < _STUDIES_WITH_SAMPLES else 0),
+        )
+        for place, (name, series) in enumerate(rows.items())
+    ]
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    environment.filters["png"] = lambda file: (
+        f"data:image/png;base64,{base64.b64encode(file).decode()}"
+    )
+    text = environment.get_template("report.html").render(
+        title=title, provenance=provenance, problems=problems, studies=studies, gain=_REMOVED_GAIN
+    )
+    with writing(page), staged(page, overwrite=True) as file:
+        file.write_text(text, "utf-8", errors="replace")
+
+
+def _study(name: str, series: Array, samples: list[Sample]) -> _Study:
+    seconds, noise = series.T
+    is_timed = bool(np.isfinite(seconds).all())
+    times = seconds if is_timed else np.arange(1, len(noise) + 1)
+    places = (times - times[0]) / ((times[-1] - times[0]) or 1)
+    top = float(np.ceil(noise.max() + 1e-6))
+    parts = np.array_split(np.arange(len(noise)), min(len(noise), _CHART_POINTS))
+    means, peaks = (
+        " ".join(f"{places[part].mean():.4f},{1 - of(noise[part]) / top:.4f}" for part in parts)
+        for of in (np.mean, np.max)
+    )
+    start, end = (_clock(time) if is_timed else f"frame {time}" for time in times[[0, -1]])
+    return _Study(name, len(noise), float(noise.mean()), samples, means, peaks, top, start, end)
+
+
+def _clock(seconds: float) -> str:
+    minutes, tenths = divmod(round(10 * max(0.0, float(seconds))), 600)
+    return f"{minutes // 60}:{minutes % 60:02}:{tenths / 10:04.1f}"

@@ -1,0 +1,44 @@
+"""Two tags of a decoded frame that PyAV does not show, read from what FFmpeg does with it."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+
+_FIELD_ORDERS = {2: "tt", 3: "bb", 4: "tb", 5: "bt"}
+_RAMP = np.arange(8, dtype=np.uint8) * 32
+_ON_THE_SAMPLE = 124  # the ramp's middle reads 128 there, and 120 if samples lie between pixels
+
+
+def field_order(frame: av.VideoFrame, stream: av.VideoStream) -> str | None:
+    if not frame.interlaced_frame:  # then only the container knows, and PyAV 17 does not say
+        return _FIELD_ORDERS.get(getattr(stream.codec_context, "field_order", 0))
+    graph = av.filter.Graph()
+    graph.link_nodes(
+        graph.add_buffer(
+            width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)
+        ),
+        graph.add("select", "eq(interlace_type,TOPFIRST)"),
+        graph.add("buffersink"),
+    ).configure()
+    graph.push(frame)
+    try:
+        graph.pull()
+    except av.BlockingIOError:
+        return "bb"
+    return "tt"
+
+
+def chroma_location(frame: av.VideoFrame) -> str:
+    """Left untold, a player would shift colours by half a pixel against brightness."""
+    if frame.format.chroma_width(2) == 2:
+        return "unspecified"
+    tagged = frame.reformat(16, 16, "yuv420p")
+    if tagged is frame:
+        tagged = frame.reformat(32, 32).reformat(16, 16)
+    for plane, ramp in zip(tagged.planes[1:], (_RAMP, _RAMP[:, None]), strict=True):
+        np.frombuffer(plane, np.uint8).reshape(8, -1)[:, :8] = ramp  # type: ignore[call-overload]
+    _, across, down = tagged.reformat(format="yuv444p").to_ndarray()[:, 8, 8] > _ON_THE_SAMPLE
+    if not across:
+        return "center"
+    return "topleft" if down else "left"

@@ -1,0 +1,1 @@
+"""Still pictures: their pixels, and what their files say about them."""
