@@ -189,15 +189,28 @@ def test_a_tiff_gives_the_same_however_it_is_stored(tmp_path, pictures, copy_to,
     assert np.array_equal(result[..., ::-1], denoise(deep))
 
 
-def test_an_imagej_stack_keeps_its_axes_and_scale(tmp_path, pictures, copy_to):
+@pytest.mark.parametrize("order", "<>")
+def test_an_imagej_stack_keeps_its_axes_and_scale(tmp_path, pictures, copy_to, order):
     stack = np.array(pictures)[:6, ..., 0].reshape(3, 2, 96, 128)
     facts = {"axes": "TCYX", "unit": "um", "Info": "probe 4"}
-    tifffile.imwrite(tmp_path / "in.tif", stack, imagej=True, resolution=(2.5, 2.5), metadata=facts)
+    tifffile.imwrite(
+        tmp_path / "in.tif",
+        stack,
+        imagej=True,
+        byteorder=order,
+        resolution=(2.5, 2.5),
+        metadata=facts,
+    )
     with tifffile.TiffFile(copy_to(tmp_path / "in.tif", "out.tif")) as result:
         assert np.array_equal(result.asarray(), stack)
         assert result.series[0].axes == "TCYX"
         assert result.imagej_metadata["Info"] == "probe 4"
         assert result.pages.first.get_resolution() == (2.5, 2.5)
+
+
+def test_a_stack_that_hides_its_pages_is_refused(cli, tmp_path, pictures):
+    tifffile.imwrite(tmp_path / "in.tif", np.array(pictures)[..., 0], imagej=True, truncate=True)
+    assert "no list of pages" in cli("clean", "in.tif", "out.tif", status=1).stderr
 
 
 def test_a_cut_tiff_gives_its_first_pages(tmp_path, pictures):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from media import read_video, write_video
 
-from whitener_edge.errors import ExistsError
+from whitener_edge.errors import ExistsError, MediaError
 from whitener_edge.offline import clean
 from whitener_edge.offline import job as jobs
 
@@ -107,7 +107,7 @@ def test_a_full_disk_loses_nothing(tmp_path, pictures, room, frames_fit):
 
 @pytest.mark.parametrize("enhance", [False, True])
 def test_a_deep_video_that_turns_dark_resumes_exactly(tmp_path, pictures, enhance):
-    frames = [each[..., 1] * np.uint16(16 if n < 2 else 2) for n, each in enumerate(pictures * 2)]
+    frames = [np.uint16(each[..., 1]) * (16 if n < 2 else 2) for n, each in enumerate(pictures * 2)]
     source = write_video(tmp_path / "in.mkv", frames, pix_fmt="gray16le", given="gray16le")
     stop_after(6, source, tmp_path / "out.mkv", enhance=enhance)
     assert clean(source, tmp_path / "out.mkv", enhance=enhance).resumed == 5
@@ -195,6 +195,14 @@ def test_a_file_that_appears_meanwhile_is_not_replaced(tmp_path, video):
         clean(video, target, progress=lambda *_: target.write_text("precious"))
     assert target.read_text() == "precious"
     assert clean(video, target, overwrite=True).resumed == 24
+
+
+def test_damaged_work_is_named(tmp_path, video):
+    stop_after(10, video, tmp_path / "out.mkv")
+    (journal,) = tmp_path.glob(".out*/job.sqlite")
+    journal.write_text("rubbish" * 999)
+    with pytest.raises(MediaError, match=r"delete .*\.partial"):
+        clean(video, tmp_path / "out.mkv")
 
 
 def test_two_jobs_do_not_share_an_output(tmp_path, video):

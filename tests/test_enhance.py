@@ -43,6 +43,7 @@ def test_dark_tissue_doubles_and_the_rest_stays(scene, enhanced):
     assert min(dark.sum(), lit.sum(), border.sum()) > 1000
     assert luma(result)[dark].mean() >= 2 * level[dark].mean()
     assert luma(result)[lit].mean() == pytest.approx(level[lit].mean(), rel=0.1)
+    assert not ((result == 255) & (noisy < 255)).any()
     assert result[border].mean() < 0.5
     assert abs(hue(result[dark].mean(0)) - hue(scene[dark].mean(0))) < 3
 

@@ -110,7 +110,11 @@ class FileCleaner:
         output = self._job.output_of(task)
         with writing(self._job.destination_of(task)):
             output.parent.mkdir(parents=True, exist_ok=True)
-            recording.write(output, numbers, packed, self.provenance)
+            try:
+                recording.write(output, numbers, packed, self.provenance)
+            except BaseException:
+                output.unlink(missing_ok=True)  # it may be what filled the disk
+                raise
             if not recording.is_still:  # its journal is about to go
                 with output.open("rb+") as file:
                     os.fsync(file)

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sqlite3
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from whitener_edge.errors import BackendError, ExistsError, writing
+from whitener_edge.errors import BackendError, ExistsError, MediaError, writing
 from whitener_edge.offline.journal import Done, JobJournal
 from whitener_edge.offline.plan import Plan, Task
 from whitener_edge.offline.treatment import Settings
@@ -141,14 +142,22 @@ def open_job(plan: Plan, target: Path) -> Iterator[Job]:
             stack.enter_context(FileLock(folder / _LOCK, timeout=0))
         except Timeout as error:
             raise ExistsError(f"another clean is writing {target}") from error
-        journal = stack.enter_context(closing(JobJournal(folder / _JOURNAL)))
-        job = Job(plan, target, folder, journal)
         try:
-            yield job
-        finally:
-            if not job.holds_work():
-                stack.close()
-                _remove(folder)
+            job = Job(
+                plan, target, folder, stack.enter_context(closing(JobJournal(folder / _JOURNAL)))
+            )
+            try:
+                yield job
+            finally:
+                if not job.holds_work():
+                    stack.close()
+                    _remove(folder)
+        except sqlite3.OperationalError:
+            raise  # the disk's fault
+        except sqlite3.DatabaseError as error:
+            raise MediaError(
+                f"the unfinished work is damaged; to start afresh, delete {folder}"
+            ) from error
 
 
 def _remove(folder: Path) -> None:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from importlib import metadata
 from typing import NamedTuple
 
@@ -30,16 +31,18 @@ class Settings:
             self.model, self.backend, self.precision, self.strength, bit_depth=self.bit_depth
         )
 
+    @cached_property
+    def _bundle(self) -> Bundle:
+        return Bundle(self.model)
+
     def identity(self) -> str:
         """Equal if frames from two runs may share an output."""
         versions = [metadata.version(name) for name in ("whitener-edge", "av")]
-        return json.dumps(
-            asdict(self) | {"model": Bundle(self.model).checksum, "versions": versions}
-        )
+        return json.dumps(asdict(self) | {"model": self._bundle.checksum, "versions": versions})
 
     def provenance(self, denoiser: Denoiser) -> str:
         """In ASCII, which every format holds. It has no path, since that may name a patient."""
-        bundle, info = Bundle(self.model), denoiser.info
+        bundle, info = self._bundle, denoiser.info
         text = (
             f"whitener-edge {metadata.version('whitener-edge')}: "
             f"model {bundle.folder.resolve().name} (weights {bundle.checksum[:12]}), "
@@ -83,12 +86,8 @@ class Treatment:
             given = np.multiply(given, finer, dtype=np.uint16)
         cleaned = denoised = self._denoised(given, frame.interlaced)
         white = self._white_of(frame)
-        if self._enhance and frame.inverted:
-            cleaned = white - brightened(
-                white * finer - denoised, white * finer, white, frame.pixels.dtype
-            )
-        elif self._enhance:
-            cleaned = brightened(denoised, white * finer, white, frame.pixels.dtype)
+        if self._enhance:
+            cleaned = _enhanced(frame, denoised, white, finer)
         noise = cv2.norm(given, denoised) / given.size**0.5 * 255 / (white * finer)
         return Treated(frame, cleaned, denoised, finer, white, noise, self._stream.bits_seen)
 
@@ -108,3 +107,13 @@ class Treatment:
             self._denoiser.bit_depth or frame.bits or (self._study_bits() if self._enhance else 8)
         )
         return int(2 ** max(bits, self._stream.bits_seen)) - 1
+
+
+def _enhanced(frame: Frame, denoised: Array, white: int, finer: int) -> Array:
+    source = frame.pixels
+    if frame.inverted:
+        source, denoised = white - source, white * finer - denoised
+    result = brightened(denoised, white * finer, white, source.dtype)
+    # Denoising alone can lift a value that was nearly white to white.
+    np.minimum(result, np.maximum(source, white - 1), out=result)
+    return white - result if frame.inverted else result

@@ -3,7 +3,9 @@
 import io
 import struct
 
+import cv2
 import imagecodecs
+import numpy as np
 from PIL import Jpeg2KImagePlugin
 from pydicom import uid
 from pydicom.encaps import encapsulate
@@ -18,6 +20,8 @@ from whitener_edge.runtime.pictures.single_page import check_jpeg
 # pydicom's codec for these is slow, and under the GPL.
 _RARER_JPEG = (uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1)
 _FRAME_HEADERS = {*range(0xC0, 0xD0), 0xF7} - {0xC4, 0xC8, 0xCC}  # JPEG's markers, and JPEG-LS's
+_CHROMA = np.array([[0, 1.402], [-0.114 * 1.772 / 0.587, -0.299 * 1.402 / 0.587], [1.772, 0]])
+_YBR_TO_RGB = np.column_stack([np.ones(3), _CHROMA, 0.5 - 128 * _CHROMA.sum(1)])
 
 
 class FrameDecoder:
@@ -43,7 +47,10 @@ class FrameDecoder:
         is_picture = syntax.is_encapsulated and syntax != uid.RLELossless
         if is_picture and _size_of(content) != (header.Rows, header.Columns):
             raise ValueError("a frame has another size than the header states")
-        if syntax in (uid.JPEGBaseline8Bit, *_RARER_JPEG) and b"\xff\xd9" not in content[-64:]:
+        if (
+            syntax in (uid.JPEGBaseline8Bit, *_RARER_JPEG)
+            and b"\xff\xd9" not in content.rstrip(b"\0")[-64:]
+        ):
             raise ValueError("a frame is cut short")
         if syntax == uid.JPEGBaseline8Bit:
             check_jpeg(content)
@@ -55,7 +62,15 @@ class FrameDecoder:
             content = samples.astype(f"<u{header.BitsAllocated // 8}").tobytes()
         elif syntax.is_encapsulated:
             content = encapsulate([content])
-        return self._decoder.as_array(content, decoding_plugin=plugin, **self._options)[0]
+        raw = header.BitsAllocated == 8  # pydicom's conversion takes as long as denoising
+        samples, facts = self._decoder.as_array(
+            content, raw=raw, decoding_plugin=plugin, **self._options
+        )
+        if raw and facts["photometric_interpretation"] in ("YBR_FULL", "YBR_FULL_422"):
+            samples = (
+                cv2.transform(samples.astype(np.float32), _YBR_TO_RGB).clip(0, 255).astype(np.uint8)
+            )
+        return samples
 
 
 def _size_of(content: bytes) -> tuple[int, ...]:

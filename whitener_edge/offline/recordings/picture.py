@@ -9,7 +9,7 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.offline.recordings.base import CountedRecording, Frame, Packed
-from whitener_edge.runtime.pictures.files import PictureFile, check_fits, write_pages
+from whitener_edge.runtime.pictures.files import PictureFile, check_fits
 from whitener_edge.runtime.pictures.page import PROVENANCE, Page
 
 
@@ -38,7 +38,7 @@ class PictureRecording(CountedRecording):
             made_by = "; ".join(filter(None, [text.get(PROVENANCE), provenance]))
             return Page(colours, page.alpha, replace(page.tags, text=text | {PROVENANCE: made_by}))
 
-        write_pages(path, map(cleaned, numbers, packed()), self._file.stored_bytes)
+        self._file.write_like(path, map(cleaned, numbers, packed()))
         self._note_missing(numbers)
         if self._file.is_cut:
             self.problems.append(f"{self._path} is damaged: it is cut off after page {self._count}")

@@ -46,7 +46,6 @@ class PictureFile:
         with reading(path), path.open("rb") as file:
             self._tiff = TiffFile(path) if file.read(2) in tiff.MAGIC else None
             self.pages = 1 if self._tiff is None else max(1, len(self._tiff.pages))
-            self.stored_bytes = 0 if self._tiff is None else tiff.total_bytes(self._tiff)
             self.is_cut = self._tiff is not None and tiff.is_cut(self._tiff)
 
     def read(self, number: int) -> Page:
@@ -54,6 +53,14 @@ class PictureFile:
             if self._tiff is None:
                 return single_page.read(self._path.read_bytes())
             return tiff.read(self._tiff, number)
+
+    def write_like(self, path: Path, pages: Iterable[Page]) -> None:
+        """`pages` stand for this file's own, and have passed `check_fits`."""
+        if encode := _ENCODERS.get(path.suffix.lower()):
+            (page,) = pages
+            path.write_bytes(encode(page))
+        else:
+            tiff.write(path, pages, self._tiff)
 
     def close(self) -> None:
         if self._tiff is not None:
@@ -75,12 +82,3 @@ def check_fits(path: Path, page: Page, pages: int) -> None:
         raise ArgumentError(f"{path.name} cannot hold 16 bits; name it .png or .tif")
     if page.alpha is not None and suffix in (".jpg", ".jpeg"):
         raise ArgumentError(f"{path.name} cannot hold transparency; name it .png or .tif")
-
-
-def write_pages(path: Path, pages: Iterable[Page], total_bytes: int = 0) -> None:
-    """They have passed `check_fits`."""
-    if encode := _ENCODERS.get(path.suffix.lower()):
-        (page,) = pages
-        path.write_bytes(encode(page))
-    else:
-        tiff.write(path, pages, total_bytes)

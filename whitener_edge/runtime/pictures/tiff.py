@@ -30,6 +30,12 @@ def read(file: TiffFile, number: int) -> Page:
     page = file.pages.get(number)
     assert isinstance(page, TiffPage)
     _check(page)
+    if (
+        len(file.pages) == 1
+        and file.is_imagej
+        and (file.imagej_metadata or {}).get("images", 1) > 1
+    ):
+        raise FrameError("it is an ImageJ stack with no list of pages; save it as a BigTIFF")
     samples = page.asarray(maxworkers=1)
     if "S" in page.axes:
         samples = np.moveaxis(samples, page.axes.index("S"), -1)
@@ -95,8 +101,10 @@ def tags_of(page: TiffPage) -> Tags:
     )
 
 
-def write(path: Path, pages: Iterable[Page], total_bytes: int) -> None:
-    with TiffWriter(path, bigtiff=total_bytes > _MOST_CLASSIC_BYTES, byteorder="<") as writer:
+def write(path: Path, pages: Iterable[Page], source: TiffFile | None) -> None:
+    # Copied tags are in their source's byte order.
+    order, size = (source.byteorder, _total_bytes(source)) if source else ("<", 0)
+    with TiffWriter(path, bigtiff=size > _MOST_CLASSIC_BYTES, byteorder=order) as writer:
         for page in pages:
             _write_page(writer, page)
 
@@ -144,9 +152,7 @@ def is_cut(file: TiffFile) -> bool:
     return any(file.filehandle.read(file.tiff.offsetsize))
 
 
-def total_bytes(file: TiffFile) -> int:
+def _total_bytes(file: TiffFile) -> int:
     """Once written, if all pages are like the first. A palette becomes RGB."""
-    if not file.pages:
-        return 0
     first = file.pages.first
     return len(file.pages) * first.nbytes * (3 if first.photometric == PHOTOMETRIC.PALETTE else 1)
