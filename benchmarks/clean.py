@@ -1,4 +1,4 @@
-"""`clean` on capsule studies, from file to file, beside FFmpeg's nlmeans in the same run.
+"""`clean` from file to file, beside FFmpeg's nlmeans in the same run.
 
     python benchmarks/clean.py DATA [--frames 5000 50000] [--only REGEX] [--model fast]
 
@@ -22,7 +22,7 @@ import av
 
 from whitener_edge.runtime.pictures.files import list_pictures
 
-PEER_FRAMES = 200
+COMMAND = ["-m", "whitener_edge", "clean"]
 JOBS = [  # the input, the output and more options
     ("study.avi", "out.mkv", []),
     ("study.avi", "out.mp4", []),
@@ -71,7 +71,7 @@ def write_dicom(path, jpegs):
     dicom_file.write_dicom(path, header, jpegs, 0, Dataset())
 
 
-def nlmeans_fps(source, target):
+def nlmeans_fps(source, target, frames):
     """With the same decoder and encoder as ours, and FFmpeg's default settings."""
     started = time.perf_counter()
     with av.open(str(source)) as reading, av.open(str(target), "w") as writing:
@@ -81,12 +81,17 @@ def nlmeans_fps(source, target):
             graph.add("nlmeans"),
             graph.add("buffersink"),
         ).configure()
-        stream = writing.add_stream("ffv1", 4, {"level": "3"}, width=336, height=336)
-        for frame in itertools.islice(reading.decode(video=0), PEER_FRAMES):
+        given = reading.streams.video[0].codec_context
+        stream = writing.add_stream(
+            "ffv1", 4, {"level": "3"}, width=given.width, height=given.height
+        )
+        for frame in itertools.islice(reading.decode(video=0), frames):
             graph.push(frame)
-            writing.mux(stream.encode(graph.pull()))
+            cleaned = graph.pull()
+            cleaned.pts = None
+            writing.mux(stream.encode(cleaned))
         writing.mux(stream.encode(None))
-    return PEER_FRAMES / (time.perf_counter() - started)
+    return frames / (time.perf_counter() - started)
 
 
 def timed(arguments, folder):
@@ -100,6 +105,24 @@ def timed(arguments, folder):
     return time.perf_counter() - started, usage.ru_maxrss / 1000
 
 
+def show(name, count, arguments, folder, peer):
+    seconds, megabytes = timed(arguments, folder)
+    line = f"{count:6} frames  {name:52}{seconds:7.1f} s {count / seconds:5.0f} fps {megabytes:4.0f} MB"
+    print(
+        line + (f"   nlmeans {peer:4.1f} fps ({count / seconds / peer:.0f}x)" if peer else ""),
+        flush=True,
+    )
+
+
+def other_inputs(data, scratch, options):
+    video, stills = data / "clips/laparoscopy.mp4", data / "nam15/noisy"
+    jobs = [(video, "720p.mkv", 250), (video, "720p.mp4", 250), (stills, "stills", 15)]
+    for source, target, count in [*jobs, (list_pictures(stills)[0], "still.png", 1)]:
+        if re.search(options.only, name := f"{source.name} {target}"):
+            peer = nlmeans_fps(video, scratch / "peer.mkv", 10) if source == video else None
+            show(name, count, [*COMMAND, source, target, "--model", options.model], scratch, peer)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -111,12 +134,13 @@ def main():
     writers = {"study.avi": write_avi, "study": write_folder, "study.dcm": write_dicom}
     jobs = {
         " ".join([source, target, *more]): [
-            "-m", "whitener_edge", "clean", source, target, *more, "--model", options.model
+            *COMMAND, source, target, *more, "--model", options.model
         ]
         for source, target, more in JOBS
     }  # fmt: skip
     jobs["study.avi out.mkv in Python"] = ["-c", SDK, "study.avi", "out.mkv", options.model]
     with tempfile.TemporaryDirectory() as scratch:
+        other_inputs(options.data.resolve(), Path(scratch), options)
         write_avi(Path(scratch, "peer.avi"), clip * 7)
         for count, (name, arguments) in itertools.product(options.frames, jobs.items()):
             if not re.search(options.only, name):
@@ -126,13 +150,8 @@ def main():
             writers[source](
                 folder / source, [*itertools.islice(itertools.cycle(clip + clip[::-1]), count)]
             )
-            peer = nlmeans_fps(Path(scratch, "peer.avi"), Path(scratch, "peer.mkv"))
-            seconds, megabytes = timed(arguments, folder)
-            print(
-                f"{count:6} frames  {name:52}{seconds:7.1f} s {count / seconds:5.0f} fps "
-                f"{megabytes:4.0f} MB   nlmeans {peer:4.1f} fps ({count / seconds / peer:.0f}x)",
-                flush=True,
-            )
+            peer = nlmeans_fps(Path(scratch, "peer.avi"), Path(scratch, "peer.mkv"), 100)
+            show(name, count, arguments, folder, peer)
             shutil.rmtree(folder)
 
 

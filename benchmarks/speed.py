@@ -72,27 +72,6 @@ def report_run(clip, scratch):
         )
 
 
-def nlmeans_fps(clip, frames=10):
-    """FFmpeg's filter with its defaults, decoding but not encoding."""
-    with av.open(str(clip)) as source:
-        graph = av.filter.Graph()
-        entry = graph.add_buffer(template=source.streams.video[0])
-        graph.link_nodes(entry, graph.add("nlmeans"), graph.add("buffersink")).configure()
-        started = time.perf_counter()
-        for _, frame in zip(range(frames), source.decode(video=0), strict=False):
-            graph.push(frame)
-            graph.pull()
-        return frames / (time.perf_counter() - started)
-
-
-def report_clean(data, clip, scratch):
-    print(f"\nFFmpeg nlmeans on {clip.name}: {nlmeans_fps(clip):.1f} fps")
-    jobs = [(clip, "out.mp4"), (clip, "out.mkv")]
-    for source, name in [*jobs, (data / "clips/capsule", "capsule"), (data / "nam15/noisy", "nam")]:
-        seconds, memory = cli("clean", source, scratch / name)
-        print(f"clean {source.name} to {name}: {seconds:.1f} s, {memory:.0f} MB")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -101,7 +80,6 @@ def main():
     report_calls(cv2.VideoCapture(str(clip)).read()[1])
     with tempfile.TemporaryDirectory() as scratch:
         report_run(clip, Path(scratch))
-        report_clean(data, clip, Path(scratch))
 
 
 if __name__ == "__main__":

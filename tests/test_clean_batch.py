@@ -1,5 +1,6 @@
 import os
 import re
+import sys
 from html.parser import HTMLParser
 from urllib.request import urlopen
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from media import read_video, with_white_noise, write_video
 
-from whitener_edge.errors import ArgumentError
+from whitener_edge.errors import ArgumentError, WhitenerError
 from whitener_edge.offline import clean
 from whitener_edge.offline.plan import plan_for
 
@@ -94,6 +95,13 @@ def test_wrong_usage_writes_nothing(
     assert os.listdir() == ["study"]
 
 
+def test_dicom_without_its_extra_gets_one_line(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pydicom", None)
+    (tmp_path / "IM1").write_bytes(bytes(128) + b"DICM")
+    with pytest.raises(WhitenerError, match=r"pip install .*dicom"):
+        clean(tmp_path / "IM1", tmp_path / "out.dcm")
+
+
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
@@ -110,10 +118,13 @@ class Page(HTMLParser):
         return [attributes for tag, attributes in self.tags if tag == name]
 
 
-def test_the_report_shows_what_was_done(tmp_path, phantom, denoise):
-    scene = phantom.clean(0)[60:156, 80:208]
+@pytest.mark.parametrize("grey", [False, True])
+def test_the_report_shows_what_was_done(tmp_path, phantom, denoise, grey):
+    scene = phantom.clean(0)[60:156, 80:208, 1 if grey else slice(None)]
     frames = [with_white_noise(scene, 20 if number == 8 else 4, number) for number in range(12)]
-    source = write_video(tmp_path / "in.mkv", frames, rate=2)
+    source = write_video(
+        tmp_path / "in.mkv", frames, rate=2, **{"pix_fmt": "gray", "given": "gray"} if grey else {}
+    )
     clean(source, tmp_path / "out.mkv", precision="int8", report=tmp_path / "report.html")
     page = Page(tmp_path / "report.html")
     assert "Frame 9 at 0:00:04.0" in page.text
@@ -122,7 +133,7 @@ def test_the_report_shows_what_was_done(tmp_path, phantom, denoise):
     assert all(each.startswith("data:") for each in filter(None, addresses))
 
     shown = [
-        cv2.imdecode(np.frombuffer(urlopen(each["src"]).read(), np.uint8), 1)
+        cv2.imdecode(np.frombuffer(urlopen(each["src"]).read(), np.uint8), cv2.IMREAD_UNCHANGED)
         for each in page.all("img")
     ]
     place = [np.array_equal(each, frames[8]) for each in shown].index(True)

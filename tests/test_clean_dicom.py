@@ -12,7 +12,7 @@ pydicom = pytest.importorskip("pydicom", reason="needs the dicom extra")
 
 from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames
-from test_clean_resume import stop_after
+from stopping import stop_after
 
 from whitener_edge import WhitenerError
 from whitener_edge.metrics import psnr
@@ -178,7 +178,9 @@ def test_encapsulated_video_stays_video(tmp_path, through, pictures, codec, name
     assert result.file_meta.TransferSyntaxUID == (syntax if codec == "libx265" else uid.MPEG4HP41)
     (cleaned,) = generate_frames(result.PixelData, number_of_frames=1)
     with av.open(io.BytesIO(stream)) as before, av.open(io.BytesIO(cleaned)) as after:
-        assert after.streams.video[0].name == ("hevc" if codec == "libx265" else "h264")
+        assert after.streams.video[0].codec_context.name == (
+            "hevc" if codec == "libx265" else "h264"
+        )
         pairs = list(zip(before.decode(), after.decode(), strict=True))
     assert len(pairs) == result.NumberOfFrames == 8
     assert all(psnr(old.to_ndarray(), new.to_ndarray()) > 35 for old, new in pairs)
@@ -205,6 +207,16 @@ def test_a_cut_file_gives_its_first_frames(tmp_path, saved, pictures, make):
     source.write_bytes(source.read_bytes()[: source.stat().st_size * 9 // 16])
     assert clean(source, tmp_path / "out.dcm").problems[0].endswith("missing: 5-8")
     assert len(pydicom.dcmread(tmp_path / "out.dcm").pixel_array) == 4
+
+
+def test_a_picture_with_a_blanked_header_is_not_taken_for_a_stray_file(tmp_path, saved, pictures):
+    (tmp_path / "disc").mkdir()
+    saved(dataset(pictures[:1]), "disc/IM1")
+    content = saved(dataset(pictures[:1]), "disc/IM2").read_bytes()
+    start, end = content.index(b"1.2.840"), content.index(b"RGB") + 40
+    (tmp_path / "disc/IM2").write_bytes(content[:start] + bytes(end - start) + content[end:])
+    outcome = clean(tmp_path / "disc", tmp_path / "out")
+    assert "IM2 is damaged" in outcome.problems[0]
 
 
 def test_a_resumed_file_equals_an_unbroken_one(tmp_path, saved, pictures):

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import pytest
 from media import read_video, write_video
+from stopping import stop_after
 
 from whitener_edge.errors import ExistsError, MediaError
 from whitener_edge.offline import clean
@@ -22,19 +23,6 @@ from whitener_edge.offline import clean, journal
 journal._SECONDS_PER_COMMIT = 0.002
 clean(*sys.argv[1:], progress=lambda share, frames: print(frames, flush=True))
 """
-
-
-class StopError(Exception):
-    pass
-
-
-def stop_after(frames, source, target, **options):
-    def progress(_, done):
-        if done >= frames:
-            raise StopError
-
-    with pytest.raises(StopError):
-        clean(source, target, progress=progress, **options)
 
 
 @pytest.fixture

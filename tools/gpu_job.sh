@@ -32,8 +32,8 @@ bench)
     ;;
 train)
     mkdir -p "$2"
-    [[ ! -e pack/fast.checkpoint ]] || cp pack/fast.checkpoint "$2"
-    python3 -m whitener_edge train edge pack/train --out "$2/fast" "${@:3}"
+    [[ ! -e pack/edge.checkpoint ]] || cp pack/edge.checkpoint "$2"
+    python3 -m whitener_edge train edge pack/train --out "$2/edge" "${@:3}"
     ;;
 whitenner)
     mkdir -p "$2"

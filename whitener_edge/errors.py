@@ -95,7 +95,9 @@ def writing(name: object) -> Iterator[None]:
     except WhitenerError:
         raise
     except Exception as error:
-        kind = DiskError if getattr(error, "errno", None) in _OF_THE_DISK else MediaError
+        # numpy and pydicom report a full disk with no number.
+        is_disk = isinstance(error, OSError) and error.errno in (None, *_OF_THE_DISK)
+        kind = DiskError if is_disk else MediaError
         raise kind(f"cannot write {name}: {_cause(error)}") from error
 
 

@@ -7,7 +7,6 @@ from typing import Annotated
 from typer import Option
 
 from whitener_edge.cli import options
-from whitener_edge.offline.timing import time_denoiser
 from whitener_edge.phantom import Phantom
 from whitener_edge.sdk.denoiser import Denoiser
 
@@ -23,6 +22,8 @@ def bench(
     as_json: options.Json = False,
 ) -> None:
     """Time one call on this machine, from a uint8 colour frame to a uint8 colour frame."""
+    from whitener_edge.offline.timing import time_denoiser
+
     width, height = options.width_and_height(size)
     with Denoiser(model, backend, precision, strength) as denoiser:
         timing = time_denoiser(denoiser, Phantom(height, width).noisy(0), frames, peer)

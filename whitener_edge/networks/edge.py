@@ -56,7 +56,7 @@ def _upsample(inputs: int, outputs: int) -> nn.Sequential:
 class EdgeDenoiser(nn.Module):
     """Blocks of a noisy BGR picture in (see `to_blocks`; white is 1.0), clean blocks out.
 
-    It costs 3.9 kMAC per pixel, or 17 if `large`.
+    It costs 3.9 kMAC per pixel, or 17.6 if `large`.
     """
 
     architecture = "edge"

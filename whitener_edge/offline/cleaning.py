@@ -170,11 +170,7 @@ class _Run:
         if isinstance(error, DiskError | BackendError | sqlite3.Error | MemoryError):
             raise error
         if not isinstance(error, WhitenerError):
-            cause, error = (
-                error,
-                MediaError(f"cannot clean {self._plan.root / task.name}: {first_line(error)}"),
-            )
-            error.__cause__ = cause
+            error = MediaError(f"cannot clean {self._plan.root / task.name}: {first_line(error)}")
         if isinstance(error, NoPictureError):
             self._outcome.skipped += 1
         else:

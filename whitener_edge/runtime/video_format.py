@@ -141,9 +141,8 @@ class Converter:
         )
         frame.make_writable()
         opaque = replace(stored, pixel_format=_OPAQUE.get(stored.pixel_format, stored.pixel_format))
-        for rows in (
-            (np.s_[::2], np.s_[1::2]) if frame.interlaced_frame and len(after) > 3 else (np.s_[:],)
-        ):
+        by_field = frame.interlaced_frame and len(after) > 3
+        for rows in (np.s_[::2], np.s_[1::2]) if by_field else (np.s_[:],):
             old, new = (
                 _colour_planes(self.to_video(each[rows], opaque)) for each in (before, after)
             )

@@ -19,6 +19,8 @@ from whitener_edge.runtime.pictures.single_page import check_jpeg
 
 # pydicom's codec for these is slow, and under the GPL.
 _RARER_JPEG = (uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1)
+# Others may be installed, but one is slow, and one stops the whole job on a damaged frame.
+_PLUGINS = {uid.JPEGBaseline8Bit: "pillow", uid.RLELossless: "pydicom"}
 _FRAME_HEADERS = {*range(0xC0, 0xD0), 0xF7} - {0xC4, 0xC8, 0xCC}  # JPEG's markers, and JPEG-LS's
 _CHROMA = np.array([[0, 1.402], [-0.114 * 1.772 / 0.587, -0.299 * 1.402 / 0.587], [1.772, 0]])
 _YBR_TO_RGB = np.column_stack([np.ones(3), _CHROMA, 0.5 - 128 * _CHROMA.sum(1)])
@@ -43,7 +45,7 @@ class FrameDecoder:
             raise FrameError(f'{file.syntax.name} needs a codec: run pip install ".[dicom]"')
 
     def __call__(self, content: bytes) -> Array:
-        syntax, header, plugin = self._syntax, self._header, ""
+        syntax, header = self._syntax, self._header
         is_picture = syntax.is_encapsulated and syntax != uid.RLELossless
         if is_picture and _size_of(content) != (header.Rows, header.Columns):
             raise ValueError("a frame has another size than the header states")
@@ -54,7 +56,6 @@ class FrameDecoder:
             raise ValueError("a frame is cut short")
         if syntax == uid.JPEGBaseline8Bit:
             check_jpeg(content)
-            plugin = "pillow"
         if syntax in _RARER_JPEG:
             # The same space on both sides leaves the colours as stored, for the header to explain.
             space = "YCbCr" if header.SamplesPerPixel == 3 else None
@@ -64,7 +65,7 @@ class FrameDecoder:
             content = encapsulate([content])
         raw = header.BitsAllocated == 8  # pydicom's conversion takes as long as denoising
         samples, facts = self._decoder.as_array(
-            content, raw=raw, decoding_plugin=plugin, **self._options
+            content, raw=raw, decoding_plugin=_PLUGINS.get(syntax, ""), **self._options
         )
         if raw and facts["photometric_interpretation"] in ("YBR_FULL", "YBR_FULL_422"):
             samples = (

@@ -43,9 +43,12 @@ class DicomFile:
         if "SOPClassUID" not in header and "MediaStorageSOPClassUID" not in header.file_meta:
             raise ValueError("it has no DICOM header")
         if "Rows" not in header:
-            kind = header.get("SOPClassUID") or header.file_meta.MediaStorageSOPClassUID
-            if "Image Storage" in uid.UID(kind).name:
-                raise ValueError("it ends within its header")
+            kind = uid.UID(
+                header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID", "")
+            )
+            is_known = kind.is_valid and (kind.is_private or kind.type == "SOP Class")
+            if "Image Storage" in kind.name or not is_known or file.read(1):
+                raise ValueError("its header does not state the picture's size")
             raise NoPictureError(f"{path} holds no picture")
         check_size(header.Rows, header.Columns)
         self._implicit, self._little = map(bool, header.original_encoding)

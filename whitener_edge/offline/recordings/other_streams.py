@@ -121,9 +121,11 @@ def _copied(stream: Any, container: OutputContainer) -> Carry:
 
 
 def _as_lossless_sound(stream: Any, container: OutputContainer) -> Carry:
-    copy: Any = container.add_stream("alac", stream.rate)
-    copy.layout = {1: "mono", 2: "stereo"}.get(stream.channels, stream.layout)
-    copy.format = "s16p" if stream.format.bits <= 16 else "s32p"
+    decoder = stream.codec_context
+    layout = {1: "mono", 2: "stereo"}.get(decoder.channels, decoder.layout)
+    samples = "s16p" if decoder.format.bits <= 16 else "s32p"
+    copy: Any = container.add_stream("alac", decoder.rate)
+    copy.codec_context.layout, copy.codec_context.format = layout, samples
     copy_tags(stream, copy)
     clock = _Clock(strictly=True)
 

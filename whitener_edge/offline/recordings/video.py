@@ -59,7 +59,7 @@ class VideoRecording(Recording):
                 if number >= first:
                     yield Frame(
                         number,
-                        converter.to_pixels(timed.decoded),
+                        converter.to_pixels(timed.decoded).copy(),  # `pack` paints over the frame
                         min(1, reader.bytes_read / length),
                         float(timed.time),
                         video.stated_bits,
