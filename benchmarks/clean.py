@@ -107,11 +107,9 @@ def timed(arguments, folder):
 
 def show(name, count, arguments, folder, peer):
     seconds, megabytes = timed(arguments, folder)
-    line = f"{count:6} frames  {name:52}{seconds:7.1f} s {count / seconds:5.0f} fps {megabytes:4.0f} MB"
-    print(
-        line + (f"   nlmeans {peer:4.1f} fps ({count / seconds / peer:.0f}x)" if peer else ""),
-        flush=True,
-    )
+    fps = count / seconds
+    line = f"{count:6} frames  {name:52}{seconds:7.1f} s {fps:5.0f} fps {megabytes:4.0f} MB"
+    print(line, f"  nlmeans {peer:4.1f} fps ({fps / peer:.0f}x)" if peer else "", flush=True)
 
 
 def other_inputs(data, scratch, options):

@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py DATA
 
-DATA holds `clips/laparoscopy.mp4`, `clips/capsule` and `nam15/noisy`. Keep the machine idle.
+DATA holds `clips/laparoscopy.mp4`. Keep the machine idle.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""What the shipped model must do to a picture, and what it must not."""
+"""What `fast` and `best` must do to a picture, and what they must not."""
 
 import cv2
 import numpy as np
@@ -10,6 +10,12 @@ from whitener_edge.metrics import psnr
 
 TISSUE = np.full((256, 256, 3), (85, 105, 190), np.uint8)
 Y, X = np.indices(TISSUE.shape[:2])
+
+
+@pytest.fixture(scope="module", params=["fast", "best"])
+def denoise(request):
+    with Denoiser(request.param) as denoiser:
+        yield denoiser
 
 
 def contrast_kept(denoise, mask, change):

@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 from whitener_edge import Denoiser, WhitenerError
 from whitener_edge.export.checkpoints import read_checkpoint
 from whitener_edge.metrics import psnr
+from whitener_edge.networks.catalogue import network_with
 from whitener_edge.networks.edge import EdgeDenoiser, to_blocks
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.synthesis.scenes import Scenes
@@ -154,13 +155,26 @@ def test_seams_tell_a_blocky_ramp_from_a_smooth_one():
     assert seams(to_blocks(ramp // 4 * 4 / 1000)) > 1
 
 
-def test_the_shipped_weights_and_graph_are_the_same_network(phantom):
-    network = EdgeDenoiser()
-    stored = load_file(Bundle("fast").folder / "weights.safetensors")
+@pytest.mark.parametrize("large", [False, True])
+@torch.no_grad()
+def test_each_size_trains_is_known_by_its_weights_and_keeps_to_its_reach(phantom, large):
+    recipe = EdgeRecipe(Scenes([phantom.clean(0)], 0), 0, large=large)
+    assert recipe.loss(*map(torch.from_numpy, recipe.batch(np.random.default_rng(0), 2))).isfinite()
+    network = network_with(recipe.network.state_dict())
+    assert network.large == large
+    for row in range(30, 34):
+        spoilt = torch.zeros(1, 64, 4, 48).index_fill(1, torch.tensor(row), torch.nan)
+        assert 4 * (network(spoilt).isnan().nonzero()[:, 1] - row).abs().max() + 3 <= network.reach
+
+
+@pytest.mark.parametrize("model", ["fast", "best"])
+def test_the_shipped_weights_and_graph_are_the_same_network(phantom, model):
+    network = EdgeDenoiser(large=model == "best")
+    stored = load_file(Bundle(model).folder / "weights.safetensors")
     network.load_state_dict({name: stored[name] for name in network.state_dict()})
     frame = phantom.noisy(0)
     expected = network(to_blocks(torch.from_numpy(frame)[None] / 255)).clamp(0, 1) * 255
-    result = to_blocks(torch.from_numpy(Denoiser(precision="fp32")(frame))[None])
+    result = to_blocks(torch.from_numpy(Denoiser(model, precision="fp32")(frame))[None])
     assert (result - expected).abs().max() < 0.51
 
 
