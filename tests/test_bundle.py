@@ -95,4 +95,6 @@ def test_int8_weights_cannot_saturate_a_cpu_without_vnni():
 
 
 def test_models_lists_what_is_shipped(cli):
-    assert cli("models").stdout.startswith("fast  denoiser  fp16, fp32, int8")
+    lines = cli("models").stdout.splitlines()
+    assert [line.split()[0] for line in lines] == ["best", "fast", "whitenner"]
+    assert all("int8" in line for line in lines)

@@ -202,7 +202,7 @@ def test_onnx_runtime_keeps_no_usage_record(tmp_path):
 
 def test_using_the_product_never_imports_torch():
     program = (
-        "import sys, whitener_edge.cli.app, whitener_edge.offline.clean, whitener_edge as w\n"
+        "import sys, whitener_edge.cli.app, whitener_edge.offline, whitener_edge as w\n"
         "with w.Pipeline('demo://', w.Denoiser(), frames=1) as live: live.wait()\n"
         "print(live.stats.frames_out, 'torch' in sys.modules)"
     )

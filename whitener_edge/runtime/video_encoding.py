@@ -57,7 +57,7 @@ class Encoding:
             codec = "libx264rgb" if video.is_rgb and video.bits == 8 else "libx264"
             options = {"qp": "0", "preset": preset, "bf": "0"}
         options["chroma_sample_location"], rows_together = video.chroma_location, 1
-        if video.field_order:
+        if video.field_order and not live:  # live frames have lost their flags
             options["field_order"] = video.field_order
             if codec.startswith("libx264") and size[0] % 2 == 0:
                 options["flags"], rows_together = "+ildct+ilme", 2
