@@ -8,21 +8,19 @@ scratch space. DICOM needs the dicom extra. Keep the machine idle.
 
 import argparse
 import itertools
-import os
 import re
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from fractions import Fraction
 from pathlib import Path
 
 import av
+from processes import CLI, measured
 
 from whitener_edge.runtime.pictures.files import list_pictures
 
-COMMAND = ["-m", "whitener_edge", "clean"]
+COMMAND = [CLI, "clean"]
 JOBS = [  # the input, the output and more options
     ("study.avi", "out.mkv", []),
     ("study.avi", "out.mp4", []),
@@ -94,19 +92,8 @@ def nlmeans_fps(source, target, frames):
     return frames / (time.perf_counter() - started)
 
 
-def timed(arguments, folder):
-    """Seconds from start to exit, and the peak of resident memory in MB."""
-    started = time.perf_counter()
-    quiet = subprocess.DEVNULL
-    process = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=quiet, stderr=quiet)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{arguments} failed")
-    return time.perf_counter() - started, usage.ru_maxrss / 1000
-
-
 def show(name, count, arguments, folder, peer):
-    seconds, megabytes = timed(arguments, folder)
+    seconds, megabytes = measured(*arguments, folder=folder)
     fps = count / seconds
     line = f"{count:6} frames  {name:52}{seconds:7.1f} s {fps:5.0f} fps {megabytes:4.0f} MB"
     print(line, f"  nlmeans {peer:4.1f} fps ({fps / peer:.0f}x)" if peer else "", flush=True)
@@ -136,7 +123,7 @@ def main():
         ]
         for source, target, more in JOBS
     }  # fmt: skip
-    jobs["study.avi out.mkv in Python"] = ["-c", SDK, "study.avi", "out.mkv", options.model]
+    jobs["study.avi out.mkv in Python"] = [SDK, "study.avi", "out.mkv", options.model]
     with tempfile.TemporaryDirectory() as scratch:
         other_inputs(options.data.resolve(), Path(scratch), options)
         write_avi(Path(scratch, "peer.avi"), clip * 7)

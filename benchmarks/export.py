@@ -15,8 +15,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import onnx
+from processes import cli
 from quality import SETS, read
-from speed import cli
 
 from whitener_edge.calibration.examples import core_inputs
 from whitener_edge.export import export

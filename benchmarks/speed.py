@@ -7,10 +7,7 @@ DATA holds `clips/laparoscopy.mp4`. Keep the machine idle.
 
 import argparse
 import json
-import subprocess
-import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -18,26 +15,12 @@ from statistics import median
 import av
 import cv2
 import numpy as np
+from processes import cli
 
 from whitener_edge import Denoiser
 from whitener_edge.offline.timing import milliseconds, time_denoiser
 
 SIZES = [(256, 256), (575, 577), (1280, 720), (1920, 1080), (3840, 2160)]
-# The kernel's own peak starts afresh at exec; the one that `wait4` reports includes the parent's.
-MEASURED_CLI = """
-import atexit, re, sys
-from whitener_edge.cli.app import main
-atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]))
-main()
-"""
-
-
-def cli(*arguments):
-    """Run the command. Returns its seconds and its peak memory in MB."""
-    started = time.perf_counter()
-    command = [sys.executable, "-c", MEASURED_CLI, *map(str, arguments)]
-    output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    return time.perf_counter() - started, int(output.split()[-1]) * 1024 / 1e6
 
 
 def report_calls(frame):

@@ -62,9 +62,9 @@ class Job:
         """Also drops the work on files that have changed or gone."""
         tasks, publishing = self._plan.tasks, self._is_publishing()
         remaining = [task for task in tasks if not self._is_done(task, publishing)]
-        kept = set(self._scratch.glob("*"))
-        for folder in kept and kept.difference(map(self.scratch_of, remaining)):
-            _remove(folder)
+        if begun := set(self._scratch.glob("*")):
+            for folder in begun.difference(map(self.scratch_of, remaining)):
+                _remove(folder)
         self.journal.keep_samples_of(tasks)
         return remaining
 

@@ -41,9 +41,8 @@ class Task:
     @property
     def key(self) -> str:
         """Names the work on this file as it is now."""
-        return hashlib.sha256(os.fsencode(f"{self.name}\0{self.output}\0{self.stamp}")).hexdigest()[
-            :24
-        ]
+        facts = os.fsencode(f"{self.name}\0{self.output}\0{self.stamp}")
+        return hashlib.sha256(facts).hexdigest()[:24]
 
 
 @dataclass

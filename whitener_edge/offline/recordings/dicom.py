@@ -125,7 +125,7 @@ class DicomFrames(CountedRecording):
 
 class DicomVideo(VideoRecording):
     def __init__(self, path: Path, file: DicomFile, scratch: Path) -> None:
-        self._path, self._file, self._scratch = path, file, scratch
+        self._file, self._scratch = file, scratch
         stream = scratch / "stream"
         with writing(stream), stream.open("wb") as target:
             file.copy_stream(target)
