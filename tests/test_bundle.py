@@ -96,5 +96,8 @@ def test_int8_weights_cannot_saturate_a_cpu_without_vnni():
 
 def test_models_lists_what_is_shipped(cli):
     lines = cli("models").stdout.splitlines()
-    assert [line.split()[0] for line in lines] == ["best", "fast", "whitenner"]
-    assert all("int8" in line for line in lines)
+    assert [line.split()[:2] for line in lines] == [
+        ["best", "denoiser"], ["dip-start", "dip-start"], ["fast", "denoiser"], ["iqa", "scorer"],
+        ["whitenner", "denoiser"],
+    ]  # fmt: skip
+    assert sum("int8" in line for line in lines) == 4

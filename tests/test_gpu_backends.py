@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import standin
 
-from whitener_edge import Denoiser, WhitenerError
+from whitener_edge import Denoiser, QualityScorer, WhitenerError
 from whitener_edge.errors import NotInstalledError
 from whitener_edge.metrics import psnr
 from whitener_edge.runtime import backends
@@ -165,3 +165,20 @@ def test_a_torch_tensor_is_read_only_once_its_stream_has_written_it(request, gpu
         assert np.array_equal(denoise(late).cpu().numpy(), expected)
         with pytest.raises(WhitenerError, match="contiguous"):
             denoise(source.transpose(0, 1))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+def test_the_scorer_agrees_with_the_cpu(gpu, phantom, precision):
+    if precision not in backends.open_backend(gpu, "gpu").supported:
+        pytest.skip(f"{gpu} has no {precision}")
+    frame = phantom.noisy(0)
+    with (
+        QualityScorer(backend=gpu, precision=precision) as scorer,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setattr(
+            "whitener_edge.runtime.selection.choices_for", lambda _: [backends.CHOICES[-1]]
+        )
+        assert scorer.info.device != "cpu"
+        wanted = QualityScorer(precision="fp32")(frame)
+        assert scorer(frame) == pytest.approx(wanted, abs=0.15 if precision == "int8" else 0.02)

@@ -24,7 +24,8 @@ case ${1:-} in
     ;;
 test)
     python3 -m whitener_edge doctor
-    python3 -m pytest tests/test_gpu_backends.py tests/test_training.py tests/test_whitenner.py -k "not standin and not writes_a_bundle" "${@:2}"
+    python3 -m pytest tests/test_gpu_backends.py tests/test_training.py tests/test_whitenner.py \
+        tests/test_dip.py tests/test_train_dip.py -k "not standin and not writes_a_bundle" "${@:2}"
     ;;
 bench)
     python3 -m whitener_edge bench --size 1920x1080

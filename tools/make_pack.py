@@ -21,12 +21,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pictures", type=Path)
     parser.add_argument("--python-version", default="3.12", help="on the GPU machine")
+    parser.add_argument("--seed", type=int, default=0, help="chooses the pictures")
     arguments = parser.parse_args()
 
     # Fewer pictures, not smaller files: compressing them again would teach the network artefacts.
     pictures = list_pictures(arguments.pictures, recursive=True)
     del pictures[round(0.95 * len(pictures)) :]  # `train edge` holds these out
-    random.Random(0).shuffle(pictures)
+    random.Random(arguments.seed).shuffle(pictures)
     (PACK / "train").mkdir(parents=True)
     room = PICTURE_BYTES
     for picture in pictures:

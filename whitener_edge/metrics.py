@@ -4,6 +4,7 @@ import math
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from whitener_edge.arrays import Array
 
@@ -15,6 +16,17 @@ def psnr(picture: Array, reference: Array, white: float = 255) -> float:
     """In dB, over all channels."""
     error = np.mean(np.square(np.subtract(picture, reference, dtype=np.float32)), dtype=np.float64)
     return min(PSNR_OF_IDENTICAL, 10 * math.log10(white**2 / max(float(error), 1e-20)))
+
+
+def rank_correlation(one: ArrayLike, other: ArrayLike) -> float:
+    """Spearman's. It is 0 if either has one value throughout."""
+
+    def ranks(values: ArrayLike) -> Array:
+        _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+        return np.asarray((counts.cumsum() - counts / 2)[places] - len(places) / 2)
+
+    a, b = ranks(one), ranks(other)
+    return float(a @ b / (math.sqrt((a @ a) * (b @ b)) or 1))
 
 
 def ssim(picture: Array, reference: Array, white: float = 255) -> float:

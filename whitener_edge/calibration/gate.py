@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import cv2
 import numpy as np
@@ -57,17 +57,7 @@ class DenoiserGate:
         return self._results(self._core, "cpu")
 
     def __call__(self, name: str, graph: onnx.ModelProto, target: Target) -> list[GateRow]:
-        def row(check: str, value: float, limit: float, unit: str) -> GateRow:
-            passed = bool(value >= limit if unit == "dB" else value <= limit)
-            return GateRow(
-                graph=name,
-                check=check,
-                value=round(value, 2),
-                limit=limit,
-                unit=unit,
-                passed=passed,
-            )
-
+        row = partial(GateRow.of, name)
         got, wanted, limit = self._results(graph, target), self._reference, self._mean_psnr
         frames, scenes = (
             list(map(psnr, ours, theirs))

@@ -8,12 +8,24 @@ from typing import Annotated
 import cv2
 import typer
 
-from whitener_edge.cli import adapt, bench, clean, doctor, evaluate, export, models, run, train
+from whitener_edge.cli import (
+    adapt,
+    bench,
+    clean,
+    doctor,
+    evaluate,
+    export,
+    models,
+    run,
+    score,
+    train,
+)
 from whitener_edge.errors import ArgumentError, WhitenerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("run")(run.run)
-app.command("clean")(clean.clean)
+app.command("clean", cls=clean.CleanCommand)(clean.clean)
+app.command("score")(score.score)
 app.command("eval")(evaluate.evaluate)
 app.command("bench")(bench.bench)
 app.command("export")(export.export)

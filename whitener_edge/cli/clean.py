@@ -1,16 +1,31 @@
 """`whitener-edge clean`."""
 
-import logging
+import os
+import re
 import sys
 import time
-import warnings
+from datetime import timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, format_filename
+from typer.core import TyperCommand
 
 from whitener_edge.cli import options
-from whitener_edge.cli.progress import progress_line
+from whitener_edge.cli.progress import progress_line, quiet_parsers
+from whitener_edge.errors import some_of
+
+
+class CleanCommand(TyperCommand):
+    """Typer has no option whose value may be left out."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for place, following in enumerate([*args[1:], "-"][: len(args)]):
+            is_value = re.match(r"(?i)\s*(all$|worst|[\d\s,-]*\d[\d\s,-]*$)", following)
+            is_bare = not is_value and (following.startswith("-") or os.path.exists(following))
+            if args[place] == "--dip" and is_bare:
+                args[place] = "--dip=all"
+        return super().parse_args(ctx, args)
 
 
 def clean(
@@ -30,6 +45,20 @@ def clean(
     strength: options.Strength = 1.0,
     bit_depth: options.BitDepth = None,
     enhance: Annotated[bool, Option("--enhance", help="Brighten dark regions too.")] = False,
+    dip: Annotated[
+        str | None,
+        Option(
+            metavar="[all | 10,200-210 | worst:N]",
+            help="Fit Deep Image Prior to these frames of each study. It takes seconds a frame.",
+        ),
+    ] = None,
+    dip_preset: Annotated[
+        str, Option(help="default, or paper: as published, which takes hours a frame on a CPU.")
+    ] = "default",
+    dip_start: Annotated[
+        str | None, Option(help="A bundle of `train dip-start`, or cold for random weights.")
+    ] = None,
+    dip_scorer: Annotated[str, Option(help="A bundle of `train iqa`.")] = "iqa",
     output_format: Annotated[
         str | None,
         Option(
@@ -44,9 +73,7 @@ def clean(
     """Denoise every frame of a recording. The same command resumes a stopped job."""
     from whitener_edge import offline
 
-    # Parsers remark on every oddity of a file. What matters is among the problems.
-    warnings.simplefilter("ignore")
-    logging.getLogger("tifffile").disabled = True
+    quiet_parsers()
     started = time.monotonic()
     try:
         with progress_line() as show:
@@ -54,7 +81,8 @@ def clean(
             outcome = offline.clean(
                 source, target, model=model, backend=backend, precision=precision,
                 strength=strength, bit_depth=bit_depth, enhance=enhance, format=output_format,
-                report=report, overwrite=overwrite,
+                dip=dip, dip_preset=dip_preset, dip_start=dip_start, dip_scorer=dip_scorer,
+                report=report, overwrite=overwrite, on_estimate=_print_estimate,
                 progress=lambda share, frames: show(share, f"{frames} frames"),
             )  # fmt: skip
     except KeyboardInterrupt:
@@ -62,6 +90,14 @@ def clean(
         raise
     seconds, name = time.monotonic() - started, format_filename(target)
     print(f"wrote {outcome.frames} frames to {name} in {seconds:.1f} s with {outcome.info}")
+    if dip is not None:
+        print(f"{outcome.fitted} of them went through Deep Image Prior")
+    if outcome.diverged:
+        print(
+            "warning: the fit diverged, so the ordinary model's result stands, in part or all of: "
+            + some_of(list(map(format_filename, outcome.diverged))),
+            file=sys.stderr,
+        )
     if outcome.resumed:
         print(f"resumed: {outcome.resumed} frames were done by earlier runs", file=sys.stderr)
     if outcome.skipped:
@@ -72,3 +108,8 @@ def clean(
         print(f"error: {problem}", file=sys.stderr)
     if outcome.problems:
         raise Exit(1)
+
+
+def _print_estimate(frames: int, seconds: float) -> None:
+    span = timedelta(seconds=round(seconds))
+    print(f"fitting {frames} frames will take about {span}", file=sys.stderr, flush=True)

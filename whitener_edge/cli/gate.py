@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from whitener_edge.runtime.manifest import GateRow, Manifest
+from whitener_edge.runtime.manifest import HIGHER_IS_BETTER, GateRow, Manifest
 
 
 def print_float_layers(manifest: Manifest) -> None:
@@ -19,8 +19,9 @@ def print_gate(rows: Sequence[GateRow]) -> None:
     print(f"{'against FP32':28}{'limit':>8}" + "".join(f"{graph:>16}" for graph in graphs))
     for check in dict.fromkeys(row.check for row in rows):
         line = [row for row in rows if row.check == check]
-        limit = f"{'>=' if line[0].unit == 'dB' else '<='} {line[0].limit:g}"
-        cells = (f"{'' if row.passed else 'FAILS '}{row.value:.2f}" for row in line)
+        limit = f"{'>=' if line[0].unit in HIGHER_IS_BETTER else '<='} {line[0].limit:g}"
+        digits = 4 if line[0].unit == "rho" else 2
+        cells = (f"{'' if row.passed else 'FAILS '}{row.value:.{digits}f}" for row in line)
         print(
             f"{f'{check} ({line[0].unit})':28}{limit:>8}" + "".join(f"{cell:>16}" for cell in cells)
         )

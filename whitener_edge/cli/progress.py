@@ -1,7 +1,9 @@
 """Progress on stderr."""
 
+import logging
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -10,6 +12,12 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 _SECONDS_PER_LOG_LINE = 10
+
+
+def quiet_parsers() -> None:
+    """They remark on every oddity of a file. What matters is among a job's problems."""
+    warnings.simplefilter("ignore")
+    logging.getLogger("tifffile").disabled = True
 
 
 @contextmanager

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 class RecipeName(Enum):
     EDGE = "edge"
     WHITENNER = "whitenner"
+    IQA = "iqa"
+    DIP_START = "dip-start"
 
 
 class PresetName(Enum):
@@ -31,7 +33,7 @@ def train(
     data: Annotated[
         Path,
         Argument(
-            help="edge: a folder of clean pictures. whitenner: a noisy video, or a folder of "
+            help="A folder of clean pictures. For whitenner: a noisy video, or a folder of "
             "noisy pictures or videos. Folders are searched in depth."
         ),
     ],
@@ -51,7 +53,7 @@ def train(
     ] = False,
     preset: Annotated[
         PresetName | None,
-        Option(help="whitenner: paper is the published network, loss and schedule."),
+        Option(help="whitenner, dip-start: paper is the published network and method."),
     ] = None,
     width: Annotated[
         int | None, Option(min=2, max=128, help="whitenner: channels at the finest scale.")
@@ -62,12 +64,19 @@ def train(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a model and write it as a bundle. The same command resumes a stopped run."""
-    if recipe is RecipeName.EDGE and (preset or width or latents):
-        raise ArgumentError("--preset, --width and --latents are for the whitenner recipe")
+    if recipe is not RecipeName.WHITENNER and (width or latents):
+        raise ArgumentError("--width and --latents are for the whitenner recipe")
+    if recipe in (RecipeName.EDGE, RecipeName.IQA) and preset:
+        raise ArgumentError("--preset is for the whitenner and dip-start recipes")
     if recipe is not RecipeName.EDGE and large:
         raise ArgumentError("--large is for the edge recipe")
-    require_extra(*["skimage"] * (preset is PresetName.PAPER))
+    require_extra(
+        *["skimage"] * (recipe is RecipeName.WHITENNER and preset is PresetName.PAPER),
+        *["huggingface_hub"] * (recipe is RecipeName.IQA and not start),
+    )
+    from whitener_edge.training.dip_start_job import train_dip_start
     from whitener_edge.training.edge_job import train_edge
+    from whitener_edge.training.iqa_job import train_iqa
     from whitener_edge.training.loop import Budget
     from whitener_edge.training.runs import checkpoint_of
     from whitener_edge.training.whitenner_job import train_whitenner
@@ -81,10 +90,17 @@ def train(
         def report(share: float, now: "Progress") -> None:
             show(share, f"{now.device} step {now.steps}, loss {now.loss:.3f}")
 
+        preset_name = (preset or PresetName.DEFAULT).value
         if recipe is RecipeName.EDGE:
             scores = train_edge(*job, report, large)
+        elif recipe is RecipeName.IQA:
+            scores = train_iqa(*job, report, show)
+        elif recipe is RecipeName.DIP_START:
+            train_dip_start(*job, report, preset_name)
         else:
-            train_whitenner(*job, report, (preset or PresetName.DEFAULT).value, width, latents)
+            train_whitenner(*job, report, preset_name, width, latents)
     print(f"wrote {recipe.value} bundle {out}")
     if scores:
-        print("PSNR on held-out pictures:", ", ".join(f"{k} {v:.2f}" for k, v in scores.items()))
+        measure = "Correlation with PSNR" if recipe is RecipeName.IQA else "PSNR"
+        values = ", ".join(f"{name} {value:.2f}" for name, value in scores.items())
+        print(f"{measure} on held-out pictures: {values}")

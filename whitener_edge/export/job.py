@@ -13,18 +13,19 @@ from whitener_edge.calibration import examples
 from whitener_edge.calibration.footage import Footage, read_footage
 from whitener_edge.calibration.gate import MEAN_PSNR, DenoiserGate
 from whitener_edge.calibration.layers import Plan
+from whitener_edge.calibration.rank_gate import ScorerGate, versions_of
 from whitener_edge.calibration.statistics import tensors_on, work_on
 from whitener_edge.errors import ArgumentError, ExportError, first_line
-from whitener_edge.export.reduction import GRAPH_FILES, Reduction, Report, reduce
+from whitener_edge.export.reduction import GRAPH_FILES, Gate, Reduction, Report, reduce
 from whitener_edge.export.source import Source
 from whitener_edge.export.writing import write_bundle
 from whitener_edge.runtime.backends.tensorrt import TensorRt
 from whitener_edge.runtime.bundle import WEIGHTS_FILE, Bundle, shipped_names
 from whitener_edge.runtime.cuda_driver import find_gpu
 from whitener_edge.runtime.frames import check_size
-from whitener_edge.runtime.graph_builder import CORE_OUTPUT
 from whitener_edge.runtime.manifest import GateRow, Manifest, Precision
 from whitener_edge.sdk.denoiser import Denoiser
+from whitener_edge.sdk.scorer import QualityScorer
 from whitener_edge.staging import refuse_same_file, refuse_to_replace, staged
 
 if TYPE_CHECKING:
@@ -131,13 +132,18 @@ def gated(
 ) -> Reduction:
     rule = source.size_rule
     seen, held_out = (footage.for_calibration, footage.held_out) if footage else ([], [])
-    inputs = examples.core_inputs([*seen, *examples.generated_frames(held_out=False)], rule)
-    extremes = examples.extreme_inputs(rule)
-    _check_runs(source, [*extremes, inputs[0]])
-    held_out = _affordable(held_out, source, inputs[0])
-    gate = DenoiserGate(
-        source.core, rule, held_out, examples.generated_frames(held_out=True), min_psnr
-    )
+    frames = [*seen, *examples.generated_frames(held_out=False)]
+    scenes, extremes = examples.generated_frames(held_out=True), examples.extreme_inputs(rule)
+    gate: Gate
+    if source.kind == "scorer":
+        inputs = [each for versions in versions_of(frames, rule) for each in versions]
+        _check_runs(source, [*extremes, inputs[0]])
+        gate = ScorerGate(source.core, rule, [*held_out, *scenes])
+    else:
+        inputs = examples.core_inputs(frames, rule)
+        _check_runs(source, [*extremes, inputs[0]])
+        held_out = _affordable(held_out, source, inputs[0])
+        gate = DenoiserGate(source.core, rule, held_out, scenes, min_psnr)
     reduction = reduce(source.core, lowest, inputs, extremes, gate, report)
     if not all(row.passed for row in reduction.rows):
         raise GateError(reduction.rows)
@@ -165,7 +171,7 @@ def check_target(target: Path, *inputs: object, overwrite: bool) -> None:
 def _source(model: "str | os.PathLike[str] | nn.Module", rgb: bool) -> Source:
     if isinstance(model, str | os.PathLike):
         if model in shipped_names() or not Path(model).is_file():
-            return Source.of(Bundle(model))
+            return Source.of(Bundle(model, "denoiser", "scorer"))
         if Path(model).suffix in (".json", ".onnx"):
             raise ArgumentError(f"{model} is not a checkpoint; for a bundle, give its folder")
     if not (find_spec("torch") and find_spec("onnxscript")):
@@ -188,7 +194,8 @@ def _source(model: "str | os.PathLike[str] | nn.Module", rgb: bool) -> Source:
 
 def _check_runs(source: Source, inputs: list[Array]) -> None:
     try:
-        results = [each[CORE_OUTPUT] for each in tensors_on(source.core, [CORE_OUTPUT], inputs)]
+        output = source.core.graph.output[0].name
+        results = [each[output] for each in tensors_on(source.core, [output], inputs)]
     except Exception as error:  # ONNX Runtime's exceptions share no narrower base
         raise ExportError(f"the model's graph does not run: {first_line(error)}") from error
     if not all(np.isfinite(result).all() for result in results):
@@ -205,10 +212,11 @@ def _affordable(frames: list[Array], source: Source, example: Array) -> list[Arr
 def _build_engines(
     bundle: Path, manifest: Manifest, footage: Footage | None, size: tuple[int, int] | None
 ) -> None:
-    """Opening a model and denoising a frame fills the cache with just what a later run asks for."""
+    """Opening a model and giving it a frame fills the cache with just what a later run asks for."""
     like = footage.blank if footage else np.zeros((*_USUAL_SIZE[::-1], 3), np.uint8)
     frame = np.zeros((*(size[::-1] if size else like.shape[:2]), *like.shape[2:]), like.dtype)
     precisions = [entry.precision for entry in manifest.graphs if "tensorrt" in entry.targets]
+    opened = QualityScorer if manifest.kind == "scorer" else Denoiser
     for precision in precisions[1:] or precisions:
-        with Denoiser(bundle, "tensorrt", precision) as denoise:
-            denoise(frame)
+        with opened(bundle, "tensorrt", precision) as model:
+            model(frame)

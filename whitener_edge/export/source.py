@@ -9,7 +9,7 @@ from pydantic import JsonValue
 
 from whitener_edge.arrays import Array
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.manifest import SizeRule
+from whitener_edge.runtime.manifest import Kind, SizeRule
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Source:
     weights: Mapping[str, Array]  # for the torch backend
     training: dict[str, JsonValue]
     channels: Literal["bgr", "each"] = "bgr"
+    kind: Kind = "denoiser"
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Source":
@@ -31,4 +32,5 @@ class Source:
             bundle.weights(),
             stated.training,
             stated.channels,
+            stated.kind,
         )

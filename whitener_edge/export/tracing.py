@@ -4,6 +4,7 @@ import io
 import logging
 import warnings
 from contextlib import redirect_stderr
+from typing import Any
 
 import onnx
 import torch
@@ -15,8 +16,15 @@ from whitener_edge.export.source import Source
 from whitener_edge.export.user_modules import Adapted
 from whitener_edge.networks.catalogue import Network, network_with
 from whitener_edge.networks.edge import COLOURS
+from whitener_edge.networks.iqa import MobileNetIqa
 from whitener_edge.networks.whitenner import WhiteNNer
-from whitener_edge.runtime.graph_builder import CORE_INPUT, CORE_OUTPUT, OPSET, GraphBuilder
+from whitener_edge.runtime.graph_builder import (
+    CORE_INPUT,
+    CORE_OUTPUT,
+    OPSET,
+    SCORER_OUTPUT,
+    GraphBuilder,
+)
 from whitener_edge.runtime.manifest import SizeRule
 
 _TRACED_SIDE = 64
@@ -28,6 +36,10 @@ def source_of(network: nn.Module, training: dict[str, JsonValue], rgb: bool = Fa
         plain = network_with(network.state_dict())
         rule = SizeRule(block=plain.block, multiple=plain.size_multiple, reach=plain.reach)
         weights = {name: tensor.contiguous().numpy() for name, tensor in plain.state_dict().items()}
+        if isinstance(plain, MobileNetIqa):
+            crop = torch.zeros(1, rule.multiple, rule.multiple, COLOURS)
+            core = _exported(plain, crop, SCORER_OUTPUT, {})
+            return Source(core, plain.architecture, rule, weights, training, kind="scorer")
         grey = isinstance(plain, WhiteNNer) and plain.shape.colours == 1
         core = trace(plain, rule, any_channels=grey)
         return Source(core, plain.architecture, rule, weights, training, "each" if grey else "bgr")
@@ -43,6 +55,12 @@ def trace(network: nn.Module, rule: SizeRule, any_channels: bool = False) -> onn
     step = rule.multiple // rule.block
     sides = [step * (max(2, _TRACED_SIDE // rule.multiple) + more) for more in (0, 2)]
     free = dict.fromkeys((1, 2, 3) if any_channels else (1, 2), torch.export.Dim.DYNAMIC)
+    return _exported(network, torch.zeros(1, *sides, rule.block**2 * COLOURS), CORE_OUTPUT, free)
+
+
+def _exported(
+    network: nn.Module, example: torch.Tensor, output: str, free_axes: dict[int, Any]
+) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         # The exporter warns of its own deprecated insides, and prints the graph when it fails.
@@ -50,10 +68,10 @@ def trace(network: nn.Module, rule: SizeRule, any_channels: bool = False) -> onn
             warnings.simplefilter("ignore")
             program = torch.onnx.export(
                 network,
-                (torch.zeros(1, *sides, rule.block**2 * COLOURS),),
+                (example,),
                 input_names=[CORE_INPUT],
-                output_names=[CORE_OUTPUT],
-                dynamic_shapes=(free,),
+                output_names=[output],
+                dynamic_shapes=(free_axes,),
                 opset_version=OPSET,
                 dynamo=True,
                 verbose=False,

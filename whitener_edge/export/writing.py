@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import safetensors.numpy
 from onnx import numpy_helper
+from pydantic import JsonValue
 
 from whitener_edge.arrays import Array
 from whitener_edge.export.reduction import Reduction
@@ -22,8 +23,8 @@ from whitener_edge.runtime.bundle import (
     SELF_CHECK_TENSOR,
     WEIGHTS_FILE,
 )
-from whitener_edge.runtime.frame_runner import FrameRunner
-from whitener_edge.runtime.manifest import Manifest
+from whitener_edge.runtime.manifest import Manifest, SizeRule
+from whitener_edge.runtime.runners import RUNNERS
 
 _SMALLEST_SHARED_TENSOR = 1024  # bytes
 # Other hardware rounds otherwise, so its self-check may fall this far below the one at export.
@@ -34,7 +35,7 @@ def write_bundle(folder: Path, source: Source, reduction: Reduction) -> Manifest
     """The graphs are changed: they point into the weights file, so each tensor is stored once."""
     results = [
         self_check.result_of(
-            FrameRunner(graph, source.size_rule, OnnxRuntime(target=entry.targets[0]))
+            RUNNERS[source.kind](graph, source.size_rule, OnnxRuntime(target=entry.targets[0]))
         )
         for entry, graph in reduction.graphs.items()
     ]
@@ -52,16 +53,46 @@ def write_bundle(folder: Path, source: Source, reduction: Reduction) -> Manifest
     files = {WEIGHTS_FILE: _share_weights(reduction.graphs.values(), tensors)}
     files |= {entry.file: graph.SerializeToString() for entry, graph in reduction.graphs.items()}
     manifest = Manifest(
-        kind="denoiser",
+        kind=source.kind,
         architecture=source.architecture,
         channels=source.channels,
         size_rule=source.size_rule,
         graphs=tuple(entries),
-        sha256={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+        sha256=_checksums(files),
         training=source.training,
         calibration=reduction.provenance,
         gate=tuple(reduction.rows),
     )
+    return _write(folder, manifest, files)
+
+
+def write_start(
+    folder: Path,
+    architecture: str,
+    multiple: int,
+    weights: dict[str, Array],
+    training: dict[str, JsonValue],
+) -> Manifest:
+    """DIP's starting weights. Torch alone runs them, so there are no graphs."""
+    files = {WEIGHTS_FILE: safetensors.numpy.save(weights)}
+    manifest = Manifest(
+        kind="dip-start",
+        architecture=architecture,
+        channels="bgr",
+        size_rule=SizeRule(block=1, multiple=multiple, reach=0),
+        graphs=(),
+        sha256=_checksums(files),
+        training=training,
+        calibration={},
+    )
+    return _write(folder, manifest, files)
+
+
+def _checksums(files: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+
+
+def _write(folder: Path, manifest: Manifest, files: dict[str, bytes]) -> Manifest:
     files[MANIFEST_FILE] = f"{manifest.model_dump_json(indent=2)}\n".encode()
     folder.mkdir()
     for name, content in files.items():

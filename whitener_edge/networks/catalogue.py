@@ -7,10 +7,11 @@ from torch import Tensor
 from whitener_edge.errors import BundleError, first_line
 from whitener_edge.networks.conditioning import conditioned, unconditioned
 from whitener_edge.networks.edge import EdgeDenoiser
+from whitener_edge.networks.iqa import MobileNetIqa
 from whitener_edge.networks.whitenner import Shape, WhiteNNer
 
-Network = EdgeDenoiser | WhiteNNer
-ARCHITECTURES = (EdgeDenoiser.architecture, WhiteNNer.architecture)
+Network = EdgeDenoiser | WhiteNNer | MobileNetIqa
+ARCHITECTURES = (EdgeDenoiser.architecture, WhiteNNer.architecture, MobileNetIqa.architecture)
 _TELLING_OF_LARGE = "encode8.2.weight"
 _TELLING_OF_WHITENNER = {
     f"{layer}.weight" for layer in ("encoder.0.0", "encoder.0.2", "signal_latent.0", "draw")
@@ -23,6 +24,10 @@ def network_with(weights: Mapping[str, Tensor]) -> Network:
         whitenner = WhiteNNer(Shape.of(weights))
         _load(whitenner, weights)
         return whitenner.eval()
+    if "emphasis" in weights:
+        scorer = MobileNetIqa() if "stem.norm.bias" in weights else MobileNetIqa().folded()
+        _load(scorer, weights)
+        return scorer.folded()
     large = _TELLING_OF_LARGE in weights
     plain, in_training = EdgeDenoiser(large), conditioned(EdgeDenoiser(large))
     for network in (plain, in_training):

@@ -1,10 +1,12 @@
 """Running the same GPU work again and again as one CUDA graph."""
 
 from collections.abc import Callable
+from threading import Lock
 
 import torch
 
 _WARM_UP_CALLS = 3
+_recording = Lock()  # torch records one CUDA graph at a time
 
 
 class Replay:
@@ -17,9 +19,12 @@ class Replay:
         self._graph: torch.cuda.CUDAGraph | None = None
         self._calls = 0
 
-    @property
-    def is_recorded(self) -> bool:
-        return self._graph is not None
+    def recorded(self) -> "Replay":
+        """Call `work` until it is recorded. Several threads may each record one."""
+        with _recording:
+            while self._graph is None:
+                self()
+        return self
 
     def __call__(self) -> None:
         if self._calls < _WARM_UP_CALLS:

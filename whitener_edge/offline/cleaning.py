@@ -7,9 +7,11 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from threading import Event
 
 from whitener_edge.cores import usable_cores
 from whitener_edge.errors import (
+    ArgumentError,
     BackendError,
     DiskError,
     MediaError,
@@ -18,28 +20,35 @@ from whitener_edge.errors import (
     writing,
 )
 from whitener_edge.offline import report as reports
+from whitener_edge.offline.dip.choice import Choice
+from whitener_edge.offline.dip.prior import require_torch
 from whitener_edge.offline.file_cleaner import FileCleaner
 from whitener_edge.offline.job import Job, open_job
-from whitener_edge.offline.journal import Done
+from whitener_edge.offline.journal import Done, Fit
 from whitener_edge.offline.plan import Plan, Task, plan_for, refuse_inputs_among
 from whitener_edge.offline.recordings.base import NoPictureError
-from whitener_edge.offline.treatment import Settings, Treated
+from whitener_edge.offline.survey import Survey, survey_of
+from whitener_edge.offline.treatment import DipSettings, Settings, Treated
 from whitener_edge.offline.workers import map_ahead
-from whitener_edge.sdk.denoiser import DenoiserInfo
+from whitener_edge.sdk.loading import ModelInfo
 from whitener_edge.staging import refuse_same_file
 
 Progress = Callable[[float, int], None]  # the share done, and the frames done
+OnEstimate = Callable[[int, float], None]  # the frames left for DIP, and their seconds
+_FRAMES_PER_FIT = 1000  # about as many as the ordinary model does in the time
 _MOST_STILLS_AT_ONCE = 6
 _GOES_ON = "make room, and the same command goes on from here"
 
 
 @dataclass
 class Outcome:
-    info: DenoiserInfo
+    info: ModelInfo
     frames: int = 0
     resumed: int = 0  # of those, done by earlier runs
     skipped: int = 0  # stray files
     problems: list[str] = field(default_factory=list)  # what is missing from the output
+    fitted: int = 0  # frames that went through DIP
+    diverged: list[str] = field(default_factory=list)  # those where the ordinary result stands
 
 
 def clean(
@@ -52,10 +61,15 @@ def clean(
     strength: float = 1.0,
     bit_depth: int | None = None,
     enhance: bool = False,
+    dip: str | None = None,
+    dip_preset: str = "default",
+    dip_start: str | os.PathLike[str] | None = None,
+    dip_scorer: str | os.PathLike[str] = "iqa",
     format: str | None = None,
     report: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     progress: Progress = lambda share, frames: None,
+    on_estimate: OnEstimate = lambda frames, seconds: None,
 ) -> Outcome:
     """What `whitener-edge clean` does. After any stop, the same call goes on with the job.
 
@@ -65,17 +79,31 @@ def clean(
     pages = [Path(report)] if report else []
     refuse_same_file(source, target, *pages)
     reports.check_names(pages)
+    fits = None
+    if dip is not None:
+        start = os.fspath(dip_start) if dip_start else None
+        fits = DipSettings(Choice.parse(dip), dip_preset, start, os.fspath(dip_scorer))
+        require_torch()
+    elif (dip_preset, dip_start, dip_scorer) != ("default", None, "iqa"):
+        raise ArgumentError("--dip-preset, --dip-start and --dip-scorer need --dip")
     plan = plan_for(source, target, format)
-    settings = Settings(os.fspath(model), backend, precision, float(strength), bit_depth, enhance)
+    settings = Settings(
+        os.fspath(model), backend, precision, float(strength), bit_depth, enhance, fits
+    )
     try:
         with open_job(plan, target) as job:
             refuse_inputs_among(plan, pages, map(job.destination_of, plan.tasks))
             if not overwrite:
                 job.refuse_to_replace(*pages, settings=settings)
-            with job.open_denoiser(settings) as denoiser:
-                cleaner = FileCleaner(plan, job, settings, denoiser)
+            with job.open_denoiser(settings) as denoiser, settings.open_prior(denoiser) as prior:
+                cleaner = FileCleaner(plan, job, settings, denoiser, prior)
                 outcome = Outcome(denoiser.info, skipped=plan.skipped, problems=[*plan.problems])
-                _Run(plan, job, cleaner, outcome, bool(pages), progress).clean_all()
+                survey = survey_of(plan, job, cleaner, fits.frames) if fits else Survey(0, {})
+                cleaner.for_dip = survey.chosen
+                run = _Run(plan, job, cleaner, survey, outcome, bool(pages), progress)
+                if prior and (left := run.pixels_to_fit):
+                    on_estimate(len(left), sum(left.values()) * prior.seconds_per_pixel())
+                run.clean_all()
             if not overwrite:  # again, since hours may have passed
                 job.refuse_to_replace(*pages, settings=settings)
             with writing(target):
@@ -100,6 +128,7 @@ class _Run:
         plan: Plan,
         job: Job,
         cleaner: FileCleaner,
+        survey: Survey,
         outcome: Outcome,
         sampling: bool,
         progress: Progress,
@@ -110,13 +139,23 @@ class _Run:
         self._bytes = sum(task.size for task in plan.tasks) or 1
         self._bytes_done = self._bytes - sum(task.size for task in self._remaining)
         self._frames_now = 0
-        for _, done in job.finished():
-            self._count(done)
+        self._survey, self._abandoned = survey, Event()
+        self._fits = sum(map(len, survey.chosen.values()))
+        self.pixels_to_fit = {
+            (task.key, number): survey.chosen[task.key][number]
+            for task in self._remaining
+            if task.key in survey.chosen
+            for number in survey.chosen[task.key].keys() - job.journal.fits(task).keys()
+        }
+        for task, done in job.finished():
+            self._count(task, done)
 
     def clean_all(self) -> None:
         first_failure: Exception | None = None
         threads = min(usable_cores() + 1, _MOST_STILLS_AT_ONCE)
-        with closing(map_ahead(self._try_still, self._remaining, threads)) as stills:
+        with closing(
+            map_ahead(self._try_still, self._remaining, threads, self._abandoned)
+        ) as stills:
             for task, still in zip(self._remaining, stills, strict=True):
                 done = None
                 try:
@@ -127,15 +166,15 @@ class _Run:
                 self._job.finish(task, done)
                 self._bytes_done += task.size
                 if done:
-                    self._count(done)
-                    self._progress(self._bytes_done / self._bytes, self._outcome.frames)
+                    self._count(task, done)
+                    self._progress(self._share(self._bytes_done), self._outcome.frames)
         if first_failure and not self._outcome.frames:
             raise first_failure
         self._outcome.resumed = max(0, self._outcome.frames - self._frames_now)
 
     def _try_still(self, task: Task) -> tuple[Done, Treated] | Exception | None:
         try:
-            return self._cleaner.clean_still(task)
+            return self._cleaner.clean_still(task, self._abandoned)
         except Exception as error:
             return error
 
@@ -144,24 +183,41 @@ class _Run:
             raise still
         if still is None:
             return self._cleaner.clean_sequence(task, partial(self._on_frame, task))
-        self._frames_now += 1
-        if self._sampling:
-            reports.offer(self._job.journal, task, still[1], is_still=True)
+        self._note(task, still[1], is_still=True)
         return still[0]
 
-    def _on_frame(self, task: Task, treated: Treated) -> None:
+    def _note(self, task: Task, treated: Treated, is_still: bool) -> None:
         self._frames_now += 1
         if self._sampling:
-            reports.offer(self._job.journal, task, treated, is_still=False)
-        share = (self._bytes_done + treated.frame.share * task.size) / self._bytes
+            reports.offer(self._job.journal, task, treated, is_still)
+        if treated.curves is not None:
+            fit = Fit(reports.label_of(task, treated.frame, is_still), treated.curves)
+            self._job.journal.add_fit(task, treated.frame.number, fit)
+            self.pixels_to_fit.pop((task.key, treated.frame.number), None)
+
+    def _share(self, bytes_done: float) -> float:
+        plain, fits = max(1, self._survey.frames), _FRAMES_PER_FIT * self._fits
+        fitted = fits - _FRAMES_PER_FIT * len(self.pixels_to_fit)
+        return (plain * bytes_done / self._bytes + fitted) / (plain + fits)
+
+    def _on_frame(self, task: Task, treated: Treated) -> None:
+        self._note(task, treated, is_still=False)
+        share = self._share(self._bytes_done + treated.frame.share * task.size)
         try:
             self._progress(share, self._outcome.frames + treated.frame.number + 1)
         except Exception as error:
             raise _CallerError from error
 
-    def _count(self, done: Done) -> None:
+    def _count(self, task: Task, done: Done) -> None:
         self._outcome.frames += len(done.series)
         self._outcome.problems += done.problems
+        fits = self._job.journal.fits(task) if task.key in self._survey.chosen else {}
+        self._outcome.fitted += len(fits)
+        self._outcome.diverged += [
+            task.name if done.is_still else f"{task.name}, frame {number + 1}"
+            for number, fit in fits.items()
+            if any(curve.stop is None for curve in fit.curves)
+        ]
 
     def _failure_of(self, task: Task, error: Exception) -> WhitenerError:
         """Raises what is no fault of this file, and so would fail the rest too."""

@@ -2,21 +2,22 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Container, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
 from functools import cache, partial
 from pathlib import Path
+from threading import Event
 
 import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError, WhitenerError, writing
+from whitener_edge.offline.dip.prior import DeepImagePrior
 from whitener_edge.offline.job import Job
 from whitener_edge.offline.journal import Done, FrameJournal, Note
 from whitener_edge.offline.plan import Plan, Task
 from whitener_edge.offline.recordings.base import Frame, Packed, Recording, StartOverError
-from whitener_edge.offline.recordings.picture import PictureRecording
-from whitener_edge.offline.recordings.video import VideoRecording
+from whitener_edge.offline.recordings.opening import open_recording
 from whitener_edge.offline.treatment import Settings, Treated, Treatment
 from whitener_edge.offline.workers import map_ahead
 from whitener_edge.runtime.frames import bits_needed
@@ -26,13 +27,35 @@ _STILLS_FOR_DEPTH = 16
 
 
 class FileCleaner:
-    def __init__(self, plan: Plan, job: Job, settings: Settings, denoiser: Denoiser) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        job: Job,
+        settings: Settings,
+        denoiser: Denoiser,
+        prior: DeepImagePrior | None,
+    ) -> None:
         self.provenance = settings.provenance(denoiser)
-        self._plan, self._job = plan, job
+        self.for_dip: Mapping[str, Container[int]] = {}  # frame numbers, by task key
+        self._plan, self._job, self._prior = plan, job, prior
+        self._open = partial(open_recording, plan)
+        self._measuring = partial(Treatment, denoiser, False, lambda: 8)
         self._treatment = partial(Treatment, denoiser, settings.enhance)
         self._bits_of_folder = cache(self._bits_of_folder_once)
 
-    def clean_still(self, task: Task) -> tuple[Done, Treated] | None:
+    def look_at(
+        self, task: Task, for_noise: bool
+    ) -> Generator[tuple[bool, Frame, float], None, None]:
+        """Whether the file is a still, each frame, and if it is wanted that frame's noise."""
+        with (
+            self._job.temporary_folder() as scratch,
+            closing(self._open_sequence(task, Path(scratch))) as recording,
+        ):
+            treatment = self._measuring()
+            for frame in recording.frames(0):
+                yield recording.is_still, frame, treatment(frame).noise if for_noise else 0
+
+    def clean_still(self, task: Task, abandoned: Event) -> tuple[Done, Treated] | None:
         """Any thread may call this. It gives nothing for a file of several frames."""
         if task.kind == "video" or not (recording := self._open(task, None)):
             return None
@@ -41,7 +64,9 @@ class FileCleaner:
                 return None
             (frame,) = recording.frames(0)
             treatment = self._treatment(partial(self._bits_of_folder, os.path.dirname(task.name)))
-            treated = self._treated(task, treatment, frame)
+            treated = self._fitted(
+                task, treatment, abandoned, self._treated(task, treatment, frame)
+            )
             packed = recording.pack(frame, treated.cleaned)
             series = np.array([[np.nan, treated.noise]], np.float32)
             return self._write(task, recording, [0], lambda: packed, series), treated
@@ -78,12 +103,16 @@ class FileCleaner:
 
         waiting: deque[Note] = deque()  # for an encoder that holds frames back
         frames = recording.frames(last.number + 1)
-        with (
-            closing(
-                map_ahead(partial(self._treated, task, treatment), frames, 1)
-            ) as treated_frames,
-            closing(map_ahead(pack, treated_frames, 1)) as results,
-        ):
+        with ExitStack() as stages:
+            treated_frames = stages.enter_context(
+                closing(map_ahead(partial(self._treated, task, treatment), frames, 1))
+            )
+            if self._prior and task.key in self.for_dip:
+                fit = partial(self._fitted, task, treatment, abandoned := Event())
+                treated_frames = stages.enter_context(
+                    closing(map_ahead(fit, treated_frames, self._prior.frames_at_once, abandoned))
+                )
+            results = stages.enter_context(closing(map_ahead(pack, treated_frames, 1)))
             for treated, packed in results:
                 on_frame(treated)
                 frame = treated.frame
@@ -98,6 +127,13 @@ class FileCleaner:
             return treatment(frame)
         except FrameError as error:
             raise FrameError(f"{self._plan.root / task.name}: {error}") from error
+
+    def _fitted(
+        self, task: Task, treatment: Treatment, abandoned: Event, plain: Treated
+    ) -> Treated:
+        if self._prior and plain.frame.number in self.for_dip.get(task.key, ()):
+            return treatment.fitted(plain, self._prior, abandoned)
+        return plain
 
     def _write(
         self,
@@ -119,17 +155,6 @@ class FileCleaner:
                 with output.open("rb+") as file:
                     os.fsync(file)
         return Done(output.stat().st_size, recording.is_still, series, recording.problems)
-
-    def _open(self, task: Task, scratch: Path | None) -> Recording | None:
-        """Video needs `scratch`."""
-        path = self._plan.root / task.name
-        if task.kind == "picture":
-            return PictureRecording(path, Path(task.output))
-        if task.kind == "dicom":
-            from whitener_edge.offline.recordings.dicom import open_dicom  # needs its extra
-
-            return open_dicom(path, scratch)
-        return VideoRecording(path, Path(task.output), scratch) if scratch else None
 
     def _open_sequence(self, task: Task, scratch: Path) -> Recording:
         recording = self._open(task, scratch)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
@@ -93,6 +94,15 @@ class Job:
         if not (done and done.is_still):
             self.journal.commit()
             _remove(self.scratch_of(task))
+
+    def forget(self, task: Task) -> None:
+        self.journal.forget(task)
+        self.journal.forget_fits(task)
+        _remove(self.scratch_of(task))
+
+    def temporary_folder(self) -> TemporaryDirectory[str]:
+        """Beside the job's other frames, which are as private."""
+        return TemporaryDirectory(dir=self._folder)
 
     def finished(self) -> Iterator[tuple[Task, Done]]:
         return ((task, done) for task in self._plan.tasks if (done := self.journal.done(task)))

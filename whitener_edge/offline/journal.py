@@ -1,5 +1,6 @@
 """What a job has done so far, in SQLite, so that it is whole after any kind of stop."""
 
+import json
 import os
 import sqlite3
 import time
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whitener_edge.arrays import Array
+from whitener_edge.offline.dip.stop import Curve
 from whitener_edge.offline.plan import Task
 
 _SECONDS_PER_COMMIT = 0.25
@@ -43,6 +45,13 @@ class Sample(NamedTuple):
     before: bytes
     after: bytes
     removed: bytes
+
+
+class Fit(NamedTuple):
+    """Of a frame that went through DIP."""
+
+    label: str
+    curves: list[Curve]
 
 
 class _Database:
@@ -101,7 +110,7 @@ class FrameJournal(_Database):
 
 
 class JobJournal(_Database):
-    """The job's settings, its finished files, and the frames for its report."""
+    """The job's settings, its finished files, its fits, and the frames for its report."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(
@@ -110,6 +119,9 @@ class JobJournal(_Database):
             CREATE TABLE IF NOT EXISTS files (task PRIMARY KEY, bytes, is_still, series, problems);
             CREATE TABLE IF NOT EXISTS samples (
                 study, slot, task, noise, label, before, after, removed, PRIMARY KEY (study, slot)
+            );
+            CREATE TABLE IF NOT EXISTS fits (
+                task, number, label, curves, PRIMARY KEY (task, number)
             )""",
         )
 
@@ -123,7 +135,8 @@ class JobJournal(_Database):
 
     def clear(self) -> None:
         self._db.executescript(
-            "BEGIN; DELETE FROM facts; DELETE FROM files; DELETE FROM samples; COMMIT"
+            "BEGIN; DELETE FROM facts; DELETE FROM files; DELETE FROM samples; DELETE FROM fits; "
+            "COMMIT"
         )
 
     def has_files(self) -> bool:
@@ -145,6 +158,21 @@ class JobJournal(_Database):
 
     def forget(self, task: Task) -> None:
         self._db.execute("DELETE FROM files WHERE task = ?", (task.key,))
+
+    def add_fit(self, task: Task, number: int, fit: Fit) -> None:
+        row = (task.key, number, os.fsencode(fit.label), json.dumps(fit.curves))
+        self._db.execute("REPLACE INTO fits VALUES (?, ?, ?, ?)", row)
+        self.commit()
+
+    def fits(self, task: Task) -> dict[int, Fit]:
+        query = "SELECT number, label, curves FROM fits WHERE task = ? ORDER BY number"
+        return {
+            number: Fit(os.fsdecode(label), [Curve(*curve) for curve in json.loads(curves)])
+            for number, label, curves in self._db.execute(query, (task.key,))
+        }
+
+    def forget_fits(self, task: Task) -> None:
+        self._db.execute("DELETE FROM fits WHERE task = ?", (task.key,))
 
     def keep_samples_of(self, tasks: Sequence[Task]) -> None:
         sampled = {key for (key,) in self._db.execute("SELECT task FROM samples")}

@@ -77,6 +77,21 @@ def plan_for(source: Path, target: Path, output_format: str | None) -> Plan:
     return plan
 
 
+def inputs_of(source: Path) -> Plan:
+    """For a job that only reads."""
+    nowhere = Path(os.devnull, "none")
+    if source.is_file():
+        with reading(source):
+            suffix = {"picture": ".tif", "dicom": ".dcm"}.get(_kind_of(source) or "", ".mkv")
+        nowhere = nowhere.with_suffix(suffix)
+    return plan_for(source, nowhere, None)
+
+
+def study_of(task: Task, is_still: bool) -> str:
+    """A study is a file of many frames, or the stills of one folder."""
+    return f"{os.path.dirname(task.name)}/" if is_still else task.name
+
+
 def refuse_inputs_among(plan: Plan, *outputs: Iterable[Path]) -> None:
     """An output folder may hold the input, or what the input links to."""
     existing = {os.path.realpath(path) for path in itertools.chain(*outputs) if path.exists()}

@@ -12,9 +12,11 @@ import numpy as np
 
 from whitener_edge.arrays import Array, middle_of, to_uint8
 from whitener_edge.errors import ArgumentError, writing
+from whitener_edge.offline.dip.chart import Chart, chart_of
 from whitener_edge.offline.job import Job
 from whitener_edge.offline.journal import JobJournal, Sample
-from whitener_edge.offline.plan import Task
+from whitener_edge.offline.plan import Task, study_of
+from whitener_edge.offline.recordings.base import Frame
 from whitener_edge.offline.treatment import Treated
 from whitener_edge.staging import staged
 
@@ -24,6 +26,7 @@ _SAMPLES_IN_ALL, _STUDIES_WITH_SAMPLES = 24, 48
 _LONGEST_SIDE = 640
 _REMOVED_GAIN = 4
 _CHART_POINTS = 400
+_MOST_CHARTS = 2000  # of fits
 
 
 def check_names(pages: Sequence[Path]) -> None:
@@ -32,20 +35,20 @@ def check_names(pages: Sequence[Path]) -> None:
             raise ArgumentError(f"cannot write a report to {page}: name it .html")
 
 
-def _study_of(task: Task, is_still: bool) -> str:
-    """The stills of a folder are one study."""
-    return f"{os.path.dirname(task.name)}/" if is_still else task.name
+def label_of(task: Task, frame: Frame, is_still: bool) -> str:
+    if is_still:
+        return os.path.basename(task.name)
+    when = "" if frame.seconds is None else f" at {_clock(frame.seconds)}"
+    return f"Frame {frame.number + 1}{when}"
 
 
 def offer(journal: JobJournal, task: Task, treated: Treated, is_still: bool) -> None:
     """Keep this frame for the page, if it is the noisiest of its part of the study."""
-    frame, study = treated.frame, _study_of(task, is_still)
+    frame, study = treated.frame, study_of(task, is_still)
     slot = min(int(_SLOTS * (task.place if is_still else frame.share)), _SLOTS - 1)
     if treated.noise <= _NOISIER * journal.sample_noise(study, slot):
         return
-    label = os.path.basename(task.name) if is_still else f"Frame {frame.number + 1}"
-    if frame.seconds is not None and not is_still:
-        label += f" at {_clock(frame.seconds)}"
+    label = label_of(task, frame, is_still)
     if max(frame.pixels.shape[:2]) > _LONGEST_SIDE:
         label += ", the middle"  # shrinking would hide the noise
 
@@ -72,20 +75,27 @@ class _Study:
     top: float
     start: str
     end: str
+    charts: list[Chart]
 
 
 def write(page: Path, title: str, job: Job, provenance: str, problems: Sequence[str]) -> None:
     import jinja2  # slow to load
 
     rows: dict[str, bytearray] = defaultdict(bytearray)
+    charts: dict[str, list[Chart]] = defaultdict(list)
+    fitted = 0
     for task, done in job.finished():
-        rows[_study_of(task, done.is_still)] += done.series.tobytes()
+        rows[study_of(task, done.is_still)] += done.series.tobytes()
+        for fit in job.journal.fits(task).values():
+            if (fitted := fitted + 1) <= _MOST_CHARTS:
+                charts[study_of(task, done.is_still)].append(chart_of(*fit))
     each = max(1, _SAMPLES_IN_ALL // len(rows))
     studies = [
         _study(
             name.rstrip("/") or title,
             np.frombuffer(series, np.float32).reshape(-1, 2),
             job.journal.samples(name, each if place < _STUDIES_WITH_SAMPLES else 0),
+            charts[name],
         )
         for place, (name, series) in enumerate(rows.items())
     ]
@@ -94,13 +104,18 @@ def write(page: Path, title: str, job: Job, provenance: str, problems: Sequence[
         f"data:image/png;base64,{base64.b64encode(file).decode()}"
     )
     text = environment.get_template("report.html").render(
-        title=title, provenance=provenance, problems=problems, studies=studies, gain=_REMOVED_GAIN
+        title=title,
+        provenance=provenance,
+        problems=problems,
+        studies=studies,
+        gain=_REMOVED_GAIN,
+        charts_left_out=max(0, fitted - _MOST_CHARTS),
     )
     with writing(page), staged(page, overwrite=True) as file:
         file.write_text(text, "utf-8", errors="replace")
 
 
-def _study(name: str, series: Array, samples: list[Sample]) -> _Study:
+def _study(name: str, series: Array, samples: list[Sample], charts: list[Chart]) -> _Study:
     seconds, noise = series.T
     is_timed = bool(np.isfinite(seconds).all())
     times = seconds if is_timed else np.arange(1, len(noise) + 1)
@@ -112,7 +127,9 @@ def _study(name: str, series: Array, samples: list[Sample]) -> _Study:
         for of in (np.mean, np.max)
     )
     start, end = (_clock(time) if is_timed else f"frame {time}" for time in times[[0, -1]])
-    return _Study(name, len(noise), float(noise.mean()), samples, means, peaks, top, start, end)
+    return _Study(
+        name, len(noise), float(noise.mean()), samples, means, peaks, top, start, end, charts
+    )
 
 
 def _clock(seconds: float) -> str:

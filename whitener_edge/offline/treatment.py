@@ -2,19 +2,40 @@
 
 import json
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib import metadata
+from threading import Event
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
+from whitener_edge.offline.dip.choice import Choice
+from whitener_edge.offline.dip.prior import DeepImagePrior, start_bundle
+from whitener_edge.offline.dip.stop import Curve
 from whitener_edge.offline.enhance import brightened
 from whitener_edge.offline.recordings.base import Frame
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.sdk.denoiser import Denoiser
+
+
+@dataclass(frozen=True)
+class DipSettings:
+    frames: Choice
+    preset: str
+    start: str | None
+    scorer: str
+
+    @cached_property
+    def method(self) -> str:
+        start, scorer = start_bundle(self.preset, self.start), Bundle(self.scorer, "scorer")
+        return (
+            f"preset {self.preset}, "
+            f"start {start.checksum[:12] if start else 'cold'}, scorer {scorer.checksum[:12]}"
+        )
 
 
 @dataclass(frozen=True)
@@ -25,20 +46,34 @@ class Settings:
     strength: float
     bit_depth: int | None
     enhance: bool
+    dip: DipSettings | None = None
 
     def open_denoiser(self) -> Denoiser:
         return Denoiser(
             self.model, self.backend, self.precision, self.strength, bit_depth=self.bit_depth
         )
 
+    def open_prior(self, denoiser: Denoiser) -> AbstractContextManager[DeepImagePrior | None]:
+        if not self.dip:
+            return nullcontext()
+        return DeepImagePrior(
+            self.model, denoiser.info.backend, denoiser.info.precision, self.strength,
+            bit_depth=self.bit_depth, preset=self.dip.preset, start=self.dip.start,
+            scorer=self.dip.scorer,
+        )  # fmt: skip
+
     @cached_property
     def _bundle(self) -> Bundle:
-        return Bundle(self.model)
+        return Bundle(self.model, "denoiser")
 
     def identity(self) -> str:
         """Equal if frames from two runs may share an output."""
         versions = [metadata.version(name) for name in ("whitener-edge", "av")]
-        return json.dumps(asdict(self) | {"model": self._bundle.checksum, "versions": versions})
+        models = {
+            "model": self._bundle.checksum,
+            "dip": self.dip and f"{self.dip.frames}, {self.dip.method}",
+        }
+        return json.dumps(asdict(self) | models | {"versions": versions})
 
     def provenance(self, denoiser: Denoiser) -> str:
         """In ASCII, which every format holds. It has no path, since that may name a patient."""
@@ -49,6 +84,7 @@ class Settings:
             f"{info.precision} with {info.backend} on {info.device}, strength {self.strength:g}, "
             f"enhance {'on' if self.enhance else 'off'}"
             + (f", bit depth {self.bit_depth}" if self.bit_depth else "")
+            + (f", DIP on {self.dip.frames!s:.200} ({self.dip.method})" if self.dip else "")
         )
         return text.encode("ascii", "replace").decode()
 
@@ -61,6 +97,7 @@ class Treated(NamedTuple):
     white: int
     noise: float  # the root mean square of what was removed, in levels of 255
     bits_seen: int  # with this, a resumed job goes on exactly
+    curves: list[Curve] | None = None  # if it went through DIP
 
 
 class Treatment:
@@ -79,26 +116,39 @@ class Treatment:
     def __call__(self, frame: Frame) -> Treated:
         if frame.unrelated:
             self._stream = self._denoiser.stream()
-        given, finer = frame.pixels, 1
-        if self._enhance and given.itemsize == 1:
-            # Rounded to 8 bits before the gain, dark tissue would show steps.
-            finer = (2 ** (self._denoiser.bit_depth or 16) - 1) // 255
-            given = np.multiply(given, finer, dtype=np.uint16)
-        cleaned = denoised = self._denoised(given, frame.interlaced)
-        white = self._white_of(frame)
-        if self._enhance:
-            cleaned = _enhanced(frame, denoised, white, finer)
-        noise = cv2.norm(given, denoised) / given.size**0.5 * 255 / (white * finer)
-        return Treated(frame, cleaned, denoised, finer, white, noise, self._stream.bits_seen)
+        given, finer = self._given(frame)
+        denoised = _by_fields(self._stream, given, frame.interlaced)
+        return self._finished(
+            frame, given, denoised, finer, self._white_of(frame), self._stream.bits_seen
+        )
 
-    def _denoised(self, pixels: Array, interlaced: bool) -> Array:
-        if not interlaced or len(pixels) == 1:
-            return self._stream(pixels)
-        # The two fields show different moments, and each would take the other for noise.
-        result = np.empty_like(pixels)
-        for field in (np.s_[::2], np.s_[1::2]):
-            self._stream(pixels[field], result[field])
-        return result
+    def fitted(self, plain: Treated, prior: DeepImagePrior, abandoned: Event) -> Treated:
+        """The same frame through DIP. Any thread may call this."""
+        frame, curves = plain.frame, []
+
+        def fit(pixels: Array) -> Array:
+            result = prior(pixels, abandoned)
+            curves.extend(result.curves)
+            return result.frame
+
+        given, finer = self._given(frame)
+        denoised = _by_fields(fit, given, frame.interlaced)
+        treated = self._finished(frame, given, denoised, finer, plain.white, plain.bits_seen)
+        return treated._replace(curves=curves)
+
+    def _given(self, frame: Frame) -> tuple[Array, int]:
+        if not self._enhance or frame.pixels.itemsize > 1:
+            return frame.pixels, 1
+        # Rounded to 8 bits before the gain, dark tissue would show steps.
+        finer = (2 ** (self._denoiser.bit_depth or 16) - 1) // 255
+        return np.multiply(frame.pixels, finer, dtype=np.uint16), finer
+
+    def _finished(
+        self, frame: Frame, given: Array, denoised: Array, finer: int, white: int, bits_seen: int
+    ) -> Treated:
+        cleaned = _enhanced(frame, denoised, white, finer) if self._enhance else denoised
+        noise = cv2.norm(given, denoised) / given.size**0.5 * 255 / (white * finer)
+        return Treated(frame, cleaned, denoised, finer, white, noise, bits_seen)
 
     def _white_of(self, frame: Frame) -> int:
         if frame.pixels.itemsize == 1:
@@ -107,6 +157,16 @@ class Treatment:
             self._denoiser.bit_depth or frame.bits or (self._study_bits() if self._enhance else 8)
         )
         return int(2 ** max(bits, self._stream.bits_seen)) - 1
+
+
+def _by_fields(denoise: Callable[[Array], Array], pixels: Array, interlaced: bool) -> Array:
+    if not interlaced or len(pixels) == 1:
+        return denoise(pixels)
+    # The two fields show different moments, and each would take the other for noise.
+    result = np.empty_like(pixels)
+    for field in (np.s_[::2], np.s_[1::2]):
+        result[field] = denoise(pixels[field])
+    return result
 
 
 def _enhanced(frame: Frame, denoised: Array, white: int, finer: int) -> Array:

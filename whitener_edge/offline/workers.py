@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from threading import Event
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -10,9 +11,12 @@ Result = TypeVar("Result")
 
 
 def map_ahead(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, ended: Event | None = None
 ) -> Generator[Result, None, None]:
-    """Like `Executor.map`, which would read all of `items` first."""
+    """Like `Executor.map`, which would read all of `items` first.
+
+    `ended` is set once no more results are wanted, for long work to give up on.
+    """
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:
@@ -23,4 +27,6 @@ def map_ahead(
         while pending:
             yield pending.popleft().result()
     finally:
+        if ended:
+            ended.set()
         pool.shutdown(cancel_futures=True)

@@ -12,8 +12,15 @@ from google.protobuf.message import DecodeError
 from pydantic import ValidationError
 
 from whitener_edge.arrays import Array
-from whitener_edge.errors import BackendError, BundleError, NotFoundError
-from whitener_edge.runtime.manifest import FORMAT_VERSION, GraphEntry, Manifest, Precision, Target
+from whitener_edge.errors import ArgumentError, BackendError, BundleError, NotFoundError
+from whitener_edge.runtime.manifest import (
+    FORMAT_VERSION,
+    GraphEntry,
+    Kind,
+    Manifest,
+    Precision,
+    Target,
+)
 
 MANIFEST_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
@@ -21,24 +28,35 @@ GRAPH_TENSORS, SELF_CHECK_TENSOR = "graph/", "self-check/result"  # names in the
 _SHIPPED = Path(__file__).parent.parent / "models"
 
 
-def shipped_names() -> list[str]:
-    return sorted(manifest.parent.name for manifest in _SHIPPED.glob(f"*/{MANIFEST_FILE}"))
+def shipped_names(*kinds: Kind) -> list[str]:
+    """With no `kinds`, of every kind."""
+    return sorted(
+        manifest.parent.name
+        for manifest in _SHIPPED.glob(f"*/{MANIFEST_FILE}")
+        if not kinds or json.loads(manifest.read_bytes())["kind"] in kinds
+    )
 
 
 class Bundle:
     """A shipped model or a bundle folder, read whole and checked against its checksums."""
 
-    def __init__(self, model: str | os.PathLike[str]) -> None:
+    def __init__(self, model: str | os.PathLike[str], *kinds: Kind) -> None:
+        """With `kinds`, it must be of one of them."""
         self.name = os.fspath(model)
         self.folder = _SHIPPED / model if model in shipped_names() else Path(model)
         if not self.folder.exists():
             raise NotFoundError(
                 f"no model {self.name!r}: give a bundle's folder, "
-                f"or one of: {', '.join(shipped_names())}"
+                f"or one of: {', '.join(shipped_names(*kinds))}"
             )
         if not self.folder.is_dir():
             raise BundleError(f"{self.name} is a file; give the folder that holds {MANIFEST_FILE}")
         self.manifest = self._read_manifest()
+        if kinds and self.manifest.kind not in kinds:
+            raise ArgumentError(
+                f"{self.name} is a {self.manifest.kind}, and this needs a {' or '.join(kinds)}, "
+                f"such as {', '.join(shipped_names(*kinds))}"
+            )
         names = [WEIGHTS_FILE, *(entry.file for entry in self.manifest.graphs)]
         self._files = {name: self._read(name) for name in names}
         for name, content in self._files.items():

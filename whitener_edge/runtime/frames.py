@@ -28,6 +28,24 @@ def check_frame(frame: Array | DeviceArray) -> None:
     check_size(*frame.shape[:2])
 
 
+def bits_within(largest: int, stated: int | None) -> int:
+    """As `bits_needed`, for a deep frame whose depth the caller may have stated."""
+    needed = bits_needed(largest)
+    if stated is not None and needed > stated:
+        raise FrameError(
+            f"the frame holds the value {largest}, which does not fit the "
+            f"stated bit depth of {stated}; state {needed} or more, or none"
+        )
+    return needed
+
+
+def white_of(frame: Array, stated_bits: int | None) -> int:
+    if frame.itemsize == 1:
+        return 255
+    needed = bits_within(int(frame.max()), stated_bits)
+    return (1 << (stated_bits or needed)) - 1
+
+
 def bits_needed(values: Array | int) -> int:
     """The fewest bits, from 8 to 16, that hold all of `values`."""
     return max(8, int(np.max(values)).bit_length())

@@ -12,6 +12,7 @@ from whitener_edge.arrays import Array
 
 OPSET = 19  # the first with Q/DQ on FP16, and one that TensorRT 10.3 reads
 CORE_INPUT, CORE_OUTPUT = "noisy", "denoised"
+SCORER_OUTPUT = "shares"
 ONE_LEVEL = np.float32(1 / 255)  # of an 8-bit picture, in a core graph's units
 # Without VNNI, x86 adds two uint8 by int8 products in 16 bits, and saturates without a word.
 # 2 * 255 * 63 fits, so these weights give the same picture on every CPU.

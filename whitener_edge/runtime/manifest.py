@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
 
 FORMAT_VERSION = 1
+HIGHER_IS_BETTER = ("dB", "rho")  # units of the gates
 
+Kind = Literal["denoiser", "scorer", "dip-start"]
 Precision = Literal["fp32", "fp16", "int8"]
 Target = Literal["cpu", "tensorrt"]
 # No separators, so that a bundle cannot point outside its folder.
@@ -43,10 +45,16 @@ class GateRow(BaseModel, frozen=True):
     unit: str
     passed: bool
 
+    @classmethod
+    def of(cls, graph: str, check: str, value: float, limit: float, unit: str) -> "GateRow":
+        passed = bool(value >= limit if unit in HIGHER_IS_BETTER else value <= limit)
+        value = round(value, 4 if unit == "rho" else 2)
+        return cls(graph=graph, check=check, value=value, limit=limit, unit=unit, passed=passed)
+
 
 class Manifest(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
-    kind: Literal["denoiser"]
+    kind: Kind
     architecture: str
     channels: Literal["bgr", "each"]  # "each" takes any number, and treats them one by one
     size_rule: SizeRule

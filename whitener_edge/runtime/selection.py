@@ -13,8 +13,8 @@ from whitener_edge.runtime.backends import choices_for, open_backend
 from whitener_edge.runtime.backends.base import Backend
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.frame_runner import FrameRunner
 from whitener_edge.runtime.manifest import Precision
+from whitener_edge.runtime.runners import RUNNERS, Runner
 
 _log = logging.getLogger(__name__)
 _TIMED_SECONDS = 0.004
@@ -26,7 +26,7 @@ _WORTHWHILE = 0.95  # a less exact precision has to take less than this share of
 @dataclass(frozen=True)
 class Checked:
     precision: Precision
-    runner: FrameRunner
+    runner: Runner
     psnr: float  # against the bundle's reference result
 
 
@@ -56,7 +56,7 @@ def checked(bundle: Bundle, backend: Backend, precision: Precision) -> Checked:
     if precision not in backend.supported:
         raise BackendError(f"there is no {name}; use {' or '.join(backend.supported)}")
     needed = bundle.entry(precision, backend.target).self_check_psnr
-    runner = FrameRunner(backend.core(bundle, precision), bundle.manifest.size_rule, backend)
+    runner = _runner(bundle, backend, precision)
     reference = _reference(bundle)
     try:
         result = self_check.result_of(runner)
@@ -78,7 +78,7 @@ def checked(bundle: Bundle, backend: Backend, precision: Precision) -> Checked:
     return Checked(precision, runner, reached)
 
 
-def seconds_per_call(runner: FrameRunner) -> float:
+def seconds_per_call(runner: Runner) -> float:
     """The best of one or more calls on the built-in picture."""
     spans: list[float] = []
     while sum(spans) < _TIMED_SECONDS:
@@ -127,5 +127,9 @@ def _reference(bundle: Bundle) -> Array:
     stored = bundle.self_check_result()
     if stored is not None:
         return stored
-    core = bundle.core("fp32", "cpu")
-    return self_check.result_of(FrameRunner(core, bundle.manifest.size_rule, OnnxRuntime()))
+    return self_check.result_of(_runner(bundle, OnnxRuntime(), "fp32"))
+
+
+def _runner(bundle: Bundle, backend: Backend, precision: Precision) -> Runner:
+    stated = bundle.manifest
+    return RUNNERS[stated.kind](backend.core(bundle, precision), stated.size_rule, backend)

@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.frame_runner import FrameRunner
+from whitener_edge.runtime.runners import Runner
+from whitener_edge.runtime.score_runner import ScoreRunner
 
 SIZE = (384, 512)
 # Results are stored for every third pixel, which visits every place in a network's blocks.
@@ -32,7 +33,10 @@ def picture() -> Array:
     return noisy
 
 
-def result_of(runner: FrameRunner) -> Array:
+def result_of(runner: Runner) -> Array:
+    """In levels of 255."""
+    if isinstance(runner, ScoreRunner):
+        return 255 * runner.shares(picture(), 255)
     result = np.empty_like(picture())
     runner.run(picture(), result)
     return result[_STORED]

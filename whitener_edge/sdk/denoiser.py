@@ -1,35 +1,25 @@
 """`Denoiser`: a frame in, a clean frame out."""
 
 import os
-from dataclasses import dataclass
-from typing import Any, TypeVar, cast, get_args
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, FrameError
 from whitener_edge.runtime import device_arrays
-from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.device_arrays import DeviceArray
 from whitener_edge.runtime.frame_runner import FrameRunner
-from whitener_edge.runtime.frames import bits_needed, check_frame
-from whitener_edge.runtime.manifest import Precision
-from whitener_edge.runtime.selection import choose
+from whitener_edge.runtime.frames import bits_within, check_frame
+from whitener_edge.sdk.loading import load
 
 Frame = TypeVar("Frame")  # a numpy array, or an array on the GPU
 
 
-@dataclass(frozen=True)
-class DenoiserInfo:
-    """What is really in use, with every `auto` resolved."""
-
-    model: str
-    backend: str
-    device: str
-    precision: str
-
-    def __str__(self) -> str:
-        return f"{self.model} ({self.precision}, {self.backend} on {self.device})"
+def check_strength(strength: float) -> float:
+    if not 0 <= strength <= 1:
+        raise ArgumentError(f"strength is {strength}; it must be from 0 to 1")
+    return float(strength)
 
 
 class Denoiser:
@@ -57,25 +47,13 @@ class Denoiser:
         bit_depth: int | None = None,
         threads: int | None = None,
     ) -> None:
-        if precision not in ("auto", *get_args(Precision)):
-            raise ArgumentError(f"unknown precision {precision!r}; use auto, int8, fp16 or fp32")
-        if channels not in ("bgr", "rgb"):
-            raise ArgumentError(f"channels is {channels!r}; it must be 'bgr' or 'rgb'")
-        if bit_depth not in (None, *range(8, 17)):
-            raise ArgumentError(f"bit depth is {bit_depth!r}; it must be a whole number, 8 to 16")
-        if threads is not None and threads < 1:
-            raise ArgumentError(f"threads is {threads}; it must be 1 or more")
         self.strength = strength
         self.bit_depth = bit_depth
-
-        bundle = Bundle(model)
-        chosen = choose(
-            bundle, backend, None if precision == "auto" else cast(Precision, precision), threads
+        runner, self.info = load(
+            FrameRunner, model, backend, precision, channels, bit_depth, threads
         )
-        self._runner = chosen.runner.for_channels(rgb=channels == "rgb")
+        self._runner = runner.for_channels(rgb=channels == "rgb")
         self._closed = False
-        engine = self._runner.backend
-        self.info = DenoiserInfo(bundle.name, engine.name, engine.device, chosen.precision)
 
     @property
     def strength(self) -> float:
@@ -83,9 +61,7 @@ class Denoiser:
 
     @strength.setter
     def strength(self, strength: float) -> None:
-        if not 0 <= strength <= 1:
-            raise ArgumentError(f"strength is {strength}; it must be from 0 to 1")
-        self._strength = float(strength)
+        self._strength = check_strength(strength)
 
     def __call__(self, frame: Frame, out: Frame | None = None) -> Frame:
         """Denoise one picture, with no memory of earlier calls.
@@ -175,13 +151,7 @@ class Stream:
     def _bits(self, runner: FrameRunner, frame: Array | DeviceArray) -> int:
         if frame.dtype.itemsize == 1:
             return 8
-        largest = runner.largest_value(frame)
-        stated, needed = self._denoiser.bit_depth, bits_needed(largest)
-        if stated is not None and needed > stated:
-            raise FrameError(
-                f"the frame holds the value {largest}, which does not fit the "
-                f"stated bit depth of {stated}; state {needed} or more, or none"
-            )
+        needed = bits_within(runner.largest_value(frame), self._denoiser.bit_depth)
         self.bits_seen = max(self.bits_seen, needed)
         # Not the stated depth: at that scale, the noise of a dark frame is too fine for INT8.
         return self.bits_seen

@@ -11,13 +11,15 @@ from whitener_edge.arrays import Array, log_uniform, to_float, to_uint8
 _BAYER_ORDERS = ((2, 1, 1, 0), (0, 1, 1, 2), (1, 2, 0, 1), (1, 0, 2, 1))
 _TENT = np.array([0.5, 1, 0.5], np.float32)
 _CROSS = np.array([[0, 1, 0], [1, 4, 1], [0, 1, 0]], np.float32) / 4
+_COARSE_LEVELS = (2, 11)
 _FROM_OPPONENT = np.array([[1, 1.2, -0.7], [1, 0, 1.0], [1, -1.2, -0.7]], np.float32)
 
 
-def add_noise(rng: np.random.Generator, clean: Array, grey: bool) -> Array:
+def add_noise(rng: np.random.Generator, clean: Array, grey: bool, coarse: bool = False) -> Array:
     """Return `clean` as some camera would deliver it. Its sides must be even.
 
-    With `grey`, the three channels are equal, and stay so.
+    With `grey`, the three channels are equal, and stay so. `coarse` noise has lost its finest
+    grain to the camera's own filters.
     """
     kind = rng.random()
     if kind < 0.06:
@@ -28,8 +30,15 @@ def add_noise(rng: np.random.Generator, clean: Array, grey: bool) -> Array:
         noisy, processed = clean + _correlated_noise(rng, clean), rng.random() < 0.6
     else:
         noisy, processed = _through_sensor(rng, clean, grey), rng.random() < 0.65
+    if coarse:
+        noise = noisy - clean
+        noise = _blurred(noise - cv2.blur(noise, (25, 25)), rng.uniform(0.45, 1))
+        noise *= log_uniform(rng, *_COARSE_LEVELS) / (255 * float(noise[::4, ::4].std()) + 1e-3)
+        noisy, processed = clean + noise, True
     if processed:
         noisy = clean + _filtered(rng, clean, noisy - clean)
+    if coarse:
+        noisy = _with_true_mean(noisy, clean)
     if grey:
         noisy = cv2.cvtColor(np.ascontiguousarray(noisy[..., 1]), cv2.COLOR_GRAY2BGR)
     if processed and rng.random() < 0.65:
@@ -99,6 +108,15 @@ def _blurred(noise: Array, width: float, stretch: float = 1) -> Array:
     ]
     across, down = (kernel / np.linalg.norm(kernel) for kernel in kernels)
     return cv2.sepFilter2D(noise, -1, across, down)
+
+
+def _with_true_mean(noisy: Array, clean: Array) -> Array:
+    """What such a camera shows on average is its picture, so clipping must not move the mean."""
+    height, width = clean.shape[:2]
+    for _ in range(3):
+        bias = cv2.resize(noisy.clip(0, 1) - clean, None, None, 1 / 4, 1 / 4, cv2.INTER_AREA)
+        noisy = noisy - 1.2 * cv2.resize(cv2.GaussianBlur(bias, (0, 0), 2.5), (width, height))
+    return noisy
 
 
 def _reduced_in_camera(rng: np.random.Generator, clean: Array, noise: Array) -> Array:

@@ -17,6 +17,7 @@ _MOST_GENERATED = 1200
 _SHADOW_SHARE = 0.05
 # A camera's own pixels are finer than its lens, so they are softer than a shrunken still's.
 _SOFT_SHARE = 0.5
+_COARSE_SHARE = 0.22
 MOST_FINDINGS = 9
 
 AddNoise = Callable[[np.random.Generator, Array, bool], Array]  # as `noise.add_noise`
@@ -36,6 +37,7 @@ class Mix(NamedTuple):
     unshrunk: float = 0.06  # of those that are not generated
     grey: float = 0.1
     fewest_generated: int = 0  # pictures
+    developed: float = 0  # sharpened, and with soft colours
 
 
 _USUAL_MIX = Mix()
@@ -62,6 +64,8 @@ class Scenes:
         if rng.random() < _SHADOW_SHARE:
             return _shadow(rng, background)
         clean, findings = _with_findings(rng, background)
+        if self._mix.developed and rng.random() < self._mix.developed:
+            clean, background = _developed(rng, clean, background)
         grey = bool(rng.random() < self._mix.grey)
         if grey:
             mix = np.tile(rng.dirichlet([1, 3, 2]), (3, 1))
@@ -104,6 +108,33 @@ class Scenes:
         if rng.random() < _SOFT_SHARE:
             crop = cv2.GaussianBlur(crop, (0, 0), rng.uniform(0.45, 1.3))
         return crop
+
+
+def camera_scenes(pictures: Sequence[Array], seed: int) -> Scenes:
+    """The widest mix: half of it has been through a camera's own processing."""
+    return Scenes(pictures, seed, _fine_or_coarse_noise, Mix(developed=0.55))
+
+
+def _fine_or_coarse_noise(rng: np.random.Generator, clean: Array, grey: bool) -> Array:
+    return add_noise(rng, clean, grey, coarse=rng.random() < _COARSE_SHARE)
+
+
+def _developed(rng: np.random.Generator, *pictures: Array) -> list[Array]:
+    """A camera's halos and soft colours are in its noiseless picture too.
+
+    A network that never sees them there learns to undo them, and so invents colour edges.
+    """
+    softness, radius = log_uniform(rng, 0.7, 2.8), rng.uniform(0.8, 2)
+    sharpening = max(0, rng.uniform(-0.5, 1.2))
+
+    def develop(picture: Array) -> Array:
+        planes = cv2.cvtColor(picture, cv2.COLOR_BGR2YCrCb)
+        luma = cv2.extractChannel(planes, 0)
+        planes = cv2.GaussianBlur(planes, (0, 0), softness)
+        planes[..., 0] = luma + sharpening * (luma - cv2.GaussianBlur(luma, (0, 0), radius))
+        return cv2.cvtColor(planes, cv2.COLOR_YCrCb2BGR).clip(0, 1)
+
+    return list(map(develop, pictures))
 
 
 def _recoloured(rng: np.random.Generator, crop: Array) -> Array:

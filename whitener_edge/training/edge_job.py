@@ -2,27 +2,23 @@
 
 from pathlib import Path
 
-import cv2
 import numpy as np
 
-from whitener_edge.arrays import Array, to_uint8
+from whitener_edge.arrays import to_uint8
 from whitener_edge.calibration.footage import Footage
-from whitener_edge.errors import ArgumentError, TrainingError
+from whitener_edge.errors import ArgumentError
 from whitener_edge.export.job import write_gated
 from whitener_edge.export.tracing import source_of
 from whitener_edge.metrics import psnr
 from whitener_edge.networks.edge import EdgeDenoiser
-from whitener_edge.runtime.frames import bits_needed, check_frame
-from whitener_edge.runtime.pictures.files import list_pictures, read_frames
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.staging import refuse_to_replace, staged
-from whitener_edge.synthesis.scenes import Example, Scenes
+from whitener_edge.synthesis.scenes import Example, Scenes, camera_scenes
+from whitener_edge.training.clean_pictures import read_clean_pictures
 from whitener_edge.training.edge import EdgeRecipe
 from whitener_edge.training.loop import Budget, train
-from whitener_edge.training.noisy_frames import SMALLEST_SIDE
 from whitener_edge.training.runs import Report, checkpoint_of, record, starting_point
 
-_HELD_OUT_SHARE = 0.05
 _EXAMPLE_SIDE = 128
 _MOST_EXAMPLES = 192
 
@@ -44,12 +40,9 @@ def train_edge(
     if start and large:
         raise ArgumentError("--start sets the network's size; leave out --large")
     network, earlier = starting_point(start, EdgeDenoiser) if start else (None, {})
-    pictures = [_read_clean(path) for path in list_pictures(data, recursive=True)]
-    # The last names are held out together, because neighbours are often frames of one video.
-    split = len(pictures) - round(_HELD_OUT_SHARE * len(pictures))
-    seen, held_out = pictures[:split], pictures[split:]
+    seen, held_out = read_clean_pictures(data)
 
-    scenes = Scenes(seen, seed)
+    scenes = camera_scenes(seen, seed)
     recipe = EdgeRecipe(scenes, seed, network, learning_rate, large)
     progress = train(recipe, budget, seed, checkpoint_of(out), report)
     training = record("edge", len(seen), seed, progress)
@@ -61,22 +54,6 @@ def train_edge(
     with staged(out, overwrite) as folder:
         write_gated(source_of(recipe.trained(), training), folder, footage)
     return _scores(out, _examples(Scenes(held_out, seed + 1), seed + 1)) if held_out else {}
-
-
-def _read_clean(path: Path) -> Array:
-    picture = next(read_frames(path))
-    check_frame(picture)
-    if min(picture.shape[:2]) < SMALLEST_SIDE:
-        raise TrainingError(
-            f"{path} is too small to train on: each side needs {SMALLEST_SIDE} pixels"
-        )
-    if picture.itemsize > 1:
-        picture = to_uint8(picture / (2 ** bits_needed(picture) - 1))
-    return (
-        cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
-        if picture.ndim == 2
-        else np.ascontiguousarray(picture)
-    )
 
 
 def _examples(scenes: Scenes, seed: int) -> list[Example]:

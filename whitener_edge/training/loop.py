@@ -16,6 +16,7 @@ from torch.utils.data import DataLoader, Dataset
 from whitener_edge.arrays import Array
 from whitener_edge.cores import usable_cores
 from whitener_edge.errors import ArgumentError, TrainingError
+from whitener_edge.networks.devices import has_bfloat16, learning_device
 from whitener_edge.networks.replay import Replay
 from whitener_edge.training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from whitener_edge.training.echo import echoed
@@ -64,6 +65,9 @@ class Budget:
         if not self.minutes > 0 or (self.steps is not None and self.steps < 1):
             raise ArgumentError("--minutes and --steps must be greater than 0")
 
+    def part(self, share: float) -> "Budget":
+        return Budget(share * self.minutes, self.steps and max(1, round(share * self.steps)))
+
     def spent(self, progress: Progress) -> float:
         return max(progress.seconds / (60 * self.minutes), progress.steps / (self.steps or np.inf))
 
@@ -81,6 +85,12 @@ class Method(NamedTuple):
         1, (steps + 1) / _WARM_UP_STEPS, (1 - spent) / _DECAY_SHARE
     )
     examples: int | None = None  # in each step, if that must be the same on every device
+
+
+def adam(examples: int | None = None, decaying: bool = True) -> Method:
+    """For networks in which SOAP's rotations would cost more than they save."""
+    method = Method(lambda named: Soap(named, 0, 0.9, 0.99, rotated=False), examples=examples)
+    return method if decaying else method._replace(schedule=lambda spent, steps: 1.0)
 
 
 class _Batches(Dataset[Sequence[Array]]):
@@ -105,11 +115,12 @@ def train(
 
     `report` is called after each step with the share of the budget that is spent.
     """
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = learning_device()
     network = recipe.network.to(device).train()
-    parameters = list(network.parameters())
+    learning = {name: each for name, each in network.named_parameters() if each.requires_grad}
+    parameters = list(learning.values())
     method = method or Method()
-    optimiser = method.optimiser(network.named_parameters())
+    optimiser = method.optimiser(learning.items())
     state = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
     state |= {f"optimiser/{name}": tensor for name, tensor in optimiser.state.items()}
     progress = Progress(job=f"{recipe.identity}, seed {seed}", device=device.type)
@@ -119,7 +130,7 @@ def train(
     pace = _GPU_PACE if device.type == "cuda" else _CPU_PACE
     if method.examples:
         pace = _Pace(method.examples, pace.steps_per_basis)
-    in_bfloat16 = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    in_bfloat16 = device.type == "cpu" and has_bfloat16(device)
     # Running means of the loss and of the gradient's norm. Reading them waits for the device.
     means = torch.tensor([progress.loss, progress.gradient_norm], device=device).float()
 

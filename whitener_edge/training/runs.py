@@ -26,7 +26,7 @@ def starting_point(model: str, kind: type[Kind]) -> tuple[Kind, dict[str, JsonVa
     if model not in shipped_names() and Path(model).is_file():
         network, training = read_checkpoint(Path(model))
     else:
-        bundle = Bundle(model)
+        bundle = Bundle(model, "denoiser", "scorer")
         network, training = (
             read_checkpoint(bundle.folder / WEIGHTS_FILE)[0],
             bundle.manifest.training,

@@ -63,6 +63,10 @@ class Recording(ABC):
     ) -> None: ...
 
     @abstractmethod
+    def damage(self, numbers: Sequence[int]) -> list[str]:
+        """What the input lacks, once all of its frames have been read and gave these numbers."""
+
+    @abstractmethod
     def close(self) -> None: ...
 
 
@@ -96,11 +100,12 @@ class CountedRecording(Recording):
         if failure and not first:
             raise failure
 
-    def _note_missing(self, numbers: Sequence[int]) -> None:
+    def damage(self, numbers: Sequence[int]) -> list[str]:
         ends = zip([-1, *numbers], [*numbers, self._count], strict=True)
         runs = [(before + 2, after) for before, after in ends if after - before > 1]
-        if names := [f"{low}-{high}" if high > low else low for low, high in runs]:
-            self.problems.append(
-                f"{self._path} is damaged: of its {self._count} frames, these cannot be read and "
-                f"are missing: {some_of(names)}"
-            )
+        if not (names := [f"{low}-{high}" if high > low else low for low, high in runs]):
+            return []
+        return [
+            f"{self._path} is damaged: of its {self._count} frames, these cannot be read and "
+            f"are missing: {some_of(names)}"
+        ]

@@ -117,7 +117,7 @@ class DicomFrames(CountedRecording):
         if len(numbers) != self._stated_count:
             dicom_header.keep_frames(header, numbers, self._count)
         _write(path, self._file, self._syntax, provenance, packed, self._frame_bytes * len(numbers))
-        self._note_missing(numbers)
+        self.problems += self.damage(numbers)
 
     def close(self) -> None:
         self._file.close()

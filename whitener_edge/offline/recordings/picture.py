@@ -39,9 +39,11 @@ class PictureRecording(CountedRecording):
             return Page(colours, page.alpha, replace(page.tags, text=text | {PROVENANCE: made_by}))
 
         self._file.write_like(path, map(cleaned, numbers, packed()))
-        self._note_missing(numbers)
-        if self._file.is_cut:
-            self.problems.append(f"{self._path} is damaged: it is cut off after page {self._count}")
+        self.problems += self.damage(numbers)
+
+    def damage(self, numbers: Sequence[int]) -> list[str]:
+        cut = f"{self._path} is damaged: it is cut off after page {self._count}"
+        return super().damage(numbers) + [cut] * self._file.is_cut
 
     def close(self) -> None:
         self._file.close()

@@ -109,9 +109,12 @@ class VideoRecording(Recording):
             pictures = (_packet(content, stream, reader.tick) for content in packed())
             for packet in heapq.merge(pictures, others.packets(), key=_time_of):
                 container.mux(packet)
-        self.problems += filter(None, [reader.damage, *others.problems])
+        self.problems += [*self.damage(numbers), *others.problems]
         if self._is_transparent and not encoding.stored.has_alpha:
             self.problems.append(f"{reader.name}: its transparency is left out; .mkv can hold it")
+
+    def damage(self, numbers: Sequence[int]) -> list[str]:
+        return [damage] if (damage := self.reader.damage) else []
 
     def close(self) -> None:
         self.reader.close()

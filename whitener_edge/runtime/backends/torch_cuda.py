@@ -22,7 +22,7 @@ from whitener_edge.runtime.device_arrays import DeviceArray
 from whitener_edge.runtime.manifest import Precision, Target
 
 _DEVICE = "cuda:0"
-_capturing = Lock()  # torch records one CUDA graph at a time
+_tuning = Lock()  # the settings of `_tuned` are those of the whole process
 
 
 class TorchCuda(Backend):
@@ -53,7 +53,7 @@ class _Lane:
         forms = {end.name: shape_and_type(end) for end in (*ends.input, *ends.output)}
         self._stream = torch.cuda.Stream(_DEVICE)
         # Under a caller's inference mode, these could not be written to by later calls outside it.
-        with _capturing, torch.inference_mode(False), torch.cuda.stream(self._stream), _tuned():
+        with _tuning, torch.inference_mode(False), torch.cuda.stream(self._stream), _tuned():
             self._host = {
                 name: torch.from_numpy(np.zeros(*form)).pin_memory() for name, form in forms.items()
             }
@@ -70,9 +70,7 @@ class _Lane:
                 for name, tensor in graph(inputs).items():
                     results[name].copy_(tensor)
 
-            self._replay = Replay(work)
-            while not self._replay.is_recorded:
-                self._replay()
+            self._replay = Replay(work).recorded()
             self._stream.synchronize()
 
     def __call__(self, inputs: Tensors, outputs: Tensors) -> None:

@@ -18,6 +18,7 @@ from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.graph_builder import (
     CORE_INPUT,
     CORE_OUTPUT,
+    SCORER_OUTPUT,
     GraphBuilder,
     attributes_of,
     constants_of,
@@ -38,8 +39,9 @@ def network_core(bundle: Bundle, precision: Precision) -> onnx.ModelProto:
         )
     weights = [numpy_helper.from_array(array, name) for name, array in bundle.weights().items()]
     graph = GraphBuilder("network")
-    graph.add("Network", CORE_INPUT, output=CORE_OUTPUT, weights=weights, precision=precision)
-    ends = ([onnx.ValueInfoProto(name=name)] for name in (CORE_INPUT, CORE_OUTPUT))
+    output = SCORER_OUTPUT if bundle.manifest.kind == "scorer" else CORE_OUTPUT
+    graph.add("Network", CORE_INPUT, output=output, weights=weights, precision=precision)
+    ends = ([onnx.ValueInfoProto(name=name)] for name in (CORE_INPUT, output))
     return graph.model(*ends)
 
 

@@ -1,0 +1,148 @@
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from media import read_video, with_white_noise, write_video
+from stopping import stop_after
+
+pytest.importorskip("torch", reason="needs the train extra")
+
+from whitener_edge.errors import ArgumentError
+from whitener_edge.metrics import psnr
+from whitener_edge.offline import DeepImagePrior, clean
+from whitener_edge.offline.dip.presets import PRESETS
+
+DEVIATIONS = (8, 30, 10, 12, 25, 9, 11, 8, 10, 14, 9, 8)
+
+
+@pytest.fixture(autouse=True)
+def _short_fits(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setitem(
+        PRESETS, "default", replace(PRESETS["default"], first_check=10, most_steps=25)
+    )
+
+
+@pytest.fixture
+def frames(pictures, denoise):
+    tissue = denoise(pictures[0])[:48, :64]
+    return [with_white_noise(tissue, level, seed) for seed, level in enumerate(DEVIATIONS)]
+
+
+@pytest.fixture
+def video(tmp_path, frames):
+    return write_video(tmp_path / "in.mkv", frames)
+
+
+@pytest.fixture
+def folder(tmp_path, frames):
+    (tmp_path / "in").mkdir()
+    for number, frame in enumerate(frames, 1):
+        cv2.imwrite(str(tmp_path / f"in/{number}.png"), frame)
+    return tmp_path / "in"
+
+
+def frames_of(path):
+    if path.is_dir():
+        files = sorted(path.glob("*.png"), key=lambda file: int(file.stem))
+        return np.array([cv2.imread(str(file)) for file in files])
+    return np.array([frame.to_ndarray(format="bgr24") for frame in read_video(path)])
+
+
+def changed_by(dip, source, **options):
+    """The numbers of the frames that differ from those of a plain job."""
+    plain, fitted = (source.with_stem(name) for name in ("plain", "fitted"))
+    clean(source, plain, precision="int8", overwrite=True, **options)
+    outcome = clean(source, fitted, precision="int8", dip=dip, overwrite=True, **options)
+    numbers = 1 + np.flatnonzero((frames_of(plain) != frames_of(fitted)).any((1, 2, 3)))
+    assert outcome.fitted == len(numbers)
+    return numbers.tolist()
+
+
+@pytest.mark.parametrize("kind", ["video", "folder"])
+@pytest.mark.parametrize(("dip", "numbers"), [("3,10-12", [3, 10, 11, 12]), ("worst:2", [2, 5])])
+def test_only_the_chosen_frames_are_fitted(request, kind, dip, numbers):
+    assert changed_by(dip, request.getfixturevalue(kind)) == numbers
+
+
+def test_it_is_what_the_python_call_gives(tmp_path, video, frames):
+    clean(video, tmp_path / "out.mkv", precision="fp32", dip="2")
+    with DeepImagePrior(precision="fp32") as prior:
+        assert (frames_of(tmp_path / "out.mkv")[1] == prior(frames[1]).frame).all()
+
+
+def test_each_study_has_its_own_worst(tmp_path, folder, frames):
+    write_video(folder / "more.mkv", frames[2:6])
+    (folder / "0.png").write_bytes(b"damaged")
+    outcome = clean(folder, tmp_path / "out", dip="worst:1", report=tmp_path / "report.html")
+    assert (outcome.fitted, len(outcome.problems)) == (2, 1)
+    page = (tmp_path / "report.html").read_text()
+    assert "<strong>2.png</strong>:\nkept step" in page
+    assert "<strong>Frame 3 at 0:00:00.1</strong>:\nkept step" in page
+    assert page.count('<polyline class="stop"') == 2
+
+
+def test_fitted_frames_are_brightened_like_the_rest(tmp_path, frames):
+    source = write_video(tmp_path / "in.mkv", [frame // 4 for frame in frames[:3]])
+    assert changed_by("2", source, enhance=True) == [2]
+    plain, fitted = (frames_of(tmp_path / f"{name}.mkv")[1] for name in ("plain", "fitted"))
+    assert fitted.mean() > 1.5 * (frames[1] // 4).mean()
+    assert psnr(fitted, plain) > 35
+
+
+@pytest.mark.parametrize("kind", ["video", "folder"])
+def test_a_stopped_job_goes_on_exactly(request, kind):
+    source, estimates = request.getfixturevalue(kind), []
+    whole, resumed = source.with_stem("whole"), source.with_stem("resumed")
+    options = {"precision": "int8", "dip": "worst:4", "on_estimate": lambda *x: estimates.append(x)}
+    clean(source, whole, **options)
+    stop_after(7, source, resumed, **options)
+    outcome = clean(source, resumed, **options)
+    assert (outcome.fitted, outcome.resumed >= 6) == (4, True)
+    assert (frames_of(whole) == frames_of(resumed)).all()
+    assert [count for count, _ in estimates] == [4, 4, 1]
+    assert all(seconds > 0 for _, seconds in estimates)
+
+
+def test_a_noisier_file_added_later_takes_the_place(tmp_path, folder, frames):
+    stop_after(6, folder, tmp_path / "fitted", precision="int8", dip="worst:1")
+    cv2.imwrite(str(folder / "13.png"), with_white_noise(frames[0], 50))
+    assert changed_by("worst:1", folder) == [13]
+
+
+def test_a_frame_past_the_end_is_refused_before_any_work(tmp_path, video):
+    with pytest.raises(ArgumentError, match="names frame 13, and the input ends at frame 12"):
+        clean(video, tmp_path / "out.mkv", dip="1,13")
+    with pytest.raises(ArgumentError, match="need --dip"):
+        clean(video, tmp_path / "out.mkv", dip_preset="paper")
+    assert os.listdir(tmp_path) == ["in.mkv"]
+
+
+def test_a_diverged_fit_is_named(monkeypatch, tmp_path, video):
+    monkeypatch.setitem(PRESETS, "default", replace(PRESETS["default"], learning_rate=1e6))
+    outcome = clean(video, tmp_path / "out.mkv", dip="4", report=tmp_path / "report.html")
+    assert (outcome.diverged, outcome.problems) == (["in.mkv, frame 4"], [])
+    assert "The fit diverged" in (tmp_path / "report.html").read_text()
+
+
+def test_the_command_needs_no_value_for_all(cli, folder):
+    done = cli("clean", "--dip", "in/2.png", "out.png")
+    assert "fitting 1 frames will take about" in done.stderr
+    assert b"DIP on all frames" in (folder.parent / "out.png").read_bytes()
+    assert "worst:N" in cli("clean", "in", "out", "--dip", "wrost:2", status=2).stderr
+
+
+def test_ctrl_c_does_not_wait_for_a_long_fit(tmp_path, video):
+    command = [sys.executable, "-m", "whitener_edge", "clean", video, tmp_path / "out.mkv"]
+    command += ["--dip", "--dip-preset", "paper"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "will take" in line)
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(1)
+        process.send_signal(signal.SIGINT)
+        assert "the same command goes on" in process.communicate(timeout=20)[1]

@@ -1,0 +1,82 @@
+"""The parts of DIP that need no torch."""
+
+import weakref
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from whitener_edge.errors import ArgumentError, NotInstalledError
+from whitener_edge.offline import clean
+from whitener_edge.offline.dip import tiles
+from whitener_edge.offline.dip.choice import Choice
+from whitener_edge.offline.dip.stop import EarlyStop
+
+
+def follow(scores, patience=8):
+    stop = EarlyStop(patience)
+    for number, score in enumerate(scores):
+        stop.add(score, np.array(number))
+        if stop.is_past_the_peak:
+            break
+    return stop
+
+
+def test_a_lone_spike_is_passed_over_and_the_best_near_the_peak_is_kept():
+    scores = -(((np.arange(100) - 30) / 20) ** 2)
+    scores[8] += 1.5
+    scores[31] += 0.05
+    stop = follow(scores)
+    assert stop.best() == (31, 31)
+    assert len(stop.scores) < 42
+
+
+@given(st.lists(st.floats(0, 10), min_size=1, max_size=60))
+def test_the_picture_is_that_of_the_chosen_check(scores):
+    place, picture = follow(scores).best()
+    assert place == picture
+
+
+@pytest.mark.parametrize(("scores", "wanted"), [(range(40), 39), (range(40, 0, -1), 0)])
+def test_a_peak_at_either_end(scores, wanted):
+    assert follow(scores).best()[0] == wanted
+
+
+def test_few_pictures_are_held():
+    stop, held = EarlyStop(10**6), []
+    for score in np.random.default_rng(0).random(300):
+        held.append(weakref.ref(picture := np.zeros(3)))
+        stop.add(score, picture)
+    assert sum(each() is not None for each in held) <= 6
+
+
+@given(st.integers(1, 900), st.integers(1, 900))
+def test_tiles_are_equal_and_join_to_the_picture(height, width):
+    picture = np.random.default_rng(0).random((height, width, 1), np.float32)
+    mosaic, windows = tiles.Mosaic(picture.shape), tiles.windows_of(picture.shape, 288, 8)
+    (shape,) = {tiles.padded(picture[window], 8).shape for window in windows}
+    assert max(shape) <= 288
+    for window in windows:
+        mosaic.add(window, picture[window])
+    assert np.allclose(mosaic.whole(), picture, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("text", "places"),
+    [("all", [0, 1, 2, 3]), ("2, 4 - 5", [1, 3]), ("Worst:2", [0, 2]), ("worst:9", [0, 1, 2, 3])],
+)
+def test_choosing_frames(text, places):
+    assert Choice.parse(text).places_among(range(4), [5, 1, 9, 2]) == places
+
+
+@pytest.mark.parametrize("text", ["", "0", "5-2", "worst:0", "worst", "1,,2", "-3", "9" * 5000])
+def test_a_wrong_choice_is_refused(text):
+    with pytest.raises(ArgumentError, match="worst:N"):
+        Choice.parse(text)
+
+
+def test_without_torch_the_extra_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr("whitener_edge.offline.dip.prior.find_spec", lambda name: None)
+    with pytest.raises(NotInstalledError, match=r"\[train\]"):
+        clean(tmp_path, tmp_path / "out", dip="all")

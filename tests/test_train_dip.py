@@ -1,0 +1,106 @@
+"""`train iqa` and `train dip-start`."""
+
+import cv2
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch", reason="needs the train extra")
+
+from safetensors.torch import load_file, save_file
+
+from whitener_edge import QualityScorer
+from whitener_edge.errors import TrainingError
+from whitener_edge.export import export
+from whitener_edge.networks.dip import PaperSkipNet
+from whitener_edge.networks.iqa import MobileNetIqa
+from whitener_edge.offline import DeepImagePrior
+from whitener_edge.offline.dip import fitting
+from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.score_runner import BIN_SCORES
+from whitener_edge.training import iqa_examples
+from whitener_edge.training.dip_start_job import train_dip_start
+from whitener_edge.training.iqa import earth_movers_distance, label_of
+from whitener_edge.training.iqa_job import from_imagenet, train_iqa
+from whitener_edge.training.loop import Budget
+
+
+def silent(*_):
+    pass
+
+
+@pytest.fixture
+def data(tmp_path, phantom, denoise):
+    (tmp_path / "data").mkdir()
+    cv2.imwrite(str(tmp_path / "data/0.png"), denoise(phantom.noisy(0))[:128, :192])
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def published(monkeypatch, tmp_path):
+    """Random weights under the published names, in place of the download."""
+    pytest.importorskip("huggingface_hub")
+    weights = {
+        f"{name}.{key}": tensor
+        for name, layer in MobileNetIqa().published_layers()
+        for key, tensor in layer.state_dict().items()
+    }
+    save_file(weights, tmp_path / "imagenet")
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: tmp_path / "imagenet")
+    return weights
+
+
+def test_labels_are_the_papers():
+    labels = label_of(np.array([20.0, 30, 40]), worst=20, best=40)
+    assert labels.sum(1) == pytest.approx(1)
+    assert labels @ BIN_SCORES == pytest.approx([2.5, 5, 7.5], abs=0.08)
+    assert np.sqrt(labels[1] @ (BIN_SCORES - 5) ** 2) == pytest.approx(1.5, abs=0.05)
+
+
+def test_the_loss_grows_with_the_distance_between_bins():
+    bins = torch.eye(10)
+    assert earth_movers_distance(bins[0], bins[[1, 9]]).tolist() == pytest.approx(
+        [0.1**0.5, 0.9**0.5]
+    )
+
+
+def test_iqa_trains_in_two_stages_and_exports(monkeypatch, tmp_path, data, published, pictures):
+    monkeypatch.setattr(iqa_examples, "_GUIDED_STEPS", (2, 4))
+    train_iqa(data, tmp_path / "mine", Budget(5, 4), 0, None, None, False, silent, silent)
+    first, second = (load_file(tmp_path / f"mine{n}.checkpoint") for n in (".head", ""))
+    frozen = published["blocks.5.0.conv.weight"]
+    assert (first["network/last.conv.weight"] == frozen).all()
+    assert (second["network/last.conv.weight"] != frozen).any()
+
+    export(tmp_path / "mine.checkpoint", tmp_path / "again", precision="fp32")
+    one, other = (QualityScorer(tmp_path / name)(pictures[0]) for name in ("mine", "again"))
+    assert one == pytest.approx(other, abs=1e-4)
+
+
+def test_folding_the_norms_changes_nothing():
+    network, crops = MobileNetIqa(), torch.rand(4, 128, 128, 3)
+    for _ in range(30):
+        network(crops)
+    assert torch.allclose(network.folded()(crops), network.eval()(crops), atol=1e-5)
+
+
+def test_a_failed_download_names_the_way_out(monkeypatch, published):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: open("/no/such/file"))  # noqa: SIM115
+    with pytest.raises(TrainingError, match="--start iqa"):
+        from_imagenet()
+
+
+def test_dip_start_writes_a_bundle_that_dip_takes(cli, tmp_path, data, pictures):
+    cli("train", "dip-start", data, "--out", "mine", "--steps", 3, "--start", "dip-start")
+    mine, shipped = Bundle(tmp_path / "mine"), Bundle("dip-start")
+    assert 0 < np.abs(mine.weights()["head.weight"] - shipped.weights()["head.weight"]).max() < 0.01
+    with DeepImagePrior(start=tmp_path / "mine") as prior:
+        assert not prior(pictures[0][:48, :48]).diverged
+
+
+def test_the_papers_start_is_a_fit_to_one_picture(monkeypatch, tmp_path, data):
+    monkeypatch.setattr(fitting, "PaperSkipNet", lambda: PaperSkipNet(8))
+    losses = []
+    job = (data, tmp_path / "mine", Budget(5, 45), 0, None, None, False)
+    train_dip_start(*job, lambda _, now: losses.append(now.loss), "paper")
+    assert losses[-1] < losses[0] / 2
+    DeepImagePrior(preset="paper", start=tmp_path / "mine").close()

@@ -1,0 +1,54 @@
+"""A scorer's gate: a reduced graph must put pictures in the order that FP32 does."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import onnx
+
+from whitener_edge.arrays import Array
+from whitener_edge.calibration.examples import core_inputs
+from whitener_edge.metrics import rank_correlation
+from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
+from whitener_edge.runtime.manifest import GateRow, SizeRule, Target
+from whitener_edge.runtime.score_runner import BIN_SCORES, ScoreRunner
+from whitener_edge.synthesis.smoothing import smoothed
+
+_RANK_ACROSS, _RANK_WITHIN, _MEAN_SHIFT = 0.985, 0.95, 0.1
+_MOST_CROPS = 64
+
+
+def versions_of(frames: Sequence[Array], rule: SizeRule) -> list[list[Array]]:
+    """Crops as inputs of the core graph: each as it is, noisier, and smoothed in three ways."""
+    rng = np.random.default_rng(0)
+
+    def versions(crop: Array) -> list[Array]:
+        noise = rng.standard_normal(crop.shape, np.float32) * np.float32(rng.uniform(0.01, 0.1))
+        found = [crop, (crop + noise).clip(0, 1), *(smoothed(rng, crop) for _ in range(3))]
+        return [each[None] for each in found]
+
+    return [versions(crop[0]) for crop in core_inputs(frames, rule)[:_MOST_CROPS]]
+
+
+class ScorerGate:
+    def __init__(self, core: onnx.ModelProto, rule: SizeRule, frames: Sequence[Array]) -> None:
+        self._core, self._rule, self._versions = core, rule, versions_of(frames, rule)
+
+    @cached_property
+    def _reference(self) -> Array:
+        return self._scores(self._core, "cpu")
+
+    def __call__(self, name: str, graph: onnx.ModelProto, target: Target) -> list[GateRow]:
+        got, wanted = self._scores(graph, target), self._reference
+        across = rank_correlation(got.ravel(), wanted.ravel())
+        within = float(np.mean(list(map(rank_correlation, got, wanted))))
+        shift = float(np.abs(got - wanted).mean())
+        return [
+            GateRow.of(name, "rank, across pictures", across, _RANK_ACROSS, "rho"),
+            GateRow.of(name, "rank, within one", within, _RANK_WITHIN, "rho"),
+            GateRow.of(name, "mean shift", shift, _MEAN_SHIFT, "points"),
+        ]
+
+    def _scores(self, graph: onnx.ModelProto, target: Target) -> Array:
+        runner = ScoreRunner(graph, self._rule, OnnxRuntime(target=target))
+        return np.array([runner.shares_of_crops(crops) @ BIN_SCORES for crops in self._versions])

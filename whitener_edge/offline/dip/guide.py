@@ -1,0 +1,47 @@
+"""The ordinary model's part in a fit. Pictures are float BGR with white at 1.0."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from whitener_edge.arrays import Array
+from whitener_edge.runtime.frames import MAX_SIDE
+from whitener_edge.sdk.denoiser import Denoiser
+
+_MEAN_WIDTH = 12
+# How alike neighbouring pixels' noise is: from a bare sensor, and after a camera's own filters.
+_FINE_GRAIN, _COARSE_GRAIN = 0.55, 0.68
+
+
+def guide_of(noisy: Array, denoisers: Sequence[Denoiser]) -> Array:
+    """The mean of results on mirrored and shifted copies, whose errors partly cancel."""
+    deep = np.rint(noisy * 65535).astype(np.uint16)
+    height, width = noisy.shape[:2]
+    down, across = (min(3, MAX_SIDE - side) for side in (height, width))
+    total = np.zeros_like(noisy)
+    for number, denoise in enumerate(denoisers):
+        top, left = min(down, (number + number // 4) % 4), min(across, (number // 2 + number) % 4)
+        mirror = np.s_[:: (1, -1)[number % 2], :: (1, -1)[number // 2 % 2]]
+        border = (top, down - top, left, across - left)
+        stream = denoise.stream()
+        stream.bits_seen = 16
+        result = stream(cv2.copyMakeBorder(deep[mirror], *border, cv2.BORDER_REFLECT_101))
+        total += result[top : top + height, left : left + width][mirror]
+    total /= 65535 * len(denoisers)
+    return total
+
+
+def target_of(noisy: Array, guide: Array) -> Array:
+    """The noisy picture, with the local means that a fit should keep.
+
+    Clipping at black and white moves the mean of a bare sensor's noise. The guide undoes that, and
+    a fit must not bring it back. But a camera's processed picture has the means that it should.
+    """
+    removed = noisy - guide
+    drift = cv2.GaussianBlur(removed, (0, 0), _MEAN_WIDTH)
+    grain = removed - drift
+    alike = np.vdot(grain[1:], grain[:-1]) + np.vdot(grain[:, 1:], grain[:, :-1])
+    correlation = float(alike) / (2 * float(np.vdot(grain, grain)) + 1e-12)
+    undone = float(np.interp(correlation, (_FINE_GRAIN, _COARSE_GRAIN), (1, 0)))
+    return cv2.scaleAdd(drift, -undone, noisy)

@@ -1,0 +1,229 @@
+"""`DeepImagePrior`: one picture in, and the fit that a blind score chose out."""
+
+import os
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from itertools import islice
+from threading import Event
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from whitener_edge.arrays import Array
+from whitener_edge.errors import NotInstalledError
+from whitener_edge.offline.dip import tiles
+from whitener_edge.offline.dip.guide import guide_of, target_of
+from whitener_edge.offline.dip.presets import preset_named
+from whitener_edge.offline.dip.stop import Curve, EarlyStop
+from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.frames import white_of
+from whitener_edge.sdk.denoiser import Denoiser, check_strength
+from whitener_edge.sdk.scorer import QualityScorer
+
+if TYPE_CHECKING:
+    from whitener_edge.networks.dip import SkipNet
+
+_SHORTEST_SIDE = 32
+_LEAST_NOISE = 0.3 / 255
+_FARTHEST = 2.0  # a sound fit is at most this many times as far from the picture as its guide
+# Where the ordinary model removes less than this, the picture may have no noise at all.
+_NEARLY_CLEAN, _SURELY_NOISY = 2.0 / 255, 3.0 / 255
+_GUIDE_PASSES = 8
+_MOST_FRAMES_AT_ONCE = 6
+
+
+@dataclass(frozen=True)
+class DipResult:
+    frame: Array
+    curves: list[Curve]  # none for a tile that is too small, or has no noise
+
+    @property
+    def diverged(self) -> bool:
+        """If so, that part of the frame is the ordinary model's result."""
+        return any(curve.stop is None for curve in self.curves)
+
+
+def require_torch() -> None:
+    if not find_spec("torch"):
+        raise NotInstalledError('DIP needs torch: in the checkout, run pip install ".[train]"')
+
+
+class DeepImagePrior:
+    """Fits a network to each picture that it is given. Threads may share one.
+
+    Args:
+        model: the ordinary model, whose result the fit starts from. `fast` is helped by `best`.
+        preset: "default", or "paper" for the published configuration.
+        start: a bundle of `train dip-start`, or "cold" for random weights.
+        scorer: a bundle of `train iqa`.
+
+    The others are those of `Denoiser`.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = "fast",
+        backend: str = "auto",
+        precision: str = "auto",
+        strength: float = 1.0,
+        *,
+        channels: str = "bgr",
+        bit_depth: int | None = None,
+        preset: str = "default",
+        start: str | os.PathLike[str] | None = None,
+        scorer: str | os.PathLike[str] = "iqa",
+    ) -> None:
+        self._preset, self.strength = preset_named(preset), check_strength(strength)
+        self._rgb, self._bit_depth = channels == "rgb", bit_depth
+        require_torch()
+        from whitener_edge.offline.dip.fitting import Fitter, skip_network
+
+        bundle = start_bundle(preset, start)
+        network = skip_network(self._preset, bundle.weights() if bundle else None)
+        with ExitStack() as stack:
+            enter = stack.enter_context
+            self._plain = enter(
+                Denoiser(model, backend, precision, channels=channels, bit_depth=bit_depth)
+            )
+            chosen = self._plain.info.backend, self._plain.info.precision
+            own = enter(Denoiser(model, *chosen))
+            self._guides = _GUIDE_PASSES * [own]
+            if model == "fast":
+                self._guides[_GUIDE_PASSES // 2 :] = _GUIDE_PASSES * [
+                    enter(Denoiser("best", *chosen))
+                ]
+            # The steps of a fit differ by less than INT8's error.
+            self._scorer = enter(QualityScorer(scorer, "onnxruntime", "fp32", threads=1))
+            self.fitter = enter(closing(Fitter(self._preset, network)))
+            self._stack = stack.pop_all()
+
+    def __call__(self, frame: Array, abandoned: Event | None = None) -> DipResult:
+        """`frame` is a numpy array, as for `Denoiser`, and the result's has its shape and type.
+
+        Once `abandoned` is set, the call ends with `concurrent.futures.CancelledError`.
+        """
+        plain = self._plain(frame)
+        if self.strength == 0:
+            return DipResult(frame.copy(), [])
+        white = white_of(frame, self._bit_depth)
+        noisy = self._as_float(frame, white)
+        fitted, curves = self._fitted(noisy, abandoned or Event())
+        change = np.subtract(fitted.clip(0, 1, out=fitted), noisy, out=fitted)
+        change = change.mean(2).reshape(frame.shape) if frame.size < change.size else change
+        if self._preset.guided:
+            change *= _share_allowed(change, cv2.norm(plain, frame) / white, white)
+        change *= self.strength * white
+        change = change[..., ::-1] if self._rgb and frame.ndim == 3 else change
+        return DipResult(np.rint(frame + change).clip(0, white).astype(frame.dtype), curves)
+
+    @property
+    def frames_at_once(self) -> int:
+        """Enough to keep the machine busy, even if each is a single tile."""
+        return min(self.fitter.lanes, _MOST_FRAMES_AT_ONCE)
+
+    def seconds_per_pixel(self) -> float:
+        """An estimate, from a few steps that are timed now."""
+        noisy = np.random.default_rng(0).random((256, 256, 3), np.float32)
+
+        def timed() -> float:
+            steps = islice(self.fitter.trajectory(noisy, noisy / 2), 5)
+            return float(
+                np.diff([time.perf_counter() for picture in steps if picture().size]).min()
+            )
+
+        step = self.fitter.submit(timed).result()
+        return step * self._preset.usual_steps / self.fitter.lanes / (0.8 * noisy[..., 0].size)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def __enter__(self) -> "DeepImagePrior":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _as_float(self, frame: Array, white: int) -> Array:
+        picture = np.empty((*frame.shape[:2], 3), np.float32)
+        picture[:] = np.atleast_3d(frame)[..., :: -1 if self._rgb else 1]
+        picture /= white
+        return picture
+
+    def _fitted(self, noisy: Array, abandoned: Event) -> tuple[Array, list[Curve]]:
+        guide = guide_of(noisy, self._guides)
+        if min(noisy.shape[:2]) < _SHORTEST_SIDE:
+            return guide, []
+        target = target_of(noisy, guide) if self._preset.guided else noisy
+        windows = tiles.windows_of(noisy.shape, self._preset.tile_side, self._multiple)
+        mosaic, curves, left = tiles.Mosaic(noisy.shape), [], Event()
+
+        def is_unwanted() -> bool:
+            return left.is_set() or abandoned.is_set()
+
+        try:
+            fits = [
+                self.fitter.submit(partial(self.fit_tile, target[each], guide[each], is_unwanted))
+                for each in windows
+            ]
+            for window in windows:
+                tile, curve = fits.pop(0).result()
+                mosaic.add(window, tile)
+                curves += [curve] if curve else []
+        finally:
+            left.set()
+        return mosaic.whole(), curves
+
+    @property
+    def _multiple(self) -> int:
+        return self.fitter.start.size_multiple
+
+    def fit_tile(
+        self,
+        target: Array,
+        guide: Array,
+        is_unwanted: Callable[[], bool],
+        start: "SkipNet | None" = None,
+    ) -> tuple[Array, Curve | None]:
+        preset, removed = self._preset, cv2.norm(target, guide)
+        if removed < _LEAST_NOISE * target.size**0.5:
+            return guide, None
+        stop = EarlyStop(preset.patience)
+        steps: list[int] = []
+        pair = (tiles.padded(each, self._multiple) for each in (target, guide))
+        for step, picture in enumerate(self.fitter.trajectory(next(pair), next(pair), start), 1):
+            if is_unwanted():
+                raise CancelledError
+            if step < preset.first_check or step % preset.steps_per_check:
+                continue
+            candidate = picture()[: len(target), : target.shape[1]]
+            if not np.isfinite(candidate).all():
+                return guide, Curve(steps, stop.scores, None)
+            steps.append(step)
+            deep = np.rint(candidate.clip(0, 1) * 65535).astype(np.uint16)
+            stop.add(self._scorer(deep, bit_depth=16), candidate)
+            if stop.is_past_the_peak:
+                break
+        place, best = stop.best()
+        if cv2.norm(target, best) > _FARTHEST * removed:
+            return guide, Curve(steps, stop.scores, None)
+        return best, Curve(steps, stop.scores, steps[place])
+
+
+def start_bundle(preset: str, start: str | os.PathLike[str] | None) -> Bundle | None:
+    """The paper's network is too large to ship a start for."""
+    start = start or ("dip-start" if preset_named(preset).guided else "cold")
+    return None if start == "cold" else Bundle(start, "dip-start")
+
+
+def _share_allowed(change: Array, plain_distance: float, white: int) -> float:
+    """A picture that may be clean is changed no more than the ordinary model changes it."""
+    plain, ours = plain_distance**2 / change.size, float(np.square(change).mean())
+    unrounded = max(0.0, plain - 1 / (12 * white**2))
+    least = min(1.0, (unrounded / ours) ** 0.5) if ours else 1.0
+    return float(np.interp(plain**0.5, (_NEARLY_CLEAN, _SURELY_NOISY), (least, 1)))

@@ -1,0 +1,15 @@
+"""What runs each kind of model."""
+
+from typing import TypeVar
+
+from whitener_edge.runtime.frame_runner import FrameRunner
+from whitener_edge.runtime.manifest import Kind
+from whitener_edge.runtime.score_runner import ScoreRunner
+
+Runner = FrameRunner | ScoreRunner
+AnyRunner = TypeVar("AnyRunner", bound=Runner)
+RUNNERS: dict[Kind, type[Runner]] = {"denoiser": FrameRunner, "scorer": ScoreRunner}
+
+
+def kind_run_by(runner_type: type) -> Kind:
+    return next(kind for kind, each in RUNNERS.items() if each is runner_type)

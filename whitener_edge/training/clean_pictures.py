@@ -1,0 +1,38 @@
+"""Reading a folder of clean pictures to train on."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from whitener_edge.arrays import Array, to_uint8
+from whitener_edge.errors import TrainingError
+from whitener_edge.runtime.frames import bits_needed, check_frame
+from whitener_edge.runtime.pictures.files import list_pictures, read_frames
+from whitener_edge.training.noisy_frames import SMALLEST_SIDE
+
+_HELD_OUT_SHARE = 0.05
+
+
+def read_clean_pictures(folder: Path) -> tuple[list[Array], list[Array]]:
+    """Those to learn from and those to hold out, as uint8 BGR."""
+    pictures = [_read_clean(path) for path in list_pictures(folder, recursive=True)]
+    # The last names are held out together, because neighbours are often frames of one video.
+    split = len(pictures) - round(_HELD_OUT_SHARE * len(pictures))
+    return pictures[:split], pictures[split:]
+
+
+def _read_clean(path: Path) -> Array:
+    picture = next(read_frames(path))
+    check_frame(picture)
+    if min(picture.shape[:2]) < SMALLEST_SIDE:
+        raise TrainingError(
+            f"{path} is too small to train on: each side needs {SMALLEST_SIDE} pixels"
+        )
+    if picture.itemsize > 1:
+        picture = to_uint8(picture / (2 ** bits_needed(picture) - 1))
+    return (
+        cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
+        if picture.ndim == 2
+        else np.ascontiguousarray(picture)
+    )

@@ -1,0 +1,57 @@
+"""The `iqa` recipe: score bins from PSNR, learned under the Earth Mover's Distance."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from whitener_edge.arrays import Array
+from whitener_edge.networks.iqa import BINS, MobileNetIqa
+from whitener_edge.runtime.score_runner import BEST_PSNR, WORST_PSNR
+from whitener_edge.training.loop import Draw
+
+_LOWEST_MEAN, _MEAN_SPAN, _SPREAD = 2.5, 5.0, 1.5
+_ORDER_WEIGHT = 0.25
+_SMALL_GAP = 0.1  # points: a mistake about two near versions counts for nearly as much as any
+
+
+def label_of(psnr: Array, worst: float = WORST_PSNR, best: float = BEST_PSNR) -> Array:
+    """The paper's: a normal distribution about the scaled PSNR, in the bins' shares."""
+    mean = _LOWEST_MEAN + _MEAN_SPAN * (np.clip(psnr, worst, best) - worst) / (best - worst)
+    edges = (torch.arange(1, BINS) - torch.from_numpy(mean)[..., None]) / _SPREAD
+    below: Array = torch.special.ndtr(edges).numpy()
+    return np.diff(below, prepend=0, append=1).astype(np.float32)
+
+
+def earth_movers_distance(shares: Tensor, wanted: Tensor) -> Tensor:
+    return ((shares - wanted).cumsum(-1).square().mean(-1) + 1e-8).sqrt()
+
+
+class IqaRecipe:
+    """`batch` gives crops (scene, version, H, W, 3), and their labels. Only `learning` changes."""
+
+    def __init__(
+        self,
+        network: MobileNetIqa,
+        learning: Sequence[nn.Module],
+        batch: Draw,
+        identity: str,
+        learning_rate: float,
+    ) -> None:
+        self.network: nn.Module = network.requires_grad_(False)
+        for part in learning:
+            part.requires_grad_(True)
+        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.batch, self.identity, self.learning_rate = batch, identity, learning_rate
+
+    def loss(self, *batch: Tensor) -> Tensor:
+        crops, labels = batch
+        shares = self.network(crops.flatten(0, 1)).view_as(labels)
+        loss = earth_movers_distance(shares, labels).mean()
+        if labels.shape[1] == 1:
+            return loss
+        # A stop needs only the order within one scene, where what the scene adds cancels.
+        errors = (labels - shares).cumsum(-1).sum(-1)
+        gaps: Tensor = errors - errors.roll(1, 1)
+        return loss + _ORDER_WEIGHT * _SMALL_GAP * (gaps.abs() / _SMALL_GAP).log1p().mean()

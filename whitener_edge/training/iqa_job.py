@@ -1,0 +1,93 @@
+"""`train iqa` from end to end: clean pictures in, a scorer's bundle out."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from whitener_edge.arrays import Array
+from whitener_edge.errors import TrainingError, first_line
+from whitener_edge.export.job import check_target, write_gated
+from whitener_edge.export.reduction import Report as Status
+from whitener_edge.export.tracing import source_of
+from whitener_edge.metrics import rank_correlation
+from whitener_edge.networks.iqa import MobileNetIqa
+from whitener_edge.runtime.score_runner import BIN_SCORES
+from whitener_edge.staging import staged
+from whitener_edge.training.checkpoint import from_weights, pictures_checksum
+from whitener_edge.training.clean_pictures import read_clean_pictures
+from whitener_edge.training.guided import guided_examples
+from whitener_edge.training.iqa import IqaRecipe
+from whitener_edge.training.iqa_examples import draw_versions, trajectories
+from whitener_edge.training.loop import Budget, adam, train
+from whitener_edge.training.runs import Report, checkpoint_of, record, starting_point
+
+IMAGENET = "timm/mobilenetv3_small_100.lamb_in1k"
+_HEAD_SHARE = 0.03  # of the budget
+_EXAMPLES_PER_FIT = 24
+_SCENES_CHECKED = 64
+
+
+def train_iqa(
+    data: Path,
+    out: Path,
+    budget: Budget,
+    seed: int,
+    start: str | None,
+    learning_rate: float | None,
+    overwrite: bool,
+    report: Report,
+    status: Status,
+) -> dict[str, float]:
+    """Train, export in FP32, and return the rank correlation on held-out pictures."""
+    check_target(out, data, overwrite=overwrite)
+    seen, held_out = read_clean_pictures(data)
+    torch.manual_seed(seed)
+    network, earlier = starting_point(start, MobileNetIqa) if start else (from_imagenet(), IMAGENET)
+    status(None, "drawing examples")
+    examples = guided_examples(seen, seed)
+    fitted = examples[: max(1, len(examples) // _EXAMPLES_PER_FIT)]
+    fits = trajectories(fitted, lambda share: status(None, f"fitting DIP to them: {share:.0%}"))
+
+    batch = partial(draw_versions, examples, fits)
+    identity = f"iqa ({pictures_checksum(seen):08x}), {from_weights(network.stem.conv.weight)}"
+    stages = []
+    # First the new head alone, whose random gradients would spoil the features.
+    for name, part, share in ((".head", network.head, _HEAD_SHARE), ("", network, 1 - _HEAD_SHARE)):
+        rate = 1e-3 if learning_rate is None else learning_rate
+        recipe = IqaRecipe(network, [part], batch, identity + name, rate)
+        stages.append(
+            train(recipe, budget.part(share), seed, checkpoint_of(out, name), report, adam())
+        )
+
+    training = record("iqa", len(seen), seed, *stages) | {"started_from": earlier}
+    status(None, "writing the bundle")
+    with staged(out, overwrite) as folder:
+        write_gated(source_of(network, training), folder, None, "fp32")
+    return _ranks(network, held_out, seed + 1) if held_out else {}
+
+
+def from_imagenet(emphasis: float = 1) -> MobileNetIqa:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        published = load_file(hf_hub_download(IMAGENET, "model.safetensors"))
+    except Exception as error:  # its HTTP library's too
+        raise TrainingError(
+            f"cannot download the ImageNet weights {IMAGENET} ({first_line(error)}); "
+            "with no network, pass --start iqa"
+        ) from error
+    network = MobileNetIqa(emphasis)
+    network.load_imagenet(published)
+    return network
+
+
+@torch.no_grad()
+def _ranks(network: MobileNetIqa, pictures: Sequence[Array], seed: int) -> dict[str, float]:
+    examples, rng = guided_examples(pictures, seed), np.random.default_rng(seed)
+    crops, labels = draw_versions(examples, [], rng, _SCENES_CHECKED)
+    shares = np.array([network(torch.from_numpy(scene)) for scene in crops])
+    return {"rank": rank_correlation((shares @ BIN_SCORES).ravel(), (labels @ BIN_SCORES).ravel())}
