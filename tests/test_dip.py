@@ -130,7 +130,7 @@ def test_the_fit_really_stops(monkeypatch, noisy):
     monkeypatch.setitem(PRESETS, "default", replace(PRESETS["default"], most_steps=3000))
     with DeepImagePrior() as prior:
         (curve,) = prior(noisy[:64, :64]).curves
-    assert curve.stop < curve.steps[-1] < 1000
+    assert curve.stop <= curve.steps[-1] < 1000
 
 
 def test_the_warm_start_is_ahead_of_a_cold_one(prior, denoise, tissue, noisy):

@@ -64,7 +64,7 @@ def test_the_loss_grows_with_the_distance_between_bins():
 
 
 def test_iqa_trains_in_two_stages_and_exports(monkeypatch, tmp_path, data, published, pictures):
-    monkeypatch.setattr(iqa_examples, "_GUIDED_STEPS", (2, 4))
+    monkeypatch.setattr(iqa_examples, "_GUIDED_STEPS", (2, 3, 4))
     train_iqa(data, tmp_path / "mine", Budget(5, 4), 0, None, None, False, silent, silent)
     first, second = (load_file(tmp_path / f"mine{n}.checkpoint") for n in (".head", ""))
     frozen = published["blocks.5.0.conv.weight"]

@@ -4,14 +4,14 @@
 #   tools/gpu_job.sh            test, then bench
 #   tools/gpu_job.sh test [OPTIONS OF pytest]
 #   tools/gpu_job.sh bench [OPTIONS OF benchmarks/gpu.py]
-#   tools/gpu_job.sh train RESULTS [OPTIONS OF train edge]
+#   tools/gpu_job.sh edge | iqa | dip-start RESULTS [OPTIONS OF train]
 #   tools/gpu_job.sh whitenner RESULTS [OPTIONS OF train whitenner]
 #
 # A stopped run goes on if its checkpoint, from RESULTS, is put in pack/.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-if [[ -d pack/wheels && ! -d .pack-site ]]; then
-    python3 -m pip install --quiet --no-index --no-deps --no-compile --target .pack-site pack/wheels/*.whl
+if [[ -e pack/site.tar.xz && ! -d .pack-site ]]; then
+    python3 -m tarfile --filter data --extract pack/site.tar.xz .pack-site
 fi
 export PYTHONPATH=$PWD:$PWD/.pack-site${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1
 
@@ -31,10 +31,10 @@ bench)
     python3 -m whitener_edge bench --size 1920x1080
     python3 benchmarks/gpu.py "${@:2}"
     ;;
-train)
+edge | iqa | dip-start)
     mkdir -p "$2"
-    [[ ! -e pack/edge.checkpoint ]] || cp pack/edge.checkpoint "$2"
-    python3 -m whitener_edge train edge pack/train --out "$2/edge" "${@:3}"
+    find pack -maxdepth 1 -name "$1*.checkpoint" -exec cp {} "$2" \;
+    python3 -m whitener_edge train "$1" pack/train --out "$2/$1" "${@:3}"
     ;;
 whitenner)
     mkdir -p "$2"
@@ -43,7 +43,7 @@ whitenner)
     python3 -m whitener_edge train whitenner .pack-site/noisy --out "$2/whitenner" "${@:3}"
     ;;
 *)
-    echo "usage: $0 [test | bench | train RESULTS | whitenner RESULTS]" >&2
+    echo "usage: $0 [test | bench | RECIPE RESULTS]" >&2
     exit 2
     ;;
 esac

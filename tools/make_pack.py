@@ -1,4 +1,4 @@
-"""Fill `pack/` for `tools/gpu_job.sh`: 20 MB of training pictures, and the wheels it needs.
+"""Fill `pack/` for `tools/gpu_job.sh`: 20 MB of training pictures, and the packages it needs.
 
 python tools/make_pack.py TRAINING_PICTURES
 """
@@ -8,13 +8,14 @@ import random
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from whitener_edge.runtime.pictures.files import list_pictures
 
 PACK = Path(__file__).parent.parent / "pack"
 PICTURE_BYTES = 20_000_000
-WHEELS = ["av", "platformdirs", "pydantic"]  # what a usual CUDA and torch image lacks
+PACKAGES = ["av", "platformdirs", "pydantic"]  # what a usual CUDA and torch image lacks
 
 
 def main():
@@ -35,10 +36,20 @@ def main():
             room -= picture.stat().st_size
             shutil.copyfile(picture, PACK / "train" / f"{picture.parent.name}-{picture.name}")
 
-    download = [sys.executable, "-m", "pip", "download", "--quiet", "--only-binary=:all:"]
-    download += ["--platform=manylinux_2_28_x86_64", "--platform=manylinux2014_x86_64"]
-    download += ["--python-version", arguments.python_version, "--dest", str(PACK / "wheels")]
-    subprocess.run([*download, *WHEELS], check=True)
+    install = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--no-compile",
+        "--only-binary=:all:",
+    ]
+    install += ["--platform=manylinux_2_28_x86_64", "--platform=manylinux2014_x86_64"]
+    install += ["--python-version", arguments.python_version]
+    with tempfile.TemporaryDirectory() as site:
+        subprocess.run([*install, "--target", site, *PACKAGES], check=True)
+        shutil.make_archive(PACK / "site", "xztar", site)  # two thirds of the wheels' size
 
 
 if __name__ == "__main__":

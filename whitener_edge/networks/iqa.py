@@ -57,6 +57,21 @@ class _Block(nn.Module):
         return features + result if self._is_residual else result
 
 
+def _local_mean(crops: Tensor) -> Tensor:
+    """Over 5x5 pixels. With three channels, sums of slices are far quicker than pooling."""
+    for axis in (1, 2):
+        length = crops.shape[axis]
+        first, last = crops.narrow(axis, 0, 1), crops.narrow(axis, length - 1, 1)
+        wide = torch.cat([first, first, crops, last, last], axis)
+        pairs = wide.narrow(axis, 0, length + 2) + wide.narrow(axis, 1, length + 2)
+        crops = (
+            pairs.narrow(axis, 0, length)
+            + pairs.narrow(axis, 2, length)
+            + wide.narrow(axis, 4, length)
+        )
+    return crops / 25
+
+
 class MobileNetIqa(nn.Module):
     """BGR crops (N, H, W, 3) with white at 1.0 in, and for each the shares of the bins out.
 
@@ -85,7 +100,7 @@ class MobileNetIqa(nn.Module):
 
     def forward(self, crops: Tensor) -> Tensor:
         pictures = crops.permute(0, 3, 1, 2)
-        grain = pictures - functional.avg_pool2d(pictures, 5, 1, 2, count_include_pad=False)
+        grain = pictures - _local_mean(crops).permute(0, 3, 1, 2)
         seen = (pictures - self.mean) * self.gain + self.emphasis * torch.tanh(grain / _GRAIN)
         features = self.last(self.blocks(functional.hardswish(self.stem(seen))))
         pooled = functional.hardswish(features).mean((2, 3))

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from whitener_edge.arrays import Array, to_float
+from whitener_edge.arrays import Array
 from whitener_edge.offline.dip.problems import GuidedProblem, PaperProblem
+from whitener_edge.synthesis.scenes import Scenes
 from whitener_edge.training.checkpoint import pictures_checksum
-from whitener_edge.training.guided import SIDE, Guided
+from whitener_edge.training.guided import draw_guided
 
 _CROP_SIDE = 64
 _ERROR_FLOOR = 2e-5
@@ -22,10 +23,10 @@ class GuidedStartRecipe:
 
     learning_rate = 2e-3
 
-    def __init__(self, examples: Sequence[Guided], network: nn.Module) -> None:
+    def __init__(self, scenes: Scenes, network: nn.Module) -> None:
         self.network = network
-        self.identity = f"dip-start ({pictures_checksum(each.clean for each in examples):08x})"
-        self.batch = partial(_draw_guided, examples)
+        self.identity = f"dip-start ({pictures_checksum(scenes.pictures):08x})"
+        self.batch = partial(_draw_guided, scenes)
 
     def loss(self, *batch: Tensor) -> Tensor:
         given, level, clean = batch
@@ -34,14 +35,9 @@ class GuidedStartRecipe:
         return torch.log(error + _ERROR_FLOOR).mean()
 
 
-def _draw_guided(
-    examples: Sequence[Guided], rng: np.random.Generator, crops: int
-) -> Sequence[Array]:
+def _draw_guided(scenes: Scenes, rng: np.random.Generator, crops: int) -> Sequence[Array]:
     def draw() -> tuple[Array, ...]:
-        top, left = rng.integers(SIDE - _CROP_SIDE + 1, size=2)
-        window = np.s_[top : top + _CROP_SIDE, left : left + _CROP_SIDE]
-        example = examples[int(rng.integers(len(examples)))]
-        clean, noisy, guide = (to_float(part[window]) for part in example)
+        clean, noisy, guide = draw_guided(scenes, rng, _CROP_SIDE)
         # A real guide misjudges the noise, one way or the other.
         noisy = guide + (noisy - guide) * float(rng.uniform(0.6, 1.25))
         (given, level), _, flipped = GuidedProblem(noisy, guide, _CPU).draw(rng)

@@ -10,10 +10,10 @@ from whitener_edge.offline.dip.presets import preset_named
 from whitener_edge.offline.dip.tiles import padded
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.staging import staged
+from whitener_edge.synthesis.scenes import camera_scenes
 from whitener_edge.training.checkpoint import from_weights
 from whitener_edge.training.clean_pictures import read_clean_pictures
 from whitener_edge.training.dip_start import GuidedStartRecipe, PaperStartRecipe
-from whitener_edge.training.guided import guided_examples
 from whitener_edge.training.loop import Budget, Method, Recipe, adam, train
 from whitener_edge.training.runs import Report, checkpoint_of, record
 
@@ -37,7 +37,7 @@ def train_dip_start(
     pictures, _ = read_clean_pictures(data)
     recipe: Recipe
     if preset.guided:
-        recipe, method = GuidedStartRecipe(guided_examples(pictures, seed), network), Method()
+        recipe, method = GuidedStartRecipe(camera_scenes(pictures, seed), network), Method()
     else:
         del pictures[1:]
         picture = padded(middle_of(pictures[0], _PAPER_SIDE, _PAPER_SIDE), network.size_multiple)

@@ -1,36 +1,34 @@
 """Examples with an ordinary model's result, from which the DIP start and the scorer learn."""
 
-from collections.abc import Sequence
+import os
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from whitener_edge.arrays import Array, to_float, to_uint8
-from whitener_edge.sdk.denoiser import Denoiser
-from whitener_edge.synthesis.scenes import camera_scenes
-
-SIDE = 128
-_EXAMPLES_PER_PICTURE, _MOST_EXAMPLES = 16, 8000
+from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
+from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.frame_runner import FrameRunner
+from whitener_edge.synthesis.scenes import Scenes
 
 
 class Guided(NamedTuple):
-    """As integers, to take less memory."""
-
     clean: Array
     noisy: Array
     guide: Array
 
-    def floats(self) -> "Guided":
-        return Guided(*map(to_float, self))
+
+def draw_guided(scenes: Scenes, rng: np.random.Generator, side: int = 128) -> Guided:
+    drawn = scenes.draw(rng, side)
+    noisy = to_uint8(drawn.noisy)
+    guide = np.empty(noisy.shape, np.uint16)
+    _runner(str(rng.choice(["fast", "best"])), os.getpid()).run(noisy * np.uint16(257), guide, 16)
+    return Guided(*map(to_float, (to_uint8(drawn.clean), noisy, guide)))
 
 
-def guided_examples(pictures: Sequence[Array], seed: int) -> list[Guided]:
-    scenes, rng = camera_scenes(pictures, seed), np.random.default_rng([seed, 3])
-    examples = []
-    with Denoiser("fast", precision="fp32") as fast, Denoiser("best", precision="fp32") as best:
-        for number in range(min(_MOST_EXAMPLES, _EXAMPLES_PER_PICTURE * len(pictures))):
-            drawn = scenes.draw(rng, SIDE)
-            noisy = to_uint8(drawn.noisy)
-            guide = (fast, best)[number % 2](noisy * np.uint16(257))
-            examples.append(Guided(to_uint8(drawn.clean), noisy, guide))
-    return examples
+@cache
+def _runner(model: str, _process: int) -> FrameRunner:
+    """On the CPU, and one for each process, since batches are drawn by forked workers."""
+    bundle = Bundle(model)
+    return FrameRunner(bundle.core("fp32", "cpu"), bundle.manifest.size_rule, OnnxRuntime(1))

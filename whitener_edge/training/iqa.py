@@ -9,11 +9,13 @@ from torch import Tensor, nn
 from whitener_edge.arrays import Array
 from whitener_edge.networks.iqa import BINS, MobileNetIqa
 from whitener_edge.runtime.score_runner import BEST_PSNR, WORST_PSNR
-from whitener_edge.training.loop import Draw
+from whitener_edge.training.loop import Draw, adam
 
 _LOWEST_MEAN, _MEAN_SPAN, _SPREAD = 2.5, 5.0, 1.5
 _ORDER_WEIGHT = 0.25
 _SMALL_GAP = 0.1  # points: a mistake about two near versions counts for nearly as much as any
+# Depthwise convolutions take longer in bfloat16 than in FP32.
+METHOD = adam()._replace(bfloat16=False)
 
 
 def label_of(psnr: Array, worst: float = WORST_PSNR, best: float = BEST_PSNR) -> Array:

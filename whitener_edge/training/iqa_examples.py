@@ -15,11 +15,13 @@ from whitener_edge.offline.dip.guide import target_of
 from whitener_edge.offline.dip.presets import PRESETS, Preset
 from whitener_edge.offline.dip.prior import start_bundle
 from whitener_edge.runtime.score_runner import BEST_PSNR
+from whitener_edge.synthesis.scenes import Scenes
 from whitener_edge.synthesis.smoothing import smoothed
-from whitener_edge.training.guided import Guided
+from whitener_edge.training.guided import Guided, draw_guided
 from whitener_edge.training.iqa import label_of
 
 _VERSIONS = 3
+_FITTED_SHARE = 0.15
 _GUIDED_STEPS = (4, 15, 40, 70, 110, 160)
 _NOISE_STEPS = (15, 40, 80, 140, 220, 350)
 _FROM_NOISE_EVERY = 14
@@ -47,7 +49,7 @@ def trajectories(examples: Sequence[Guided], report: Callable[[float], None]) ->
 
 def _snapshots(fitter: Fitter, example: Guided) -> list[Array]:
     preset: Preset = fitter.preset
-    _, noisy, guide = example.floats()
+    _, noisy, guide = example
     wanted = _GUIDED_STEPS if preset.guided else _NOISE_STEPS
     steps = zip(
         range(1, wanted[-1] + 1), fitter.trajectory(target_of(noisy, guide), guide), strict=False
@@ -60,21 +62,22 @@ def _snapshots(fitter: Fitter, example: Guided) -> list[Array]:
 
 
 def draw_versions(
-    examples: Sequence[Guided],
-    fits: Sequence[Sequence[Array]],
+    scenes: Scenes,
+    fits: Sequence[tuple[Guided, Sequence[Array]]],
     rng: np.random.Generator,
-    scenes: int,
+    count: int,
 ) -> Sequence[Array]:
-    """`fits` belong to the first examples."""
+    """Fits cost too much to draw afresh, so some examples come with their trajectories."""
     crops, psnrs = [], []
-    for _ in range(scenes):
-        has_fit = bool(fits) and rng.random() < 0.2
-        number = int(rng.integers(len(fits if has_fit else examples)))
-        example = examples[number].floats()
+    for _ in range(count):
+        has_fit = bool(fits) and rng.random() < _FITTED_SHARE
         if has_fit:
-            snapshots = [*fits[number], examples[number].guide]
+            example, snapshots = fits[int(rng.integers(len(fits)))]
             versions = [to_float(snapshots[n]) for n in rng.permutation(len(snapshots))[:_VERSIONS]]
+            if rng.random() < 0.4:
+                versions[0] = example.guide
         else:
+            example = draw_guided(scenes, rng)
             draw = _near_version if rng.random() < 0.25 else _any_version
             versions = [draw(rng, example) for _ in range(_VERSIONS)]
         # Users score 8-bit frames, and a fit is scored unrounded.

@@ -14,21 +14,23 @@ from whitener_edge.export.job import check_target, write_gated
 from whitener_edge.export.reduction import Report as Status
 from whitener_edge.export.tracing import source_of
 from whitener_edge.metrics import rank_correlation
+from whitener_edge.networks.devices import learning_device
 from whitener_edge.networks.iqa import MobileNetIqa
 from whitener_edge.runtime.score_runner import BIN_SCORES
 from whitener_edge.staging import staged
+from whitener_edge.synthesis.scenes import camera_scenes
 from whitener_edge.training.checkpoint import from_weights, pictures_checksum
 from whitener_edge.training.clean_pictures import read_clean_pictures
-from whitener_edge.training.guided import guided_examples
-from whitener_edge.training.iqa import IqaRecipe
+from whitener_edge.training.guided import draw_guided
+from whitener_edge.training.iqa import METHOD, IqaRecipe
 from whitener_edge.training.iqa_examples import draw_versions, trajectories
-from whitener_edge.training.loop import Budget, adam, train
+from whitener_edge.training.loop import Budget, train
 from whitener_edge.training.runs import Report, checkpoint_of, record, starting_point
 
 IMAGENET = "timm/mobilenetv3_small_100.lamb_in1k"
 _HEAD_SHARE = 0.03  # of the budget
-_EXAMPLES_PER_FIT = 24
-_SCENES_CHECKED = 64
+_FITS_PER_PICTURE, _MOST_FITS = 4, {"cpu": 400, "cuda": 1000}
+_SCENES_CHECKED = 256
 
 
 def train_iqa(
@@ -48,11 +50,12 @@ def train_iqa(
     torch.manual_seed(seed)
     network, earlier = starting_point(start, MobileNetIqa) if start else (from_imagenet(), IMAGENET)
     status(None, "drawing examples")
-    examples = guided_examples(seen, seed)
-    fitted = examples[: max(1, len(examples) // _EXAMPLES_PER_FIT)]
+    scenes, rng = camera_scenes(seen, seed), np.random.default_rng([seed, 3])
+    count = min(_FITS_PER_PICTURE * len(seen), _MOST_FITS[learning_device().type])
+    fitted = [draw_guided(scenes, rng) for _ in range(count)]
     fits = trajectories(fitted, lambda share: status(None, f"fitting DIP to them: {share:.0%}"))
 
-    batch = partial(draw_versions, examples, fits)
+    batch = partial(draw_versions, scenes, list(zip(fitted, fits, strict=True)))
     identity = f"iqa ({pictures_checksum(seen):08x}), {from_weights(network.stem.conv.weight)}"
     stages = []
     # First the new head alone, whose random gradients would spoil the features.
@@ -60,7 +63,7 @@ def train_iqa(
         rate = 1e-3 if learning_rate is None else learning_rate
         recipe = IqaRecipe(network, [part], batch, identity + name, rate)
         stages.append(
-            train(recipe, budget.part(share), seed, checkpoint_of(out, name), report, adam())
+            train(recipe, budget.part(share), seed, checkpoint_of(out, name), report, METHOD)
         )
 
     training = record("iqa", len(seen), seed, *stages) | {"started_from": earlier}
@@ -87,7 +90,7 @@ def from_imagenet(emphasis: float = 1) -> MobileNetIqa:
 
 @torch.no_grad()
 def _ranks(network: MobileNetIqa, pictures: Sequence[Array], seed: int) -> dict[str, float]:
-    examples, rng = guided_examples(pictures, seed), np.random.default_rng(seed)
-    crops, labels = draw_versions(examples, [], rng, _SCENES_CHECKED)
+    scenes, rng = camera_scenes(pictures, seed), np.random.default_rng(seed)
+    crops, labels = draw_versions(scenes, [], rng, _SCENES_CHECKED)
     shares = np.array([network(torch.from_numpy(scene)) for scene in crops])
     return {"rank": rank_correlation((shares @ BIN_SCORES).ravel(), (labels @ BIN_SCORES).ravel())}

@@ -85,6 +85,7 @@ class Method(NamedTuple):
         1, (steps + 1) / _WARM_UP_STEPS, (1 - spent) / _DECAY_SHARE
     )
     examples: int | None = None  # in each step, if that must be the same on every device
+    bfloat16: bool = True  # on a CPU that has it
 
 
 def adam(examples: int | None = None, decaying: bool = True) -> Method:
@@ -130,7 +131,7 @@ def train(
     pace = _GPU_PACE if device.type == "cuda" else _CPU_PACE
     if method.examples:
         pace = _Pace(method.examples, pace.steps_per_basis)
-    in_bfloat16 = device.type == "cpu" and has_bfloat16(device)
+    in_bfloat16 = method.bfloat16 and device.type == "cpu" and has_bfloat16(device)
     # Running means of the loss and of the gradient's norm. Reading them waits for the device.
     means = torch.tensor([progress.loss, progress.gradient_norm], device=device).float()
 

@@ -14,7 +14,7 @@ _MEAN_WIDTH = 12
 _FINE_GRAIN, _COARSE_GRAIN = 0.55, 0.68
 
 
-def guide_of(noisy: Array, denoisers: Sequence[Denoiser]) -> Array:
+def mean_result(noisy: Array, denoisers: Sequence[Denoiser]) -> Array:
     """The mean of results on mirrored and shifted copies, whose errors partly cancel."""
     deep = np.rint(noisy * 65535).astype(np.uint16)
     height, width = noisy.shape[:2]

@@ -18,7 +18,7 @@ import numpy as np
 from whitener_edge.arrays import Array
 from whitener_edge.errors import NotInstalledError
 from whitener_edge.offline.dip import tiles
-from whitener_edge.offline.dip.guide import guide_of, target_of
+from whitener_edge.offline.dip.guide import mean_result, target_of
 from whitener_edge.offline.dip.presets import preset_named
 from whitener_edge.offline.dip.stop import Curve, EarlyStop
 from whitener_edge.runtime.bundle import Bundle
@@ -155,8 +155,11 @@ class DeepImagePrior:
         picture /= white
         return picture
 
+    def guide_of(self, noisy: Array) -> Array:
+        return mean_result(noisy, self._guides)
+
     def _fitted(self, noisy: Array, abandoned: Event) -> tuple[Array, list[Curve]]:
-        guide = guide_of(noisy, self._guides)
+        guide = self.guide_of(noisy)
         if min(noisy.shape[:2]) < _SHORTEST_SIDE:
             return guide, []
         target = target_of(noisy, guide) if self._preset.guided else noisy
