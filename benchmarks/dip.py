@@ -58,7 +58,8 @@ def main():
         gains = scores["dip"] - scores["plain"]
         print(
             f"{name:10}{len(gains):8}", *(f"{each.mean():6.2f}" for each in scores.values()),
-            f"{gains.min():11.2f}{shift:14.2f}{seconds / len(gains):13.1f}{memory:6.0f}", flush=True,
+            f"{gains.min():11.2f}{shift:14.2f}{seconds / len(gains):13.1f}{memory:6.0f}",
+            flush=True,
         )  # fmt: skip
         if name == "nam15" and source == noisy:
             papers = PAPER[:: arguments.every]

@@ -124,7 +124,8 @@ def starts(prior, fitter, cases, others):
         steps = np.where(reached.any(1), 2 * reached.argmax(1) + 2, LONG)
         lines.append(
             f"\n  {name:13} {steps.mean():4.0f} steps to the cold start's best PSNR "
-            f"({(~reached.any(1)).sum()} never, counted as {LONG}); its own best {each.max(1).mean():.2f}"
+            f"({(~reached.any(1)).sum()} never, counted as {LONG}); "
+            f"its own best {each.max(1).mean():.2f}"
         )
     return "".join(lines)
 

@@ -22,6 +22,7 @@ from whitener_edge.runtime.manifest import Target
 _NEGLIGIBLE_ERROR = 1e-7  # 70 dB
 _WORK_PER_TRIAL = 1.5e10  # multiplications: a larger network is tried on fewer examples
 _FEWEST_TRIED = 8
+_MOST_SEARCHED = 64  # tensors: with more, no single one matters enough to pay for the time
 _MOST_WORK_IN_FLOAT = 2 / 3
 
 
@@ -29,6 +30,7 @@ class Calibration:
     """Keeps, tensor by tensor, the range that brings the result closest to FP32's.
 
     `examples` are inputs of the core graph, in mixed order. `too_large` is as for `in_half`.
+    The first `float_layers` are never quantised.
     """
 
     def __init__(
@@ -37,6 +39,7 @@ class Calibration:
         examples: Sequence[Array],
         too_large: Collection[str],
         report: Callable[[float], None],
+        float_layers: int = 0,
     ) -> None:
         plan = self._plan = Plan(core)
         if not plan.layers:
@@ -46,7 +49,7 @@ class Calibration:
         self._weights = {
             target: {
                 name: round_weights(layer, statistics.moments.get(name), largest)
-                for name, layer in plan.layers.items()
+                for name, layer in list(plan.layers.items())[float_layers:]
                 if target == "cpu" or suits_tensorrt(plan, layer)
             }
             for target, largest in (("cpu", LARGEST_WEIGHT), ("tensorrt", 127))
@@ -94,6 +97,8 @@ class Calibration:
 
     def _searched(self, methods: dict[str, str], target: Target) -> dict[str, str]:
         """Some tensors need their extremes and others fine steps, so each is tried by itself."""
+        if len(self._candidates) > _MOST_SEARCHED:
+            return methods
         best = self._psnr(methods, target)
         for done, (name, candidates) in enumerate(self._candidates.items(), 1):
             for method in [each for each in candidates if each != methods[name]]:

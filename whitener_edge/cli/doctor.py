@@ -13,7 +13,10 @@ def doctor(model: options.Model = "fast", as_json: options.Json = False) -> None
     """Show what is installed, which backends and cameras work, and the fix for the rest."""
     from whitener_edge.sdk import diagnosis
 
-    versions, backends = diagnosis.installed(), list(diagnosis.backends(Bundle(model)))
+    versions, backends = (
+        diagnosis.installed(),
+        list(diagnosis.backends(Bundle(model, "denoiser", "scorer"))),
+    )
     sections = {"backends": [diagnosis.gpu(), *backends], "cameras": list(diagnosis.cameras())}
     if as_json:
         found = {title: list(map(asdict, findings)) for title, findings in sections.items()}

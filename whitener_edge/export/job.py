@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from torch import nn
 
 _USUAL_SIZE = (1920, 1080)
+# MobileNet's first channels differ so much in range that 8 bits lose the faint ones.
+_SCORER_FLOAT_LAYERS = 2
 _WORK_PER_GATED_FRAME, _SMALLEST_GATED_SIDE = 2e10, 256  # multiplications, and pixels
 
 
@@ -144,7 +146,8 @@ def gated(
         _check_runs(source, [*extremes, inputs[0]])
         held_out = _affordable(held_out, source, inputs[0])
         gate = DenoiserGate(source.core, rule, held_out, scenes, min_psnr)
-    reduction = reduce(source.core, lowest, inputs, extremes, gate, report)
+    float_layers = _SCORER_FLOAT_LAYERS if source.kind == "scorer" else 0
+    reduction = reduce(source.core, lowest, inputs, extremes, gate, report, float_layers)
     if not all(row.passed for row in reduction.rows):
         raise GateError(reduction.rows)
     # Counts, and no file names: those may name a patient.

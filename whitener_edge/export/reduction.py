@@ -36,6 +36,7 @@ def reduce(
     extremes: Sequence[Array],
     gate: Gate,
     report: Report,
+    float_layers: int = 0,
 ) -> Reduction:
     """`examples` set the INT8 ranges. `extremes` only show what would overflow in FP16."""
     done = Reduction({GraphEntry(file="fp32.onnx", precision="fp32", targets=_ANY_TARGET): core})
@@ -67,7 +68,7 @@ def reduce(
     if lowest == "int8":
         report(0, "calibrating")
         calibration = Calibration(
-            core, examples, too_large, lambda share: report(share, "calibrating")
+            core, examples, too_large, lambda share: report(share, "calibrating"), float_layers
         )
         done.provenance = {
             "examples": len(examples),
