@@ -70,9 +70,9 @@ def stops(prior, fitter, cases):
         return max(psnrs), psnrs[calmest + VARIANCE_WINDOW // 2]
 
     best, by_variance = np.transpose(on_lanes(fitter, one, cases))
-    fits = on_lanes(prior.fitter, lambda case: prior.fit_tile(*case[:2], lambda: False), cases)
-    ours = np.array([case.psnr(fit) for case, (fit, _) in zip(cases, fits, strict=True)])
-    kept, run = np.mean([(curve.stop, curve.steps[-1]) for _, curve in fits], 0)
+    fits = on_lanes(prior.fitter, lambda case: prior.fit_tile(*case[:2]), cases)
+    ours = np.array([case.psnr(fit.picture) for case, fit in zip(cases, fits, strict=True)])
+    kept, run = np.mean([(fit.curve.stop, fit.curve.steps[-1]) for fit in fits], 0)
     return (
         f"guide {np.mean([case.psnr(case.guide) for case in cases]):.2f}, "
         f"best stop {best.mean():.2f}; ours loses {(best - ours).mean():.3f} "
@@ -134,11 +134,11 @@ def video(prior, _, cases):
     """Each frame from the shipped start, and from the weights that the frame before ended with."""
 
     def chain(carried):
-        start, rows = None, []
+        learnt, rows = None, []
         for case in cases:
-            fit, curve = prior.fit_tile(case.target, case.guide, lambda: False, start)
-            start = prior.fitter.fitted() if carried else None
-            rows.append((case.psnr(fit), curve.steps[-1]))
+            fit = prior.fit_tile(case.target, case.guide, earlier=learnt)
+            learnt = fit.learnt if carried else None
+            rows.append((case.psnr(fit.picture), fit.curve.steps[-1]))
         return "{:.2f} dB in {:.0f} steps".format(*np.mean(rows[1:], 0))
 
     return "shipped start {}, previous frame {}".format(*on_lanes(prior.fitter, chain, (0, 1)))

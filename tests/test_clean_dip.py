@@ -109,6 +109,21 @@ def test_a_stopped_job_goes_on_exactly(request, kind):
     assert all(seconds > 0 for _, seconds in estimates)
 
 
+@pytest.mark.parametrize("stop", [5, 16, 18])
+def test_fits_go_on_from_the_frame_before_and_still_resume_exactly(tmp_path, frames, stop):
+    steady = [np.roll(frames[2], number, 1) for number in range(20)]
+    source, options = write_video(tmp_path / "in.mkv", steady), {"precision": "fp32", "dip": "2-20"}
+    clean(source, tmp_path / "whole.mkv", **options)
+    stop_after(stop, source, tmp_path / "resumed.mkv", **options)
+    assert clean(source, tmp_path / "resumed.mkv", **options).fitted == 19
+    whole = frames_of(tmp_path / "whole.mkv")
+    assert (whole == frames_of(tmp_path / "resumed.mkv")).all()
+    with DeepImagePrior(precision="fp32") as prior:
+        stream = prior.stream()
+        assert (whole[1:4] == [stream(frame).frame for frame in steady[1:4]]).all()
+        assert (whole[3] != prior(steady[3]).frame).any()
+
+
 def test_a_noisier_file_added_later_takes_the_place(tmp_path, folder, frames):
     stop_after(6, folder, tmp_path / "fitted", precision="int8", dip="worst:1")
     cv2.imwrite(str(folder / "13.png"), with_white_noise(frames[0], 50))

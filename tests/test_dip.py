@@ -48,9 +48,11 @@ def test_it_beats_the_ordinary_model_and_keeps_colour(prior, denoise, tissue, no
     assert not result.diverged
 
 
-def test_clipped_noise_does_not_lift_the_shadows(prior, denoise, tissue):
-    dark = tissue // 4
-    noisy = with_white_noise(dark, 40)
+@pytest.mark.parametrize("grain", [0.1, 0.8])
+def test_clipped_noise_does_not_lift_the_shadows(prior, denoise, tissue, grain):
+    dark = tissue // 6
+    noise = cv2.GaussianBlur(np.random.default_rng(0).normal(size=dark.shape), (0, 0), grain)
+    noisy = np.rint(dark + 30 * noise / noise.std()).clip(0, 255).astype(np.uint8)
     assert noisy.mean() > dark.mean() + 3
     assert psnr(prior(noisy).frame, dark) > psnr(denoise(noisy), dark) - 0.1
 
@@ -142,6 +144,25 @@ def test_the_warm_start_is_ahead_of_a_cold_one(prior, denoise, tissue, noisy):
         return psnr(255 * next(islice(fit, steps - 1, None))(), tissue)
 
     assert after(20, None) > after(70, cold)
+
+
+def test_a_stream_needs_fewer_steps_and_leaves_no_ghost(prior, tissue):
+    y, x = np.indices(tissue.shape[:2])
+    spot = np.hypot(y - 60, x - 70) <= 4
+    spotted = (tissue - spot[..., None] * np.array([50, 50, 0])).clip(0, 255).astype(np.uint8)
+    stream, after = prior.stream(), with_white_noise(tissue, 15, 1)
+    stream(with_white_noise(spotted, 15, 0))
+    carried, alone = stream(after), prior(after)
+    assert carried.curves[0].steps[-1] < alone.curves[0].steps[-1]
+    assert psnr(carried.frame, tissue) > psnr(alone.frame, tissue) - 0.1
+    assert abs((carried.frame.astype(float) - alone.frame)[spot].mean()) < 1
+
+
+def test_a_stream_starts_afresh_when_the_noise_or_the_size_changes(prior, tissue):
+    stream = prior.stream()
+    for level, side in ((10, 48), (30, 48), (30, 56)):
+        frame = with_white_noise(tissue[:side, :side], level)
+        assert stream(frame).curves[0].steps[0] == PRESETS["default"].first_check
 
 
 def test_an_abandoned_call_ends_soon(monkeypatch, noisy):

@@ -22,6 +22,7 @@ from whitener_edge.errors import (
 from whitener_edge.offline import report as reports
 from whitener_edge.offline.dip.choice import Choice
 from whitener_edge.offline.dip.prior import require_torch
+from whitener_edge.offline.dip.runs import follows
 from whitener_edge.offline.file_cleaner import FileCleaner
 from whitener_edge.offline.job import Job, open_job
 from whitener_edge.offline.journal import Done, Fit
@@ -102,7 +103,8 @@ def clean(
                 cleaner.for_dip = survey.chosen
                 run = _Run(plan, job, cleaner, survey, outcome, bool(pages), progress)
                 if prior and (left := run.pixels_to_fit):
-                    on_estimate(len(left), sum(left.values()) * prior.seconds_per_pixel())
+                    seconds = prior.seconds_for(sum(left.values()), run.carried_pixels())
+                    on_estimate(len(left), seconds)
                 run.clean_all()
             if not overwrite:  # again, since hours may have passed
                 job.refuse_to_replace(*pages, settings=settings)
@@ -149,6 +151,15 @@ class _Run:
         }
         for task, done in job.finished():
             self._count(task, done)
+
+    def carried_pixels(self) -> int:
+        """Those left to fit that follow a fitted frame. A TIFF's pages are unrelated."""
+        films = {task.key for task in self._remaining if task.kind != "picture"}
+        return sum(
+            pixels
+            for (key, number), pixels in self.pixels_to_fit.items()
+            if key in films and follows(number, self._survey.chosen[key])
+        )
 
     def clean_all(self) -> None:
         first_failure: Exception | None = None

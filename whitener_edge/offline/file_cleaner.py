@@ -13,6 +13,7 @@ import numpy as np
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError, WhitenerError, writing
 from whitener_edge.offline.dip.prior import DeepImagePrior
+from whitener_edge.offline.dip.runs import fitted_frames, run_start
 from whitener_edge.offline.job import Job
 from whitener_edge.offline.journal import Done, FrameJournal, Note
 from whitener_edge.offline.plan import Plan, Task
@@ -64,9 +65,9 @@ class FileCleaner:
                 return None
             (frame,) = recording.frames(0)
             treatment = self._treatment(partial(self._bits_of_folder, os.path.dirname(task.name)))
-            treated = self._fitted(
-                task, treatment, abandoned, self._treated(task, treatment, frame)
-            )
+            treated = self._treated(task, treatment, frame)
+            if self._prior and task.key in self.for_dip:
+                treated = treatment.fitted(treated, self._prior, abandoned)
             packed = recording.pack(frame, treated.cleaned)
             series = np.array([[np.nan, treated.noise]], np.float32)
             return self._write(task, recording, [0], lambda: packed, series), treated
@@ -102,17 +103,18 @@ class FileCleaner:
             return treated, recording.pack(treated.frame, treated.cleaned)
 
         waiting: deque[Note] = deque()  # for an encoder that holds frames back
-        frames = recording.frames(last.number + 1)
+        chosen = self.for_dip.get(task.key, ())
+        frames = recording.frames(run_start(last.number + 1, chosen))
         with ExitStack() as stages:
             treated_frames = stages.enter_context(
                 closing(map_ahead(partial(self._treated, task, treatment), frames, 1))
             )
-            if self._prior and task.key in self.for_dip:
-                fit = partial(self._fitted, task, treatment, abandoned := Event())
+            if self._prior and chosen:
                 treated_frames = stages.enter_context(
-                    closing(map_ahead(fit, treated_frames, self._prior.frames_at_once, abandoned))
+                    closing(fitted_frames(treated_frames, chosen, treatment, self._prior))
                 )
-            results = stages.enter_context(closing(map_ahead(pack, treated_frames, 1)))
+            new = (each for each in treated_frames if each.frame.number > last.number)
+            results = stages.enter_context(closing(map_ahead(pack, new, 1)))
             for treated, packed in results:
                 on_frame(treated)
                 frame = treated.frame
@@ -127,13 +129,6 @@ class FileCleaner:
             return treatment(frame)
         except FrameError as error:
             raise FrameError(f"{self._plan.root / task.name}: {error}") from error
-
-    def _fitted(
-        self, task: Task, treatment: Treatment, abandoned: Event, plain: Treated
-    ) -> Treated:
-        if self._prior and plain.frame.number in self.for_dip.get(task.key, ()):
-            return treatment.fitted(plain, self._prior, abandoned)
-        return plain
 
     def _write(
         self,

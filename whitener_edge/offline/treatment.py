@@ -14,7 +14,7 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.offline.dip.choice import Choice
-from whitener_edge.offline.dip.prior import DeepImagePrior, start_bundle
+from whitener_edge.offline.dip.prior import DeepImagePrior, DipStream, start_bundle
 from whitener_edge.offline.dip.stop import Curve
 from whitener_edge.offline.enhance import brightened
 from whitener_edge.offline.recordings.base import Frame
@@ -122,7 +122,9 @@ class Treatment:
             frame, given, denoised, finer, self._white_of(frame), self._stream.bits_seen
         )
 
-    def fitted(self, plain: Treated, prior: DeepImagePrior, abandoned: Event) -> Treated:
+    def fitted(
+        self, plain: Treated, prior: DeepImagePrior | DipStream, abandoned: Event
+    ) -> Treated:
         """The same frame through DIP. Any thread may call this."""
         frame, curves = plain.frame, []
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Any
 
 import av
 import cv2
@@ -30,6 +31,11 @@ _OPAQUE = {"ya8": "gray", "bgra": "bgr0"}
 _HIGHEST_RATE = 1000  # a higher guess is only the clock of a variable rate
 
 
+def as_fraction(ratio: Any) -> Fraction | None:
+    """PyAV 19 has a type of its own for ratios. FFmpeg gives 0 for one that it does not know."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio else None
+
+
 @dataclass(frozen=True)
 class VideoFormat:
     pixel_format: str
@@ -47,14 +53,14 @@ class VideoFormat:
     def of(cls, frame: av.VideoFrame, stream: av.VideoStream) -> "VideoFormat":
         matrix = frame.side_data.get("DISPLAYMATRIX")
         full_range = frame.format.name.startswith("yuvj")
-        rates = (stream.guessed_rate, stream.average_rate, cls.rate)
+        rates = (as_fraction(stream.guessed_rate), as_fraction(stream.average_rate), cls.rate)
         return cls(
             frame.format.name.replace("yuvj", "yuv"),
             frame.colorspace,
             ColorRange.JPEG if full_range else frame.color_range,
             frame.color_primaries,
             frame.color_trc,
-            stream.sample_aspect_ratio or None,
+            as_fraction(stream.sample_aspect_ratio),
             tuple(np.frombuffer(bytes(matrix), np.int32).tolist()) if matrix else None,
             next(rate for rate in rates if rate and rate <= _HIGHEST_RATE),
             frame_probes.field_order(frame, stream),

@@ -15,7 +15,7 @@ from whitener_edge.errors import FrameError, MediaError, NotFoundError, reading
 from whitener_edge.runtime.container import DECODING, open_container
 from whitener_edge.runtime.frames import MAX_SIDE, check_size
 from whitener_edge.runtime.video_damage import DamageWatch
-from whitener_edge.runtime.video_format import Converter, VideoFormat
+from whitener_edge.runtime.video_format import Converter, VideoFormat, as_fraction
 
 # What counts as a video in a folder. A file that is named by itself may be called anything.
 SUFFIXES = (
@@ -68,11 +68,12 @@ class VideoReader:
         check_size(decoder.height or 1, decoder.width or 1)
         # These decoders fill a damaged frame from an earlier one, and say nothing unless told to.
         self._strict = decoder.codec.intra_only
-        decoder.options = DECODING | ({"err_detect": "explode+crccheck"} if self._strict else {})
+        strictness = {"err_detect": "explode+crccheck"} if self._strict else {}
+        decoder.options = {**DECODING, **strictness}
         if not self._strict:
             decoder.thread_count = 1  # on several threads, H.264 neither mends nor reports a hole
         self.stream = stream
-        self.tick = stream.time_base or Fraction(1, 1000)
+        self.tick = as_fraction(stream.time_base) or Fraction(1, 1000)
         self._watch = DamageWatch(self.container, stream)
         self._decoded = self._decode()
         first = next(self._decoded, None)

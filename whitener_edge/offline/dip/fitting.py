@@ -86,7 +86,7 @@ class Fitter:
 
     def fitted(self) -> SkipNet:
         """A copy of the network of this thread's last trajectory."""
-        network: SkipNet = copy.deepcopy(self._own.lane.network)
+        network: SkipNet = copy.deepcopy(self._own.lane.network).cpu()
         return network
 
     def close(self) -> None:

@@ -11,7 +11,9 @@ from whitener_edge.sdk.denoiser import Denoiser
 
 _MEAN_WIDTH = 12
 # How alike neighbouring pixels' noise is: from a bare sensor, and after a camera's own filters.
-_FINE_GRAIN, _COARSE_GRAIN = 0.55, 0.68
+_FINE_GRAIN, _COARSE_GRAIN = 0.5, 0.65
+_LIGHT_NOISE, _HEAVY_NOISE = 5 / 255, 8 / 255  # a camera's filters leave only light noise
+_MOST_DRIFT = 0.25  # of the noise: this bounds the harm if the camera is misjudged
 
 
 def mean_result(noisy: Array, denoisers: Sequence[Denoiser]) -> Array:
@@ -41,7 +43,11 @@ def target_of(noisy: Array, guide: Array) -> Array:
     removed = noisy - guide
     drift = cv2.GaussianBlur(removed, (0, 0), _MEAN_WIDTH)
     grain = removed - drift
-    alike = np.vdot(grain[1:], grain[:-1]) + np.vdot(grain[:, 1:], grain[:, :-1])
-    correlation = float(alike) / (2 * float(np.vdot(grain, grain)) + 1e-12)
-    undone = float(np.interp(correlation, (_FINE_GRAIN, _COARSE_GRAIN), (1, 0)))
-    return cv2.scaleAdd(drift, -undone, noisy)
+    power = float(np.vdot(grain, grain)) + 1e-12
+    alike = float(np.vdot(grain[1:], grain[:-1]) + np.vdot(grain[:, 1:], grain[:, :-1]))
+    kept = min(
+        np.interp(alike / (2 * power), (_FINE_GRAIN, _COARSE_GRAIN), (0, 1)),
+        np.interp((power / grain.size) ** 0.5, (_LIGHT_NOISE, _HEAVY_NOISE), (1, 0)),
+        _MOST_DRIFT * power**0.5 / (cv2.norm(drift) + 1e-12),
+    )
+    return cv2.scaleAdd(drift, float(kept) - 1, noisy)

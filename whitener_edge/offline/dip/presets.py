@@ -1,6 +1,7 @@
 """The two ways to fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from whitener_edge.errors import ArgumentError
 
@@ -19,18 +20,26 @@ class Preset:
     patience: int  # checks after the peak
     usual_steps: int  # for the estimate
     most_steps: int
+    carried_share: float  # of those steps, for a fit from the frame before; at 0 there is none
+
+    def carried(self) -> "Preset":
+        counts = ("first_check", "patience", "usual_steps", "most_steps")
+        shorter: dict[str, Any] = {
+            name: round(self.carried_share * getattr(self, name)) for name in counts
+        }
+        return replace(self, **shorter)
 
 
 PRESETS = {
     "default": Preset(
         guided=True, side_by_side=True, tile_side=288, learning_rate=1e-3, warm_up_steps=10,
         variance_decay=0.99, averaging=0.98, first_check=40, steps_per_check=5, patience=8,
-        usual_steps=140, most_steps=200,
+        usual_steps=140, most_steps=200, carried_share=0.3,
     ),
     "paper": Preset(
         guided=False, side_by_side=False, tile_side=576, learning_rate=1e-2, warm_up_steps=1,
         variance_decay=0.999, averaging=0.99, first_check=100, steps_per_check=25, patience=24,
-        usual_steps=2500, most_steps=5000,
+        usual_steps=2500, most_steps=5000, carried_share=0,
     ),
 }  # fmt: skip
 

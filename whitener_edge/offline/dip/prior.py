@@ -2,15 +2,12 @@
 
 import os
 import time
-from collections.abc import Callable
-from concurrent.futures import CancelledError
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from itertools import islice
 from threading import Event
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -20,22 +17,20 @@ from whitener_edge.errors import NotInstalledError
 from whitener_edge.offline.dip import tiles
 from whitener_edge.offline.dip.guide import mean_result, target_of
 from whitener_edge.offline.dip.presets import preset_named
-from whitener_edge.offline.dip.stop import Curve, EarlyStop
+from whitener_edge.offline.dip.stop import Curve
+from whitener_edge.offline.dip.tile_fit import Learnt, fit_tile
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.frames import white_of
 from whitener_edge.sdk.denoiser import Denoiser, check_strength
 from whitener_edge.sdk.scorer import QualityScorer
 
-if TYPE_CHECKING:
-    from whitener_edge.networks.dip import SkipNet
-
 _SHORTEST_SIDE = 32
-_LEAST_NOISE = 0.3 / 255
-_FARTHEST = 2.0  # a sound fit is at most this many times as far from the picture as its guide
 # Where the ordinary model removes less than this, the picture may have no noise at all.
 _NEARLY_CLEAN, _SURELY_NOISY = 2.0 / 255, 3.0 / 255
 _GUIDE_PASSES = 8
+_UNSHARED = 0.8  # of a tile, which overlaps its neighbours
 _MOST_FRAMES_AT_ONCE = 6
+_Memory = dict[tuple[int, ...], Learnt | None]  # by the frame's size and the tile's number
 
 
 @dataclass(frozen=True)
@@ -99,8 +94,9 @@ class DeepImagePrior:
                     enter(Denoiser("best", *chosen))
                 ]
             # The steps of a fit differ by less than INT8's error.
-            self._scorer = enter(QualityScorer(scorer, "onnxruntime", "fp32", threads=1))
+            blind = enter(QualityScorer(scorer, "onnxruntime", "fp32", threads=1))
             self.fitter = enter(closing(Fitter(self._preset, network)))
+            self.fit_tile = partial(fit_tile, self.fitter, blind)
             self._stack = stack.pop_all()
 
     def __call__(self, frame: Array, abandoned: Event | None = None) -> DipResult:
@@ -108,12 +104,19 @@ class DeepImagePrior:
 
         Once `abandoned` is set, the call ends with `concurrent.futures.CancelledError`.
         """
+        return self._result(frame, abandoned, None)
+
+    def stream(self) -> "DipStream":
+        """Start a video. Use one stream per video, and call it from one thread at a time."""
+        return DipStream(self)
+
+    def _result(self, frame: Array, abandoned: Event | None, memory: _Memory | None) -> DipResult:
         plain = self._plain(frame)
         if self.strength == 0:
             return DipResult(frame.copy(), [])
         white = white_of(frame, self._bit_depth)
         noisy = self._as_float(frame, white)
-        fitted, curves = self._fitted(noisy, abandoned or Event())
+        fitted, curves = self._fitted(noisy, abandoned or Event(), memory)
         change = np.subtract(fitted.clip(0, 1, out=fitted), noisy, out=fitted)
         change = change.mean(2).reshape(frame.shape) if frame.size < change.size else change
         if self._preset.guided:
@@ -127,8 +130,8 @@ class DeepImagePrior:
         """Enough to keep the machine busy, even if each is a single tile."""
         return min(self.fitter.lanes, _MOST_FRAMES_AT_ONCE)
 
-    def seconds_per_pixel(self) -> float:
-        """An estimate, from a few steps that are timed now."""
+    def seconds_for(self, pixels: int, carried_pixels: int) -> float:
+        """An estimate, from a few steps timed now. Some of the `pixels` follow a fitted frame."""
         noisy = np.random.default_rng(0).random((256, 256, 3), np.float32)
 
         def timed() -> float:
@@ -138,7 +141,9 @@ class DeepImagePrior:
             )
 
         step = self.fitter.submit(timed).result()
-        return step * self._preset.usual_steps / self.fitter.lanes / (0.8 * noisy[..., 0].size)
+        work = pixels - (1 - (self._preset.carried_share or 1)) * carried_pixels
+        tile_steps = self._preset.usual_steps * work / (_UNSHARED * noisy[..., 0].size)
+        return step * tile_steps / self.fitter.lanes
 
     def close(self) -> None:
         self._stack.close()
@@ -158,12 +163,16 @@ class DeepImagePrior:
     def guide_of(self, noisy: Array) -> Array:
         return mean_result(noisy, self._guides)
 
-    def _fitted(self, noisy: Array, abandoned: Event) -> tuple[Array, list[Curve]]:
+    def _fitted(
+        self, noisy: Array, abandoned: Event, memory: _Memory | None
+    ) -> tuple[Array, list[Curve]]:
         guide = self.guide_of(noisy)
         if min(noisy.shape[:2]) < _SHORTEST_SIDE:
             return guide, []
         target = target_of(noisy, guide) if self._preset.guided else noisy
-        windows = tiles.windows_of(noisy.shape, self._preset.tile_side, self._multiple)
+        multiple = self.fitter.start.size_multiple
+        windows = tiles.windows_of(noisy.shape, self._preset.tile_side, multiple)
+        keys = [(*noisy.shape, number) for number in range(len(windows))]
         mosaic, curves, left = tiles.Mosaic(noisy.shape), [], Event()
 
         def is_unwanted() -> bool:
@@ -171,51 +180,36 @@ class DeepImagePrior:
 
         try:
             fits = [
-                self.fitter.submit(partial(self.fit_tile, target[each], guide[each], is_unwanted))
-                for each in windows
+                self.fitter.submit(
+                    partial(self.fit_tile, target[each], guide[each], is_unwanted, earlier)
+                )
+                for each, earlier in zip(windows, map((memory or {}).get, keys), strict=True)
             ]
-            for window in windows:
-                tile, curve = fits.pop(0).result()
-                mosaic.add(window, tile)
-                curves += [curve] if curve else []
+            if memory:
+                memory.clear()
+            for window, key in zip(windows, keys, strict=True):
+                fit = fits.pop(0).result()
+                mosaic.add(window, fit.picture)
+                curves += [fit.curve] if fit.curve else []
+                if memory is not None:
+                    memory[key] = fit.learnt
         finally:
             left.set()
         return mosaic.whole(), curves
 
-    @property
-    def _multiple(self) -> int:
-        return self.fitter.start.size_multiple
 
-    def fit_tile(
-        self,
-        target: Array,
-        guide: Array,
-        is_unwanted: Callable[[], bool],
-        start: "SkipNet | None" = None,
-    ) -> tuple[Array, Curve | None]:
-        preset, removed = self._preset, cv2.norm(target, guide)
-        if removed < _LEAST_NOISE * target.size**0.5:
-            return guide, None
-        stop = EarlyStop(preset.patience)
-        steps: list[int] = []
-        pair = (tiles.padded(each, self._multiple) for each in (target, guide))
-        for step, picture in enumerate(self.fitter.trajectory(next(pair), next(pair), start), 1):
-            if is_unwanted():
-                raise CancelledError
-            if step < preset.first_check or step % preset.steps_per_check:
-                continue
-            candidate = picture()[: len(target), : target.shape[1]]
-            if not np.isfinite(candidate).all():
-                return guide, Curve(steps, stop.scores, None)
-            steps.append(step)
-            deep = np.rint(candidate.clip(0, 1) * 65535).astype(np.uint16)
-            stop.add(self._scorer(deep, bit_depth=16), candidate)
-            if stop.is_past_the_peak:
-                break
-        place, best = stop.best()
-        if cv2.norm(target, best) > _FARTHEST * removed:
-            return guide, Curve(steps, stop.scores, None)
-        return best, Curve(steps, stop.scores, steps[place])
+class DipStream:
+    """The frames of one video, in order. Call it as you would call the `DeepImagePrior`.
+
+    Each fit starts from the weights that the one before ended with, and so needs fewer steps.
+    """
+
+    def __init__(self, prior: DeepImagePrior) -> None:
+        self._prior = prior
+        self._memory: _Memory = {}
+
+    def __call__(self, frame: Array, abandoned: Event | None = None) -> DipResult:
+        return self._prior._result(frame, abandoned, self._memory)
 
 
 def start_bundle(preset: str, start: str | os.PathLike[str] | None) -> Bundle | None:
