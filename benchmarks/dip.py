@@ -1,6 +1,7 @@
 """`clean --dip all` beside plain `clean`, through the command.
 
     python benchmarks/dip.py DATA [--sets nam15 sensor ...] [--every 1] [--clean-input]
+    python benchmarks/dip.py DATA --findings
 
 DATA is as for quality.py. Any other set is a folder of it with `noisy` and `clean`.
 """
@@ -8,13 +9,16 @@ DATA is as for quality.py. Any other set is a folder of it with `noisy` and `cle
 import argparse
 import shutil
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from processes import cli
-from quality import SETS, colour_shift, read
+from quality import SETS, colour_shift, contrast_kept, read, small_shapes
 
+from whitener_edge import Denoiser
 from whitener_edge.metrics import psnr
+from whitener_edge.offline import DeepImagePrior
 
 # Table I of Zou et al. (2019), in the order of the files' names.
 PAPER = (
@@ -40,13 +44,29 @@ def measure(source, references, every, scratch):
     return scores, max(map(colour_shift, results["dip"], noisy, clean)), costs["dip"]
 
 
+def report_findings(data):
+    print("contrast kept of 20 levels, under sensor noise: plain, DIP")
+    with Denoiser() as plain, DeepImagePrior() as prior, ThreadPoolExecutor() as pool:
+
+        def row(name, mask):
+            ways = (plain, lambda frame: prior(frame).frame)
+            kept = [contrast_kept(way, data, "sensor", mask, (-20, -20, 0)) for way in ways]
+            return f"{name:24}{kept[0]:5.0%}{kept[1]:5.0%}"
+
+        print(*pool.map(row, *zip(*small_shapes().items(), strict=True)), sep="\n")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--sets", nargs="+", default=list(SETS))
     parser.add_argument("--every", type=int, default=1, help="take every Nth picture")
     parser.add_argument("--clean-input", action="store_true", help="give it the clean pictures")
+    parser.add_argument("--findings", action="store_true", help="small spots and vessels instead")
     arguments = parser.parse_args()
+    if arguments.findings:
+        report_findings(arguments.data)
+        return
     print("set       pictures  plain   best    DIP  least gain  colour shift  s a picture    MB")
     for name in arguments.sets:
         noisy, clean = folders_of(arguments.data, name)

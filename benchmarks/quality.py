@@ -62,17 +62,20 @@ def contrast_kept(denoise, data, noise, mask, change):
     return np.mean(kept)
 
 
-def report_small_things(denoise, data):
+def small_shapes():
     y, x = np.indices((256, 256))
-    shapes = {
+    return {
         "spot, 5 pixels across": np.hypot(y % 43 - 21, x % 41 - 20) <= 2.5,
         "vessel, 2 pixels wide": (y + 12 * np.sin(x / 17)) % 61 < 2,
         "vessel, 1 pixel wide": (y + 12 * np.sin(x / 17)) % 61 < 1,
     }
+
+
+def report_small_things(denoise, data):
     depths = (10, 15, 20, 30, 40)
     print(f"\ncontrast kept, when green and blue are lower by {depths} levels")
     for noise in ("sensor", "capsule"):
-        for name, mask in shapes.items():
+        for name, mask in small_shapes().items():
             kept = [contrast_kept(denoise, data, noise, mask, (-d, -d, 0)) for d in depths]
             print(f"{noise:9}{name:24}", *(f"{share:5.0%}" for share in kept))
 
