@@ -1,7 +1,5 @@
 """The ordinary model's part in a fit. Pictures are float BGR with white at 1.0."""
 
-from collections.abc import Sequence
-
 import cv2
 import numpy as np
 
@@ -9,6 +7,7 @@ from whitener_edge.arrays import Array
 from whitener_edge.runtime.frames import MAX_SIDE
 from whitener_edge.sdk.denoiser import Denoiser
 
+_PASSES = 8
 _MEAN_WIDTH = 12
 # How alike neighbouring pixels' noise is: from a bare sensor, and after a camera's own filters.
 _FINE_GRAIN, _COARSE_GRAIN = 0.5, 0.65
@@ -16,13 +15,13 @@ _LIGHT_NOISE, _HEAVY_NOISE = 5 / 255, 8 / 255  # a camera's filters leave only l
 _MOST_DRIFT = 0.25  # of the noise: this bounds the harm if the camera is misjudged
 
 
-def mean_result(noisy: Array, denoisers: Sequence[Denoiser]) -> Array:
+def mean_result(noisy: Array, denoise: Denoiser) -> Array:
     """The mean of results on mirrored and shifted copies, whose errors partly cancel."""
     deep = np.rint(noisy * 65535).astype(np.uint16)
     height, width = noisy.shape[:2]
     down, across = (min(3, MAX_SIDE - side) for side in (height, width))
     total = np.zeros_like(noisy)
-    for number, denoise in enumerate(denoisers):
+    for number in range(_PASSES):
         top, left = min(down, (number + number // 4) % 4), min(across, (number // 2 + number) % 4)
         mirror = np.s_[:: (1, -1)[number % 2], :: (1, -1)[number // 2 % 2]]
         border = (top, down - top, left, across - left)
@@ -30,7 +29,7 @@ def mean_result(noisy: Array, denoisers: Sequence[Denoiser]) -> Array:
         stream.bits_seen = 16
         result = stream(cv2.copyMakeBorder(deep[mirror], *border, cv2.BORDER_REFLECT_101))
         total += result[top : top + height, left : left + width][mirror]
-    total /= 65535 * len(denoisers)
+    total /= 65535 * _PASSES
     return total
 
 

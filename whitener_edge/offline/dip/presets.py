@@ -32,7 +32,7 @@ class Preset:
 
 PRESETS = {
     "default": Preset(
-        guided=True, side_by_side=True, tile_side=288, learning_rate=1e-3, warm_up_steps=10,
+        guided=True, side_by_side=True, tile_side=288, learning_rate=7e-4, warm_up_steps=10,
         variance_decay=0.99, averaging=0.98, first_check=40, steps_per_check=5, patience=8,
         usual_steps=140, most_steps=200, carried_share=0.3,
     ),

@@ -27,7 +27,6 @@ from whitener_edge.sdk.scorer import QualityScorer
 _SHORTEST_SIDE = 32
 # Where the ordinary model removes less than this, the picture may have no noise at all.
 _NEARLY_CLEAN, _SURELY_NOISY = 2.0 / 255, 3.0 / 255
-_GUIDE_PASSES = 8
 _UNSHARED = 0.8  # of a tile, which overlaps its neighbours
 _MOST_FRAMES_AT_ONCE = 6
 _Memory = dict[tuple[int, ...], Learnt | None]  # by the frame's size and the tile's number
@@ -53,7 +52,7 @@ class DeepImagePrior:
     """Fits a network to each picture that it is given. Threads may share one.
 
     Args:
-        model: the ordinary model, whose result the fit starts from. `fast` is helped by `best`.
+        model: the ordinary model, whose result the fit starts from. `best` stands in for `fast`.
         preset: "default", or "paper" for the published configuration.
         start: a bundle of `train dip-start`, or "cold" for random weights.
         scorer: a bundle of `train iqa`.
@@ -87,12 +86,7 @@ class DeepImagePrior:
                 Denoiser(model, backend, precision, channels=channels, bit_depth=bit_depth)
             )
             chosen = self._plain.info.backend, self._plain.info.precision
-            own = enter(Denoiser(model, *chosen))
-            self._guides = _GUIDE_PASSES * [own]
-            if model == "fast":
-                self._guides[_GUIDE_PASSES // 2 :] = _GUIDE_PASSES * [
-                    enter(Denoiser("best", *chosen))
-                ]
+            self._guide = enter(Denoiser("best" if model == "fast" else model, *chosen))
             # The steps of a fit differ by less than INT8's error.
             blind = enter(QualityScorer(scorer, "onnxruntime", "fp32", threads=1))
             self.fitter = enter(closing(Fitter(self._preset, network)))
@@ -161,7 +155,7 @@ class DeepImagePrior:
         return picture
 
     def guide_of(self, noisy: Array) -> Array:
-        return mean_result(noisy, self._guides)
+        return mean_result(noisy, self._guide)
 
     def _fitted(
         self, noisy: Array, abandoned: Event, memory: _Memory | None

@@ -11,7 +11,7 @@ from whitener_edge.arrays import Array
 from whitener_edge.networks.dip import NOISE_CHANNELS
 
 _LEAST_LEVEL = 0.5 / 255
-_JITTER, _MOTTLE = 1.15, 0.4  # in units of what the guide removed
+_JITTER, _MOTTLE = 1.35, 0.6  # in units of what the guide removed
 _MOTTLE_WIDTH, _LEVEL_WIDTH = 1.5, 6
 _FIT_SHARE = 0.6  # the guide and the fit err differently, so their mix beats both
 
