@@ -115,8 +115,8 @@ def test_the_command_scores_each_frame(cli, tmp_path, scorer, versions):
 def test_the_gate_refuses_a_graph_that_ranks_otherwise():
     bundle = Bundle("iqa")
     core, spoilt = bundle.core("fp32", "cpu"), bundle.core("fp32", "cpu")
-    largest = max(spoilt.graph.initializer, key=lambda tensor: len(tensor.raw_data))
-    largest.raw_data = np.frombuffer(largest.raw_data, np.float32)[::-1].tobytes()
+    for tensor in sorted(spoilt.graph.initializer, key=lambda each: len(each.raw_data))[-12:]:
+        tensor.raw_data = np.frombuffer(tensor.raw_data, np.float32)[::-1].tobytes()
     gate = ScorerGate(core, bundle.manifest.size_rule, generated_frames(held_out=True)[:8])
     assert all(row.passed for row in gate("same", core, "cpu"))
     assert not gate("spoilt", spoilt, "cpu")[0].passed

@@ -42,11 +42,24 @@ def target_of(noisy: Array, guide: Array) -> Array:
     removed = noisy - guide
     drift = cv2.GaussianBlur(removed, (0, 0), _MEAN_WIDTH)
     grain = removed - drift
-    power = float(np.vdot(grain, grain)) + 1e-12
-    alike = float(np.vdot(grain[1:], grain[:-1]) + np.vdot(grain[:, 1:], grain[:, :-1]))
+    noise = cv2.norm(grain)
     kept = min(
-        np.interp(alike / (2 * power), (_FINE_GRAIN, _COARSE_GRAIN), (0, 1)),
-        np.interp((power / grain.size) ** 0.5, (_LIGHT_NOISE, _HEAVY_NOISE), (1, 0)),
-        _MOST_DRIFT * power**0.5 / (cv2.norm(drift) + 1e-12),
+        np.interp(_likeness(grain), (_FINE_GRAIN, _COARSE_GRAIN), (0, 1)),
+        np.interp(noise / grain.size**0.5, (_LIGHT_NOISE, _HEAVY_NOISE), (1, 0)),
+        _MOST_DRIFT * noise / (cv2.norm(drift) + 1e-12),
     )
     return cv2.scaleAdd(drift, float(kept) - 1, noisy)
+
+
+def fit_share(target: Array, guide: Array) -> float:
+    """Of the result. The guide and the fit err differently, so their mix beats both.
+
+    A fit has most to add under coarse grain, where each camera's differs from the guide's training.
+    """
+    return float(np.interp(_likeness(target - guide), (0.2, 0.4, 0.55), (0.15, 0.25, 0.6)))
+
+
+def _likeness(noise: Array) -> float:
+    """The correlation of neighbouring pixels."""
+    alike = np.vdot(noise[1:], noise[:-1]) + np.vdot(noise[:, 1:], noise[:, :-1])
+    return float(alike) / (2 * float(np.vdot(noise, noise)) + 1e-12)

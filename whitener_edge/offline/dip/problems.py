@@ -9,11 +9,11 @@ from torch import Tensor
 
 from whitener_edge.arrays import Array
 from whitener_edge.networks.dip import NOISE_CHANNELS
+from whitener_edge.offline.dip.guide import fit_share
 
 _LEAST_LEVEL = 0.5 / 255
 _JITTER, _MOTTLE = 1.35, 0.6  # in units of what the guide removed
 _MOTTLE_WIDTH, _LEVEL_WIDTH = 1.5, 6
-_FIT_SHARE = 0.6  # the guide and the fit err differently, so their mix beats both
 
 
 class Question(NamedTuple):
@@ -45,6 +45,7 @@ class GuidedProblem:
             as_tensor(each, device) for each in (noisy, guide, grain, _JITTER * local[..., None])
         )
         self._level = torch.full((1, 1, 1, 1), level, device=device)
+        self._share = fit_share(noisy, guide)
 
     def draw(self, rng: np.random.Generator) -> Question:
         moved = self._grain.roll(tuple(rng.integers(self._grain.shape[2:]).tolist()), (2, 3))
@@ -53,7 +54,7 @@ class GuidedProblem:
         return Question((given.flip(flipped), self._level), self._noisy.flip(flipped), flipped)
 
     def result(self, average: Tensor) -> Tensor:
-        return torch.lerp(self._guide, average, _FIT_SHARE)
+        return torch.lerp(self._guide, average, self._share)
 
 
 class PaperProblem:

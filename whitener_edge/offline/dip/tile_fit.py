@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
+from whitener_edge.offline.dip.guide import fit_share
 from whitener_edge.offline.dip.stop import Curve, EarlyStop
 from whitener_edge.offline.dip.tiles import padded
 from whitener_edge.sdk.scorer import QualityScorer
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from whitener_edge.offline.dip.fitting import Fitter
 
 _LEAST_NOISE = 0.3 / 255
-_FARTHEST = 2.0  # a sound fit is at most this many times as far from the picture as its guide
+_FARTHEST = 1.6  # a sound fit is at most this many times as far from the picture as its guide
 _MOST_NOISE_CHANGE = 1.5  # from one frame to the next, for what was learnt to hold
 
 
@@ -65,7 +66,8 @@ def fit_tile(
         if stop.is_past_the_peak:
             break
     place, best = stop.best()
-    if cv2.norm(target, best) > _FARTHEST * noise:
+    unmixed = guide + (best - guide) / fit_share(target, guide) if preset.guided else best
+    if cv2.norm(target, unmixed) > _FARTHEST * noise:
         return TileFit(guide, Curve(steps, stop.scores, None))
     learnt = Learnt(fitter.fitted(), noise) if preset.carried_share else None
     return TileFit(best, Curve(steps, stop.scores, steps[place]), learnt)
