@@ -31,7 +31,7 @@ from whitener_edge.training.clean_pictures import read_clean_pictures
 from whitener_edge.training.guided import draw_guided
 
 PRESET, SIDE = PRESETS["default"], 256
-LONG, VARIANCE_WINDOW = 320, 5  # steps, and checks
+LONG, VARIANCE_WINDOW = 320, 5  # steps, and pictures that are 5 steps apart
 COLD_RATE = 3e-3  # the best of those tried on training pictures
 
 
@@ -62,7 +62,7 @@ def on_lanes(fitter, work, items):
 
 def stops(prior, fitter, cases):
     def one(case):
-        shown = list(pictures(fitter, case, LONG, PRESET.steps_per_check))
+        shown = list(pictures(fitter, case, LONG, 5))
         psnrs = list(map(case.psnr, shown))
         # Wang et al. (2023): stop where the output varies least over a window of steps.
         windows = range(len(shown) - VARIANCE_WINDOW + 1)
@@ -113,21 +113,24 @@ def starts(prior, fitter, cases, others):
     def curve(lanes, start, case):
         return list(map(case.psnr, pictures(lanes, case, LONG, 2, start)))
 
-    cold_preset = replace(fitter.preset, learning_rate=COLD_RATE)
-    with closing(Fitter(cold_preset, skip_network(PRESET, None))) as cold:
-        curves = {"cold": np.array(on_lanes(cold, partial(curve, cold, None), cases))}
+    curves = {}
+    for name, rate in {"cold": PRESET.learning_rate, "cold, tuned": COLD_RATE}.items():
+        preset = replace(fitter.preset, learning_rate=rate)
+        with closing(Fitter(preset, skip_network(PRESET, None))) as cold:
+            curves[name] = np.array(on_lanes(cold, partial(curve, cold, None), cases))
     for name, start in {"shipped": None, **others}.items():
         curves[name] = np.array(on_lanes(fitter, partial(curve, fitter, start), cases))
-    lines = []
-    for name, each in curves.items():
-        reached = each >= curves["cold"].max(1, keepdims=True)
+
+    def steps_to(cold, each):
+        reached = each >= curves[cold].max(1, keepdims=True)
         steps = np.where(reached.any(1), 2 * reached.argmax(1) + 2, LONG)
-        lines.append(
-            f"\n  {name:13} {steps.mean():4.0f} steps to the cold start's best PSNR "
-            f"({(~reached.any(1)).sum()} never, counted as {LONG}); "
-            f"its own best {each.max(1).mean():.2f}"
-        )
-    return "".join(lines)
+        return f"{cold}: {steps.mean():3.0f} ({(~reached.any(1)).sum()} never);"
+
+    return f"steps to a cold start's best PSNR, or {LONG} if never" + "".join(
+        f"\n  {name:13} {steps_to('cold', each)} {steps_to('cold, tuned', each)} "
+        f"its own best {each.max(1).mean():.2f}"
+        for name, each in curves.items()
+    )
 
 
 def video(prior, _, cases):

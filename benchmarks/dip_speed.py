@@ -20,7 +20,7 @@ from processes import cli
 from whitener_edge.offline import DeepImagePrior
 from whitener_edge.runtime.video_reader import VideoReader
 
-SIZES, NOISE, VIDEO_FRAMES = [(256, 256), (336, 336), (512, 512), (1920, 1080)], 12, 16
+SIZES, NOISE, VIDEO_FRAMES = [(256, 256), (336, 336), (512, 512), (1280, 720)], 12, 16
 MOST_PEER_PIXELS = 512 * 512
 
 

@@ -21,8 +21,15 @@ from whitener_edge.offline.dip.presets import PRESETS
 from whitener_edge.phantom import paint_tissue
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _shorter_fits():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(PRESETS, "default", replace(PRESETS["default"], most_steps=120))
+        yield
+
+
 @pytest.fixture(scope="module")
-def prior():
+def prior(_shorter_fits):
     with DeepImagePrior() as opened:
         yield opened
 

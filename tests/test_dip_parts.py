@@ -14,8 +14,8 @@ from whitener_edge.offline.dip.choice import Choice
 from whitener_edge.offline.dip.stop import EarlyStop
 
 
-def follow(scores, patience=8):
-    stop = EarlyStop(patience)
+def follow(scores, patience=8, tolerance=0):
+    stop = EarlyStop(patience, tolerance)
     for number, score in enumerate(scores):
         stop.add(score, np.array(number))
         if stop.is_past_the_peak:
@@ -29,6 +29,14 @@ def test_a_lone_spike_is_passed_over_and_the_best_near_the_peak_is_kept():
     scores[31] += 0.05
     stop = follow(scores)
     assert stop.best() == (31, 31)
+    assert len(stop.scores) < 42
+
+
+def test_a_slight_fall_is_a_tie_and_a_clear_one_stops_the_fit():
+    scores = np.concatenate([-0.001 * np.arange(30), -0.03 - 0.1 * np.arange(70)])
+    assert follow(scores).best()[0] == 0
+    stop = follow(scores, tolerance=0.05)
+    assert 26 <= stop.best()[0] <= 30
     assert len(stop.scores) < 42
 
 

@@ -18,6 +18,7 @@ class Preset:
     first_check: int  # the step at which scoring begins
     steps_per_check: int
     patience: int  # checks after the peak
+    tolerance: float  # in points of the score
     usual_steps: int  # for the estimate
     most_steps: int
     carried_share: float  # of those steps, for a fit from the frame before; at 0 there is none
@@ -33,13 +34,13 @@ class Preset:
 PRESETS = {
     "default": Preset(
         guided=True, side_by_side=True, tile_side=288, learning_rate=7e-4, warm_up_steps=10,
-        variance_decay=0.99, averaging=0.98, first_check=40, steps_per_check=5, patience=8,
-        usual_steps=140, most_steps=200, carried_share=0.3,
+        variance_decay=0.99, averaging=0.98, first_check=40, steps_per_check=10, patience=4,
+        tolerance=0.045, usual_steps=280, most_steps=300, carried_share=0.2,
     ),
     "paper": Preset(
         guided=False, side_by_side=False, tile_side=576, learning_rate=1e-2, warm_up_steps=1,
         variance_decay=0.999, averaging=0.99, first_check=100, steps_per_check=25, patience=24,
-        usual_steps=2500, most_steps=5000, carried_share=0,
+        tolerance=0, usual_steps=2500, most_steps=5000, carried_share=0,
     ),
 }  # fmt: skip
 

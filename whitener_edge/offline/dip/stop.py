@@ -23,12 +23,15 @@ class Curve(NamedTuple):
 class EarlyStop:
     """Finds the coarse peak in the filtered scores, and then the best raw score around it.
 
+    The scorer slightly favours grain, while a fit still gains as it sheds the last of it. So a
+    score within `tolerance` of the highest is a tie, and the later one wins.
+
     It holds the pictures of one filter window and the best, however long the fit runs.
     """
 
-    def __init__(self, patience: int) -> None:
+    def __init__(self, patience: int, tolerance: float = 0) -> None:
         self.scores: list[float] = []
-        self._patience = patience
+        self._patience, self._tolerance = patience, tolerance
         self._recent: deque[Array] = deque(maxlen=len(_KERNEL))
         self._peak, self._peak_score = 0, -math.inf
         self._best: tuple[int, Array] | None = None
@@ -50,8 +53,11 @@ class EarlyStop:
         return self._best
 
     def _consider(self, centre: int) -> None:
-        if centre >= 0 and (score := filtered_at(self.scores, centre)) > self._peak_score:
-            self._peak, self._peak_score = centre, score
+        if centre < 0:
+            return
+        score = filtered_at(self.scores, centre)
+        if score > self._peak_score - self._tolerance:
+            self._peak, self._peak_score = centre, max(score, self._peak_score)
             near = range(max(0, centre - _RADIUS), min(len(self.scores), centre + _RADIUS + 1))
             place = max(near, key=self.scores.__getitem__)
             self._best = place, self._recent[place - len(self.scores)]

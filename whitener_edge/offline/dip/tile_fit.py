@@ -48,14 +48,15 @@ def fit_tile(
         return TileFit(guide)
     if earlier and 1 / _MOST_NOISE_CHANGE < noise / earlier.noise < _MOST_NOISE_CHANGE:
         preset, start = preset.carried(), earlier.network
-    stop = EarlyStop(preset.patience)
+    stop = EarlyStop(preset.patience, preset.tolerance)
     steps: list[int] = []
     multiple = fitter.start.size_multiple
     trajectory = fitter.trajectory(padded(target, multiple), padded(guide, multiple), start)
     for step, picture in enumerate(islice(trajectory, preset.most_steps), 1):
         if is_unwanted():
             raise CancelledError
-        if step < preset.first_check or step % preset.steps_per_check:
+        is_due = step >= preset.first_check and step % preset.steps_per_check == 0
+        if not is_due and step < preset.most_steps:
             continue
         candidate = picture()[: len(target), : target.shape[1]]
         if not np.isfinite(candidate).all():
