@@ -198,6 +198,8 @@ def write_interlaced(path, woven, order):
     graph.link_nodes(
         graph.add_buffer(width=width, height=height, format="bgr24", time_base=Fraction(1, 25)),
         graph.add("setfield", order),
+        graph.add("scale", "interl=1"),  # each field has its own chroma
+        graph.add("format", "yuv420p"),
         graph.add("buffersink"),
     ).configure()
 

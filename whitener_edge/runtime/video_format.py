@@ -115,6 +115,16 @@ class Converter:
         self._reformatter = VideoReformatter()
 
     def to_pixels(self, frame: av.VideoFrame) -> Array:
+        if not (frame.interlaced_frame and frame.format.chroma_height(4) < 4 <= frame.height):
+            return self._pixels_of(frame)
+        # Each field has its own rows of chroma, which not every release of swscale respects.
+        top = self._pixels_of(_field_of(frame, 0))
+        pixels = np.empty((frame.height, *top.shape[1:]), top.dtype)
+        pixels[::2] = top
+        pixels[1::2] = self._pixels_of(_field_of(frame, 1))
+        return pixels
+
+    def _pixels_of(self, frame: av.VideoFrame) -> Array:
         video = self._video
         # Grey values are left as stored, whatever their range.
         plain_range = video.color_range if video.is_grey else ColorRange.JPEG
@@ -172,6 +182,16 @@ class Converter:
             dst_color_range=to_range,
             threads=1,
         )
+
+
+def _field_of(frame: av.VideoFrame, first_row: int) -> av.VideoFrame:
+    field = av.VideoFrame(frame.width, (frame.height + 1 - first_row) // 2, frame.format.name)
+    field.colorspace, field.color_range = frame.colorspace, frame.color_range
+    for planes in zip(frame.planes, field.planes, strict=True):
+        whole, part = (np.frombuffer(each, np.uint8).reshape(each.height, -1) for each in planes)  # type: ignore[call-overload]
+        length = min(whole.shape[1], part.shape[1])
+        part[:, :length] = whole[first_row::2, :length].take(range(len(part)), 0, mode="clip")
+    return field
 
 
 def _colour_planes(frame: av.VideoFrame) -> list[Array]:

@@ -13,7 +13,7 @@ from PIL import BmpImagePlugin, ExifTags, Image, ImageOps, JpegImagePlugin, PngI
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError
-from whitener_edge.runtime.frames import check_size
+from whitener_edge.runtime.frames import MAX_SIDE, check_size
 from whitener_edge.runtime.pictures.page import PROVENANCE, Page, Tags
 
 _JPEG_QUALITY = 97
@@ -30,7 +30,10 @@ def read(content: bytes) -> Page:
     reader = {b"\xff\xd8": _read_jpeg, b"\x89P": _read_png, b"BM": _read_bmp}.get(content[:2])
     if reader is None:
         raise ValueError("it is no PNG, JPEG, BMP or TIFF")
-    return reader(content)
+    try:
+        return reader(content)
+    except Image.DecompressionBombError as error:  # Pillow's own limit is far past ours
+        raise FrameError(f"it is too large: a side may have up to {MAX_SIDE} pixels") from error
 
 
 def check_jpeg(content: bytes) -> None:
