@@ -60,7 +60,7 @@ def test_depth_order_and_strides_change_nothing(scorer, versions):
     frame = versions[3]
     wanted = pytest.approx(scorer(frame), abs=0.02)
     assert scorer(frame * np.uint16(257)) == wanted
-    assert scorer(frame * np.uint16(4), bit_depth=10) == wanted
+    assert scorer(frame.astype(np.uint16) * 4, bit_depth=10) == wanted
     assert scorer(np.asfortranarray(frame)) == wanted
     assert QualityScorer(precision="fp32", channels="rgb")(frame[..., ::-1]) == wanted
     assert scorer(frame[..., 1]) == scorer(np.dstack(3 * [frame[..., 1]]))
