@@ -81,13 +81,15 @@ def test_doctor_tries_a_camera_and_does_not_hang_with_it(monkeypatch, hangs, det
 
     class Capture:
         def __init__(self, *_):
-            self.isOpened, self.release, self.get = lambda: True, lambda: None, lambda _: 25.0
+            self.isOpened, self.release = lambda: True, lambda: None
+            self.get = {3: 64, 4: 48, 5: 25.0}.get
 
         def read(self):
             released.wait(30 * hangs)
             return True, np.zeros((48, 64, 3), np.uint8)
 
     monkeypatch.setattr("cv2.VideoCapture", Capture)
+    monkeypatch.setattr("sys.platform", "darwin")  # Linux's cameras are tried in test_v4l2.py
     monkeypatch.setattr(diagnosis, "_CAMERA_SECONDS", 0.1 if hangs else 30)
     camera = next(diagnosis.cameras())
     released.set()

@@ -1,47 +1,22 @@
 """`whitener-edge run`, and how it shows the picture."""
 
-import http.client
 import json
-import os
 import re
 import signal
-import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing
+from urllib.request import urlopen
 
 import cv2
 import numpy as np
 import pytest
+from live_parts import running
 from media import read_video, write_video
 
-from whitener_edge.runtime.live import preview as preview_module
-from whitener_edge.runtime.live.frame import Frame
-from whitener_edge.runtime.live.preview import Preview
-from whitener_edge.runtime.video_format import VideoFormat
 from whitener_edge.runtime.video_reader import VideoReader
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and devices")
-
-
-@contextmanager
-def running(folder, *arguments):
-    headless = {key: value for key, value in os.environ.items() if "DISPLAY" not in key}
-    command = [sys.executable, "-m", "whitener_edge", "run", "--demo", *arguments]
-    with subprocess.Popen(
-        command, cwd=folder, env=headless, stderr=subprocess.PIPE, text=True
-    ) as run:
-        try:
-            yield run
-        finally:
-            run.kill()
-
-
-def get(port, path, **headers):
-    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
-        connection.request("GET", path, headers=headers)
-        response = connection.getresponse()
-        return response, response.read()
 
 
 def test_the_demo_records_and_accounts_for_every_frame(cli, tmp_path):
@@ -57,11 +32,13 @@ def test_the_demo_records_and_accounts_for_every_frame(cli, tmp_path):
 
 
 @linux_only
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_a_stopped_run_leaves_a_playable_recording(tmp_path, stop):
-    with running(tmp_path, "--output", "a.mp4", "--stats", "s.json") as run:
+    with running(tmp_path, "--demo", "--output", "a.mp4", "--stats", "s.json") as run:
         assert re.match(r"[\d.]+ fps, latency \d+ ms .* dropped", run.stderr.readline())
-        run.send_signal(stop)
+        for _ in range(5):  # impatience must not spoil the file
+            run.send_signal(getattr(signal, stop))
+            time.sleep(0.005)
         assert run.wait(60) == 0
     stats = json.loads((tmp_path / "s.json").read_text())
     assert len(read_video(tmp_path / "a.mp4")) == stats["frames_out"] - stats["missed_by_outputs"]
@@ -71,7 +48,7 @@ def test_a_stopped_run_leaves_a_playable_recording(tmp_path, stop):
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
 def test_a_killed_run_leaves_a_playable_recording(tmp_path, name):
     recording, deadline = tmp_path / name, time.monotonic() + 60
-    with running(tmp_path, "--output", name):
+    with running(tmp_path, "--demo", "--output", name):
         while not recording.exists() or recording.stat().st_size < 200_000:
             assert time.monotonic() < deadline
             time.sleep(0.1)
@@ -80,28 +57,17 @@ def test_a_killed_run_leaves_a_playable_recording(tmp_path, name):
 
 
 @linux_only
-def test_with_no_desktop_the_picture_is_on_a_page_that_other_sites_cannot_read(tmp_path):
-    with running(tmp_path) as run:
-        port = int(re.search(r"http://127\.0\.0\.1:(\d+)/", run.stderr.readline())[1])
-        assert b"<canvas" in get(port, "/")[1]
+def test_with_no_desktop_the_demo_is_on_a_page_before_and_after(tmp_path):
+    with running(tmp_path, "--demo") as run:
+        url = re.search(r"http://127\.0\.0\.1:\d+/", run.stderr.readline())[0]
+        assert b'value="0.5"' in urlopen(url).read()
         run.stderr.readline()  # the first live line
-        response, content = get(port, "/frame.jpg?after=None")
-        assert response.getheader("Cross-Origin-Resource-Policy") == "same-origin"
-        before, after = np.hsplit(cv2.imdecode(np.frombuffer(content, np.uint8), 0)[99:], 2)
+        content = urlopen(f"{url}frame.jpg?split=0.5").read()
+        picture = cv2.imdecode(np.frombuffer(content, np.uint8), 0)
+        before, after = picture[99:, :310], picture[99:, 330:]
         assert cv2.Laplacian(after, cv2.CV_32F).std() < cv2.Laplacian(before, cv2.CV_32F).std() / 2
-        assert get(port, "/frame.jpg", Host="other.example")[0].status == 403
-        assert get(port, "/frame.jpg", Origin="http://other.example")[0].status == 403
         run.send_signal(signal.SIGINT)
         assert run.wait(60) == 0
-
-
-def test_a_preview_never_shows_a_frozen_picture(monkeypatch):
-    preview, white = Preview(), np.full((100, 100), 1023, np.uint16)
-    preview.write(Frame(white, 0, VideoFormat("gray10le"), white))
-    assert preview.render(preview.current()).min() == 255
-    later = time.monotonic() + 2
-    monkeypatch.setattr(preview_module.time, "monotonic", lambda: later)
-    assert preview.render(preview.current()).mean() < 5
 
 
 @pytest.mark.parametrize(
@@ -120,6 +86,12 @@ def test_a_preview_never_shows_a_frozen_picture(monkeypatch):
         (("in.mkv", "--stats", "in.mkv"), 2, "the same"),
         (("--demo", "--stats", "in.mkv"), 1, "--overwrite"),
         (("--demo", "--strength", "2"), 2, "strength"),
+        (("--demo", "--host", "0.0.0.0"), 2, "needs a token"),
+        (("--demo", "--output", "in.mkv/out.mkv"), 1, "cannot write"),
+        (("--demo", "--output", "null", "--deadline-ms", "0"), 2, "deadline"),
+        (("in.mkv", "--size", "640x480"), 2, "only a camera"),
+        pytest.param(("--camera", "--pixel-format", "h264"), 2, "YUYV", marks=linux_only),
+        pytest.param(("--demo", "--output", "/dev/video97"), 1, "v4l2loopback", marks=linux_only),
     ],
 )
 def test_a_mistake_gets_one_line_and_costs_nothing(

@@ -1,15 +1,15 @@
 """`whitener-edge run`."""
 
 import json
+import signal
 import sys
-import time
 import webbrowser
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from threading import Thread
-from typing import TYPE_CHECKING, Annotated
+from threading import Event, Thread
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -18,119 +18,192 @@ from whitener_edge.cli.progress import progress_line
 from whitener_edge.errors import ArgumentError
 from whitener_edge.runtime.live.stats import Stats
 from whitener_edge.sdk.denoiser import Denoiser
-from whitener_edge.sdk.pipeline import Pipeline
+from whitener_edge.sdk.pipeline import Pipeline, files_among
 from whitener_edge.staging import refuse_same_file, refuse_to_replace
 
 if TYPE_CHECKING:
-    from whitener_edge.runtime.live.preview import Preview
+    from whitener_edge.runtime.live.sinks import Output
+    from whitener_edge.runtime.live.sources import Input
 
 _SECONDS_PER_STATUS = 1.0
+_LOOPBACK = "127.0.0.1"
+
+
+def _option(panel: str, text: str, *names: str, **more: Any) -> Any:
+    return Option(*names, help=text, rich_help_panel=panel, **more)
 
 
 def run(
     source: Annotated[
-        str | None, Argument(help="A video file; with --camera, a number or /dev/videoN.")
-    ] = None,
-    camera: Annotated[bool, Option("--camera", help="Use a camera: number 0, or SOURCE.")] = False,
-    demo: Annotated[bool, Option("--demo", help="Use a generated, noisy tissue phantom.")] = False,
-    output: Annotated[
-        list[str] | None,
-        Option(
-            help="A .mkv, .mp4 or .mov file, or null. Repeatable. Without it, the picture is shown."
+        str | None,
+        Argument(
+            envvar="WHITENER_EDGE_SOURCE",
+            help="A video file, rtsp://..., csi://N or gst://PIPELINE; "
+            "with --camera, a number or /dev/videoN.",
         ),
     ] = None,
-    frames: Annotated[int | None, Option(min=1, help="End after this many frames in.")] = None,
-    stats: Annotated[
-        Path | None, Option(help="Write frame counts and latency here as JSON.")
+    camera: Annotated[
+        bool, _option("Source", "Use SOURCE, or the first camera that captures.", "--camera")
+    ] = False,
+    demo: Annotated[
+        bool, _option("Source", "Use a generated, noisy tissue phantom.", "--demo")
+    ] = False,
+    size: Annotated[str | None, _option("Source", "Ask the camera for WIDTHxHEIGHT.")] = None,
+    fps: Annotated[float | None, _option("Source", "Ask the camera for this rate.")] = None,
+    pixel_format: Annotated[
+        str | None, _option("Source", "Ask the camera for yuyv, mjpeg, nv12 or grey.")
     ] = None,
-    port: Annotated[int, Option(min=0, max=65535, help="The page's port. 0 takes a free one.")] = 0,
+    frames: Annotated[int | None, _option("Source", "End after this many frames.", min=1)] = None,
+    reconnect: Annotated[bool, _option("Source", "Wait for a lost source to return.")] = True,
+    no_signal_ms: Annotated[
+        float | None, _option("Source", "Show NO SIGNAL after this long without a frame.")
+    ] = None,
+    output: Annotated[
+        list[str] | None,
+        _option(
+            "Outputs",
+            "A .mkv, .mp4 or .mov file, rtsp://..., /dev/videoN, window, page or null. "
+            "Repeatable. Without it, the picture is shown.",
+            envvar="WHITENER_EDGE_OUTPUT",
+        ),
+    ] = None,
+    overwrite: options.Overwrite = False,
+    stats: Annotated[Path | None, _option("Outputs", "Write counts and latency as JSON.")] = None,
+    host: Annotated[
+        str, _option("Outputs", "The page's address. Any but loopback needs a token.")
+    ] = _LOOPBACK,
+    port: Annotated[
+        int, _option("Outputs", "The page's port. 0 takes a free one.", min=0, max=65535)
+    ] = 0,
+    token: Annotated[
+        str | None,
+        _option("Outputs", "What viewers of the page must give.", envvar="WHITENER_EDGE_TOKEN"),
+    ] = None,
     model: options.Model = "fast",
     backend: options.Backend = "auto",
     precision: options.Precision = "auto",
     strength: options.Strength = 1.0,
     bit_depth: options.BitDepth = None,
-    overwrite: options.Overwrite = False,
+    deadline_ms: Annotated[
+        float | None, Option(help="Send the raw frame if denoising takes longer than this.")
+    ] = None,
 ) -> None:
     """Denoise live video. Ctrl-C ends it."""
-    from whitener_edge.runtime.live.preview import Preview
-
-    chosen = _chosen_source(source, camera, demo)
+    mode = (options.width_and_height(size) if size else None, fps, pixel_format)
+    chosen = _chosen_source(source, camera, demo, mode)
     if stats:
-        _check_stats_file(stats, [str(chosen), *(output or ())], overwrite)
+        _check_stats_file(stats, files_among(chosen, *(output or ())), overwrite)
+    outputs, url = _chosen_outputs(output or [], host, port, token, split=0.5 if demo else 0)
     with ExitStack() as stack:
         denoiser = stack.enter_context(
             Denoiser(model, backend, precision, strength, bit_depth=bit_depth)
         )
-        preview = Preview(compare=demo)
-        live = Pipeline(chosen, denoiser, output or [preview], frames=frames, overwrite=overwrite)
+        live = Pipeline(
+            chosen, denoiser, outputs, frames=frames, overwrite=overwrite, reconnect=reconnect,
+            deadline_ms=deadline_ms, no_signal_ms=no_signal_ms,
+        )  # fmt: skip
+        _stop_on_signals(live)
         # Runs after the pipeline has closed, and also if it failed.
         stack.callback(lambda: _summarise(live.stats, denoiser, stats))
         stack.enter_context(live)
-        refresh = None if output else stack.enter_context(_shown(preview, port))
-        with suppress(KeyboardInterrupt):
-            _watch(live, refresh)
+        if url:
+            _announce(url, in_browser=not (output or token))
+        with _status_line(live):
+            live.wait()
 
 
-def _chosen_source(source: str | None, camera: bool, demo: bool) -> int | str:
+def _chosen_source(
+    source: str | None, camera: bool, demo: bool, mode: tuple[Any, Any, Any]
+) -> "Input":
     from whitener_edge.runtime.live.sources import DEMO
+    from whitener_edge.runtime.live.sources.base import Camera
 
     if demo == (camera or source is not None):
-        raise ArgumentError("give one source: a video file, --camera or --demo")
-    if source is None:
-        return 0 if camera else DEMO
-    return int(source) if camera and source.isdecimal() else source
+        raise ArgumentError("give one source: a video file, an address, --camera or --demo")
+    device = DEMO if demo else int(source) if source and camera and source.isdecimal() else source
+    return device if device is not None and mode == (None,) * 3 else Camera(device, *mode)
 
 
-def _check_stats_file(stats: Path, videos: list[str], overwrite: bool) -> None:
+def _chosen_outputs(
+    names: list[str], host: str, port: int, token: str | None, split: float
+) -> tuple[list["Output"], str | None]:
+    """And the page's address, if there is one."""
+    from whitener_edge.runtime.live.sinks.window import Window, can_open_window
+
+    names = names or ["window" if host == _LOOPBACK and can_open_window() else "page"]
+    outputs: list[Output] = [Window(split) if name == "window" else name for name in names]
+    if "page" not in names:
+        if host != _LOOPBACK:
+            raise ArgumentError("--host is for the page; add --output page")
+        return outputs, None
+    from whitener_edge.runtime.live.sinks.page import Page
+
+    page = Page(host, port, token, split)
+    return [page, *(each for each in outputs if each != "page")], page.url
+
+
+def _check_stats_file(stats: Path, videos: list[Path], overwrite: bool) -> None:
     for video in videos:
-        refuse_same_file(Path(video), stats)
+        refuse_same_file(video, stats)
     if stats.is_file() and stats.suffix != ".json" and not overwrite:
         refuse_to_replace(stats)
     if stats.is_dir() or not stats.parent.is_dir():
         raise ArgumentError(f"cannot write --stats to {stats}: give a file in a folder that exists")
 
 
+def _stop_on_signals(live: Pipeline) -> None:
+    """No exception is raised, so that a second Ctrl-C cannot cut short the closing of a file."""
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)  # a closed terminal, unless under nohup
+
+    def stop(*_: object) -> None:
+        live.stop()
+        for number in numbers:
+            signal.signal(number, signal.SIG_IGN)
+
+    for number in numbers:
+        signal.signal(number, stop)
+
+
+def _announce(url: str, in_browser: bool) -> None:
+    from whitener_edge.runtime.live.sinks.window import has_desktop
+
+    print(f"watch at {url} (Ctrl-C ends)", file=sys.stderr, flush=True)
+    if in_browser and has_desktop():
+        Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+
+
 @contextmanager
-def _shown(preview: "Preview", port: int) -> Iterator[Callable[[], bool] | None]:
-    """Show the picture. A window needs the function that this gives called often."""
-    from whitener_edge.runtime.live.window import Window, has_desktop
+def _status_line(live: Pipeline) -> Iterator[None]:
+    """On a thread, since a window needs the main one."""
+    done = Event()
 
-    if window := Window.open(preview):
-        with closing(window):
-            yield window.refresh
-        return
-    from whitener_edge.runtime.live.page import Page
-
-    with closing(Page(preview, port)) as page:
-        print(f"watch at {page.url} (Ctrl-C ends)", file=sys.stderr, flush=True)
-        if has_desktop():
-            Thread(target=webbrowser.open, args=(page.url,), daemon=True).start()
-        yield None
-
-
-def _watch(live: Pipeline, refresh: Callable[[], bool] | None) -> None:
-    shown_at, frames_then = time.monotonic(), 0
-    with progress_line(bar=False) as show:
-        while not live.wait(0 if refresh else 0.1):
-            if refresh and not refresh():
-                return
-            if (seconds := time.monotonic() - shown_at) >= _SECONDS_PER_STATUS:
+    def keep_showing() -> None:
+        with progress_line(bar=False) as show:
+            while not done.wait(_SECONDS_PER_STATUS):
                 now = live.stats
-                show(None, _status(now, fps=(now.frames_out - frames_then) / seconds))
-                shown_at, frames_then = shown_at + seconds, now.frames_out
+                line = _status(now, now.recent_fps, now.recent_latency_ms)
+                show(None, f"NO SIGNAL; {line}" if now.status == "no_signal" else line)
+
+    thread = Thread(target=keep_showing, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
-def _status(stats: Stats, fps: float) -> str:
-    latency = stats.latency_ms
+def _status(stats: Stats, fps: float, latency_ms: float) -> str:
     parts = [
         f"{fps:.1f} fps",
-        f"latency {latency.p50:.0f} ms (p99 {latency.p99:.0f})",
+        f"latency {latency_ms:.0f} ms (p99 {stats.latency_ms.p99:.0f})",
         f"{stats.dropped} dropped",
     ]
     if stats.passed_through:
         parts.append(f"{stats.passed_through} NOT DENOISED")
-    if stats.missed_by_outputs:
-        parts.append(f"{stats.missed_by_outputs} missed by a slow output")
+    parts += [f"{each.missed} missing from {each.name}" for each in stats.outputs if each.missed]
     return ", ".join(parts)
 
 
@@ -138,4 +211,5 @@ def _summarise(stats: Stats, denoiser: Denoiser, file: Path | None) -> None:
     if file:
         file.write_text(json.dumps(asdict(stats) | asdict(denoiser.info), indent=2) + "\n")
     if stats.frames_out:
-        print(f"{stats.frames_out} frames with {denoiser.info}: {_status(stats, stats.fps)}")
+        status = _status(stats, stats.fps, stats.latency_ms.p50)
+        print(f"{stats.frames_out} frames with {denoiser.info}: {status}\nfrom {stats.source}")

@@ -1,5 +1,6 @@
 """What counts as a frame."""
 
+import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
@@ -26,6 +27,11 @@ def check_frame(frame: Array | DeviceArray) -> None:
             f"the frame's shape is {frame.shape}; it must be HxWx3 (colour) or HxW (grey)"
         )
     check_size(*frame.shape[:2])
+
+
+def swapped(frame: Array) -> Array:
+    """From RGB to BGR, or back. A grey frame is returned as it is."""
+    return cv2.cvtColor(frame, cv2.COLOR_RGB2BGR) if frame.shape[2:] == (3,) else frame
 
 
 def bits_within(largest: int, stated: int | None) -> int:

@@ -49,6 +49,7 @@ class Encoding:
             # With B-frames, MP4 also gets the length of a variable-rate video wrong.
             codec = "libx265" if hevc else "libx264"
             options = {"crf": _VISUALLY_LOSSLESS, "preset": preset, "bf": "0"}
+            options |= {"tune": "zerolatency"} if live else {}  # what it holds back, a crash loses
             options |= {"x265-params": "log-level=none:open-gop=0"} if hevc else {}
         elif video.sample_aspect in (None, 1) and not resizing:
             codec, options = "ffv1", {"level": "3", "g": "1"}

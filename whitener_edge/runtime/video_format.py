@@ -10,7 +10,7 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime import frame_probes
+from whitener_edge.runtime import frame_probes, yuv
 
 # swscale flags, as numbers because PyAV 17 lacks names for some. Repeating chroma on the way in and
 # averaging it on the way out undo each other. Without the exact mode, pictures darken by a level.
@@ -66,6 +66,11 @@ class VideoFormat:
             frame_probes.field_order(frame, stream),
             frame_probes.chroma_location(frame),
         )
+
+    @classmethod
+    def plain(cls, frame_format: str, rate: Fraction = Fraction(30)) -> "VideoFormat":
+        """Of frames that come from no file, and whose black is 0."""
+        return cls(frame_format, color_range=ColorRange.JPEG, rate=rate)
 
     @property
     def is_rgb(self) -> bool:
@@ -126,6 +131,8 @@ class Converter:
 
     def _pixels_of(self, frame: av.VideoFrame) -> Array:
         video = self._video
+        if video.frame_format == "bgr24" and yuv.can_convert(frame):
+            return yuv.to_bgr(frame, video.colorspace, video.color_range == ColorRange.JPEG)
         # Grey values are left as stored, whatever their range.
         plain_range = video.color_range if video.is_grey else ColorRange.JPEG
         pixels = self._convert(

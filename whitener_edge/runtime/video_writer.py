@@ -1,48 +1,63 @@
-"""Recording frames as they come."""
+"""Recording frames as they come, so that a power cut costs only the last seconds."""
 
+import os
+import time
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
 from fractions import Fraction
 from pathlib import Path
+from threading import Thread
 
 import av
-from av.container import OutputContainer
 
-from whitener_edge.errors import MediaError, writing
-from whitener_edge.runtime.container import open_container
+from whitener_edge.errors import writing
 from whitener_edge.runtime.video_encoding import Encoding
 from whitener_edge.runtime.video_format import Converter, VideoFormat
 from whitener_edge.runtime.video_reader import TimedPixels
+
+_SECONDS_PER_SYNC = 0.5
+# In pieces of half a second, each of which plays without those after it.
+_MATROSKA = {"flush_packets": "1", "cluster_time_limit": "500"}
+_MP4 = {"flush_packets": "1", "movflags": "hybrid_fragmented", "frag_duration": "500000"}
 
 
 class VideoWriter:
     """Takes frames of one size, with rising times."""
 
     def __init__(
-        self, path: Path, video: VideoFormat, size: tuple[int, ...], tick: Fraction
+        self, path: Path, video: VideoFormat, size: tuple[int, ...], tick: Fraction, replace: bool
     ) -> None:
         self._encoding = Encoding.choose(path, video, size, tick, live=True)
         self._converter = Converter(video)
         self._durations: dict[int | None, int] = {}
-        self._name = path.name
-        self._container: OutputContainer = open_container(path, "w", **_muxing(path))
-        self._stream = self._encoding.add_to(self._container)
+        self._path, self._synced_at = path, 0.0
+        self._sync: Future[None] | None = None
+        kind = path.suffix.lower()[1:]
+        kind, muxing = ("matroska", _MATROSKA) if kind == "mkv" else (kind, _MP4)
+        with ExitStack() as stack:
+            # Python's own file lets other threads run while the disk keeps this one waiting.
+            self._file = stack.enter_context(path.open("wb" if replace else "xb"))
+            self._container = av.open(self._file, "w", kind, container_options=muxing)
+            self._stream = self._encoding.add_to(self._container)
+            stack.pop_all()
 
     def write(self, frame: TimedPixels) -> None:
-        size, tick = self._encoding.size, self._encoding.tick
-        if frame.pixels.shape[:2] != size:
-            (height, width), (new_height, new_width) = size, frame.pixels.shape[:2]
-            raise MediaError(
-                f"the frame size changes from {width}x{height} to {new_width}x{new_height} at "
-                f"{float(frame.time):.1f} s, and a recording holds one size"
-            )
+        tick = self._encoding.tick
         encodable = self._converter.to_video(frame.pixels, self._encoding.stored)
         encodable.pts, encodable.time_base = round(frame.time / tick), tick
         self._durations[encodable.pts] = round(frame.duration / tick)
-        with writing(self._name):
+        with writing(self._path):
             self._encode(encodable)
+            self._file.flush()
+            if time.monotonic() - self._synced_at >= _SECONDS_PER_SYNC:
+                self._start_sync()
 
     def close(self) -> None:
-        with writing(self._name), self._container:
-            self._encode(None)
+        with writing(self._path), self._file:
+            with self._container:
+                self._encode(None)
+            self._file.flush()
+            self._start_sync().result()
 
     def _encode(self, frame: av.VideoFrame | None) -> None:
         for packet in self._stream.encode(frame):
@@ -50,9 +65,31 @@ class VideoWriter:
             packet.duration = self._durations.pop(packet.pts, 0)
             self._container.mux(packet)
 
+    def _start_sync(self) -> Future[None]:
+        """Encoding goes on meanwhile, unless the disk falls a whole sync behind."""
+        is_first = not self._sync
+        if self._sync:
+            self._sync.result()
+        self._sync, self._synced_at = Future(), time.monotonic()
+        Thread(target=self._run_sync, args=(self._sync, is_first), daemon=True).start()
+        return self._sync
 
-def _muxing(path: Path) -> dict[str, str]:
-    """A second at a time, so that the file still plays if the process is killed."""
-    if path.suffix.lower() == ".mkv":
-        return {"flush_packets": "1", "cluster_time_limit": "1000"}
-    return {"flush_packets": "1", "movflags": "hybrid_fragmented", "frag_duration": "1000000"}
+    def _run_sync(self, outcome: Future[None], with_name: bool) -> None:
+        try:
+            if self._path.is_file() or not self._path.exists():  # a pipe or a device has no cache
+                os.fsync(self._file.fileno())
+            if with_name:
+                with suppress(OSError):  # not every system can do this for a folder
+                    _sync_folder(self._path.parent)
+        except Exception as error:
+            outcome.set_exception(error)
+        else:
+            outcome.set_result(None)
+
+
+def _sync_folder(folder: Path) -> None:
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)

@@ -48,7 +48,7 @@ class Denoiser:
         threads: int | None = None,
     ) -> None:
         self.strength = strength
-        self.bit_depth = bit_depth
+        self.channels, self.bit_depth = channels, bit_depth
         runner, self.info = load(
             FrameRunner, model, backend, precision, channels, bit_depth, threads
         )

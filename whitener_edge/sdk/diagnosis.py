@@ -1,13 +1,11 @@
 """What works on this machine, found by trying it, and the fix for what does not."""
 
 import platform
-import sys
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from importlib import metadata
-from pathlib import Path
 from threading import Event, Thread
 
 import cv2
@@ -17,7 +15,8 @@ from whitener_edge.runtime import self_check
 from whitener_edge.runtime.backends import CHOICES, open_backend
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.cuda_driver import find_gpu
-from whitener_edge.runtime.live.sources import Camera
+from whitener_edge.runtime.live.sources import source_for
+from whitener_edge.runtime.live.v4l2.device import device_paths
 from whitener_edge.runtime.selection import checked, seconds_per_call
 
 _CAMERA_SECONDS = 5
@@ -82,10 +81,7 @@ def backends(bundle: Bundle) -> Iterator[Finding]:
 
 
 def cameras() -> Iterator[Finding]:
-    nodes = (path.name.removeprefix("video") for path in Path("/dev").glob("video*"))
-    numbers = (
-        sorted(int(node) for node in nodes if node.isdecimal()) if sys.platform == "linux" else []
-    )
+    numbers = [int(path.removeprefix("/dev/video")) for path in device_paths()]
     for number in numbers or [0]:
         answer: Future[str] = Future()
         # A camera that hangs cannot be interrupted, only left behind.
@@ -99,9 +95,9 @@ def cameras() -> Iterator[Finding]:
 
 def _try_camera(number: int, answer: Future[str]) -> None:
     try:
-        with closing(Camera(number)) as camera:
-            frame = next(camera.frames(Event()))
-        height, width = frame.raw.shape[:2]
-        answer.set_result(f"{width}x{height} at {float(frame.format.rate):.3g} fps")
+        with closing(source_for(number)) as camera:
+            camera.connect(Event())
+            next(camera.frames(Event()))
+        answer.set_result(camera.description)
     except Exception as error:
         answer.set_exception(error)

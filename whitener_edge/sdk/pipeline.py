@@ -1,77 +1,136 @@
 """`Pipeline`: live denoising from a source to outputs, as `whitener-edge run` does it."""
 
+import math
 import os
+import time
 from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError
+from whitener_edge.runtime.frames import swapped
+from whitener_edge.runtime.live.addresses import scheme_of, without_secrets
+from whitener_edge.runtime.live.guard import Guard, Process
 from whitener_edge.runtime.live.stats import Stats
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.staging import refuse_same_file
 
 if TYPE_CHECKING:
     from whitener_edge.runtime.live.sinks import Output
+    from whitener_edge.runtime.live.sources import Input
 
 
 class Pipeline:
     """Starts when it is made. The newest frame always wins; the others are counted as dropped.
 
     Args:
-        source: a camera's number or device path, a video file (played at its own pace), or
-            "demo://".
-        denoiser: stays open afterwards. Its `strength` can be changed while the pipeline runs.
-        outputs: video files to record to, and functions that are called with each frame, each on
-            its own thread.
+        source: a camera's number or path, a `Camera`, a video file (played at its own pace), an
+            rtsp://, csi://, gst:// or demo:// address, or your own frames: an iterable, a function
+            that gives one, or a `Feed`.
+        denoiser: stays open afterwards. Your own frames and outputs are in its channel order.
+        outputs: video files, rtsp:// addresses, V4L2 devices, "window", "page", functions that
+            take a frame, and `Sink`s. Each has its own thread.
         frames: end after this many frames from the source.
         overwrite: allow a recording to replace an existing file.
+        reconnect: if false, a lost source ends the run with an error.
+        deadline_ms: how long the backend may take over a frame before the raw one goes out. The
+            default is three times its usual time, from 150 to 1000.
+        no_signal_ms: how long the source may be silent before NO SIGNAL goes out. The default is
+            three times the usual gap, from 500 to 2000.
     """
 
     def __init__(
         self,
-        source: int | str | os.PathLike[str],
+        source: "Input",
         denoiser: Denoiser,
         outputs: Sequence["Output"] = (),
         *,
         frames: int | None = None,
         overwrite: bool = False,
+        reconnect: bool = True,
+        deadline_ms: float | None = None,
+        no_signal_ms: float | None = None,
     ) -> None:
         # These load FFmpeg, which a program that only uses `Denoiser` should not pay for.
+        from whitener_edge.runtime.live.capture import Capture
         from whitener_edge.runtime.live.loop import LiveLoop
         from whitener_edge.runtime.live.sinks import open_sink
-        from whitener_edge.runtime.live.sources import open_source
+        from whitener_edge.runtime.live.sinks.window import Window
+        from whitener_edge.runtime.live.sources import source_for
 
         if frames is not None and frames < 1:
             raise ArgumentError(f"frames is {frames}; it must be 1 or more")
         if isinstance(outputs, str):
-            raise ArgumentError(f"outputs must be a list, such as [{outputs!r}]")
-        named = (each for each in (source, *outputs) if each != "null")
-        refuse_same_file(*(Path(each) for each in named if isinstance(each, str | os.PathLike)))
-        sinks = [open_sink(output, overwrite) for output in outputs]
-        stream = denoiser.stream(wait=False)
-
-        def process(frame: Array) -> Array | None:
-            result = stream(frame)
-            return None if stream.passed_through else result
-
-        self._loop = LiveLoop(open_source(source), process, sinks, frames)
+            raise ArgumentError(f"outputs must be a list, such as [{without_secrets(outputs)!r}]")
+        deadline = _seconds("the deadline", deadline_ms)
+        silence = _seconds("the time until NO SIGNAL", no_signal_ms)
+        refuse_same_file(*files_among(source, *outputs))
+        self._denoiser, rgb = denoiser, denoiser.channels == "rgb"
+        with ExitStack() as unless_started:
+            sinks = []
+            for output in outputs:
+                sinks.append(open_sink(output, overwrite, rgb))
+                unless_started.callback(sinks[-1].close)
+            opened = source_for(source, rgb, denoiser.bit_depth)
+            unless_started.callback(opened.close)
+            opened.connect(Event())
+            guard = Guard(partial(_new_process, denoiser), deadline)
+            unless_started.callback(guard.close)
+            self._loop = LiveLoop(Capture(opened, frames, reconnect), guard, sinks, silence)
+            for sink in sinks:
+                sink.attach(self)
+            unless_started.pop_all()
+        self._window = next((sink for sink in sinks if isinstance(sink, Window)), None)
+        self._loop.start()
 
     @property
     def stats(self) -> Stats:
         return self._loop.stats
 
+    @property
+    def strength(self) -> float:
+        """The denoiser's own, so pipelines that share one share this too."""
+        return self._denoiser.strength
+
+    @strength.setter
+    def strength(self, strength: float) -> None:
+        self._denoiser.strength = strength
+
+    @property
+    def bypass(self) -> bool:
+        """While it is set, raw frames go out at once, marked as such."""
+        return self._loop.bypass
+
+    @bypass.setter
+    def bypass(self, bypass: bool) -> None:
+        self._loop.bypass = bypass
+
     def wait(self, timeout: float | None = None) -> bool:
-        """Wait for the end, and return whether it came. Raises what failed, if anything did."""
-        ended = self._loop.ended.wait(timeout)
-        if ended and self._loop.errors:
-            first, *_ = self._loop.errors
-            self._loop.errors.clear()
+        """Wait for the end, and return whether it came. Raises what failed, if anything did.
+
+        The output "window" is on the screen only during this call.
+        """
+        loop = self._loop
+        until = time.monotonic() + (math.inf if timeout is None else timeout)
+
+        def is_over() -> bool:
+            return loop.is_stopping or time.monotonic() >= until
+
+        if self._window and not is_over() and not self._window.show(is_over):
+            self.stop()
+        ended = loop.ended.wait(None if timeout is None else until - time.monotonic())
+        if ended and loop.errors:
+            first, *_ = loop.errors
+            loop.errors.clear()
             raise first
         return ended
 
     def stop(self) -> None:
-        """Ask the pipeline to end. Any thread may call this, an output's own included."""
+        """Ask the pipeline to end. Any thread may call this, and so may a signal handler."""
         self._loop.stop()
 
     def __enter__(self) -> "Pipeline":
@@ -80,3 +139,25 @@ class Pipeline:
     def __exit__(self, *_: object) -> None:
         self.stop()
         self.wait()
+
+
+def files_among(*ends: object) -> list[Path]:
+    """Those of a pipeline's source and outputs that are paths."""
+    names = (os.fspath(end) for end in ends if isinstance(end, str | os.PathLike))
+    return [Path(name) for name in names if name not in ("null", "page") and not scheme_of(name)]
+
+
+def _seconds(what: str, milliseconds: float | None) -> float | None:
+    if milliseconds is not None and not 1 <= milliseconds <= 60_000:
+        raise ArgumentError(f"{what} is {milliseconds} ms; it must be from 1 to 60000")
+    return milliseconds and milliseconds / 1000
+
+
+def _new_process(denoiser: Denoiser) -> Process:
+    stream, rgb = denoiser.stream(wait=False), denoiser.channels == "rgb"
+
+    def process(frame: Array) -> Array | None:
+        result = swapped(stream(swapped(frame))) if rgb else stream(frame)
+        return None if stream.passed_through else result
+
+    return process

@@ -1,18 +1,23 @@
 """A frame on its way from a source to the sinks."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from whitener_edge.arrays import Array
 from whitener_edge.runtime.video_format import VideoFormat
 
+Status = Literal["denoised", "passed_through", "bypassed", "no_signal"]
+
 
 @dataclass(frozen=True)
 class Frame:
+    """Its arrays are read-only, since every sink gets the same ones. They are never reused."""
+
+    pixels: Array  # what to show: denoised, raw, or a NO SIGNAL card
     raw: Array
+    status: Status
     captured: float  # on the `time.monotonic` clock
     format: VideoFormat
-    denoised: Array | None = None  # stays None in a frame that is passed through
 
-    @property
-    def pixels(self) -> Array:
-        return self.raw if self.denoised is None else self.denoised
+    def __post_init__(self) -> None:
+        self.pixels.flags.writeable = self.raw.flags.writeable = False

@@ -1,109 +1,151 @@
-"""The live loop. One thread drains the source, one processes the newest frame."""
+"""The live loop: the newest frame goes through the guarded backend, and out to every sink."""
 
-import itertools
+import atexit
 import logging
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from dataclasses import replace
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 
-from whitener_edge.arrays import Array
-from whitener_edge.errors import ArgumentError, FrameError
-from whitener_edge.runtime.live.frame import Frame
-from whitener_edge.runtime.live.mailbox import Mailbox
-from whitener_edge.runtime.live.sinks import Sink, SinkThread
-from whitener_edge.runtime.live.sources import Source
-from whitener_edge.runtime.live.stats import Meter, Stats
+from whitener_edge.errors import first_line
+from whitener_edge.runtime.live.addresses import scrubbed
+from whitener_edge.runtime.live.capture import Capture
+from whitener_edge.runtime.live.display import no_signal_card
+from whitener_edge.runtime.live.frame import Frame, Status
+from whitener_edge.runtime.live.guard import Guard
+from whitener_edge.runtime.live.outlet import Outlet
+from whitener_edge.runtime.live.sinks.base import Sink
+from whitener_edge.runtime.live.sources.base import Captured
+from whitener_edge.runtime.live.stats import Deliveries, Stats
 
 _log = logging.getLogger(__name__)
+_POLL_SECONDS = 0.02
+_SECONDS_PER_CARD = 0.2  # a player shows a frame only once some more have followed it
+_SECONDS_TO_CLOSE_SOURCE = 2.0
 
 
-class LiveLoop:
-    """Starts at once, and closes its source and sinks when it ends.
-
-    Where `process` gives None, the raw frame goes out, marked as such.
-    """
+class LiveLoop(Thread):
+    """Once started, it closes the source, the guard and the sinks when it ends."""
 
     def __init__(
-        self,
-        source: Source,
-        process: Callable[[Array], Array | None],
-        sinks: Sequence[Sink],
-        frames: int | None,
+        self, capture: Capture, guard: Guard, sinks: Sequence[Sink], silence: float | None
     ) -> None:
+        super().__init__(name="whitener-live", daemon=True)
         self.errors: list[Exception] = []
         self.ended = Event()
-        self._process = process
-        self._newest: Mailbox[Frame] = Mailbox(1)
-        self._stopping, self._warm = Event(), Event()
-        self._meter = Meter()
-        self._failing = False
-        self._sinks = [SinkThread(sink, self._on_sink_error) for sink in sinks]
-        self._sinks_failed = 0
-        capture = Thread(target=self._capture, args=(source, frames), daemon=True)
-        for thread in (*self._sinks, capture, Thread(target=self._deliver, daemon=True)):
-            thread.start()
+        self.bypass = self.is_stopping = False
+        self._capture, self._guard, self._silence = capture, guard, silence
+        self._outlets = [Outlet(sink, self._on_sink_error) for sink in sinks]
+        self._lock = Lock()
+        self._deliveries = Deliveries()
+        self._overtaken = self._passed_through = self._signal_losses = self._sinks_failed = 0
+        self._last: Frame | None = None
+        capture.warm_up = guard.warm_up
 
     @property
     def stats(self) -> Stats:
-        missed = sum(sink.mailbox.displaced for sink in self._sinks)
-        return self._meter.stats(self._newest.displaced, missed)
+        outputs = tuple(outlet.stats for outlet in self._outlets)
+        with self._lock:
+            dropped, deliveries = self._capture.dropped + self._overtaken, self._deliveries
+            recent_fps, recent_latency_ms = deliveries.recently()
+            return Stats(
+                frames_in=deliveries.count + dropped,
+                frames_out=deliveries.count,
+                dropped=dropped,
+                passed_through=self._passed_through,
+                missed_by_outputs=sum(output.missed for output in outputs),
+                fps=deliveries.fps(),
+                latency_ms=deliveries.latencies.summary(),
+                denoise_ms=self._guard.durations.summary(),
+                recent_fps=recent_fps,
+                recent_latency_ms=recent_latency_ms,
+                status=self._last.status if self._last else "no_signal",
+                source=self._capture.source.description,
+                signal_losses=self._signal_losses,
+                backend_faults=self._guard.faults,
+                outputs=outputs,
+            )
 
     def stop(self) -> None:
-        self._stopping.set()
+        """It takes no lock, so that a signal handler may call it."""
+        self.is_stopping = True
 
-    def _capture(self, source: Source, frames: int | None) -> None:
+    def run(self) -> None:
+        atexit.register(self._stop_and_wait)  # for a program that ends without closing it
+        for thread in (*self._outlets, self._capture):
+            thread.start()
+        newest = self._capture.newest
         try:
-            with closing(source):
-                for frame in itertools.islice(source.frames(self._stopping), frames):
-                    if self._stopping.is_set():
-                        break
-                    self._newest.put(frame)
-                    # The first frame sets up the backend. A file's clock starts after that.
-                    self._warm.wait()
+            while not newest.is_spent:
+                if self.is_stopping:
+                    self._capture.stop()
+                if captured := newest.take(_POLL_SECONDS):
+                    self._deliver(self._processed(captured))
+                elif self._last and not newest.is_spent and self._capture.is_silent(self._silence):
+                    self._show_no_signal(self._last)
         except Exception as error:
             self.errors.append(error)
         finally:
-            self._newest.close()
-
-    def _deliver(self) -> None:
-        try:
-            for captured in self._newest:
-                frame = self._processed(captured)
-                for sink in self._sinks:
-                    sink.mailbox.put(frame)
-                self._meter.count(frame.captured, time.monotonic(), frame.denoised is None)
-                self._warm.set()
-        except Exception as error:
-            self.errors.append(error)
-        finally:
-            self._stopping.set()
-            self._warm.set()
-            for sink in self._sinks:
-                sink.mailbox.close()
-            for sink in self._sinks:
-                sink.join()
+            self._close()
+            atexit.unregister(self._stop_and_wait)
             self.ended.set()
 
-    def _processed(self, frame: Frame) -> Frame:
-        """If the backend fails, the raw frame goes on: a noisy picture is better than none."""
-        try:
-            frame = replace(frame, denoised=self._process(frame.raw))
-            self._failing = False
-        except (ArgumentError, FrameError):
-            raise  # a wrong setting, which no later frame will mend
-        except Exception as error:
-            if not self._failing:
-                _log.warning("denoising failed, so frames pass through as they are: %s", error)
-            self._failing = True
-        return frame
+    def _stop_and_wait(self) -> None:
+        self.stop()
+        self.ended.wait()
+
+    def _processed(self, captured: Captured) -> Frame:
+        status: Status = "bypassed"
+        denoised = None
+        if not self.bypass:
+            denoised = self._guard.denoise(captured.pixels)
+            status = "passed_through" if denoised is None else "denoised"
+        if denoised is None and (newer := self._capture.newest.take(0)):
+            captured = newer
+            self._overtaken += 1
+        pixels = captured.pixels if denoised is None else denoised
+        return Frame(pixels, captured.pixels, status, captured.time, captured.format)
+
+    def _deliver(self, frame: Frame) -> None:
+        with self._lock:
+            self._deliveries.add(frame.captured)
+            self._passed_through += frame.status != "denoised"
+        self._send(frame)
+        self._capture.loop_is_idle.set()
+
+    def _show_no_signal(self, last: Frame) -> None:
+        now = time.monotonic()
+        if last.status != "no_signal":
+            self._signal_losses += 1
+            card = no_signal_card(last.raw)
+            self._send(Frame(card, card, "no_signal", now, last.format))
+        elif now - last.captured >= _SECONDS_PER_CARD:
+            self._send(replace(last, captured=now))
+
+    def _send(self, frame: Frame) -> None:
+        self._last = frame
+        for outlet in self._outlets:
+            outlet.offer(frame)
+
+    def _close(self) -> None:
+        self.stop()
+        self._capture.stop()
+        for outlet in self._outlets:
+            outlet.close()
+        # The integrator's own source may be stuck in a read.
+        self._capture.join(_SECONDS_TO_CLOSE_SOURCE)
+        if self._capture.error:
+            self.errors.insert(0, self._capture.error)
+        for outlet in self._outlets:
+            outlet.finish()
+        self._guard.close()
 
     def _on_sink_error(self, error: Exception) -> None:
         """A full disk must not take the picture off the screen, so the other sinks go on."""
-        self.errors.append(error)
-        self._sinks_failed += 1
-        if self._sinks_failed == len(self._sinks):
+        with self._lock:
+            self.errors.append(error)
+            self._sinks_failed += 1
+        if self._sinks_failed == len(self._outlets):
             self.stop()
-        else:
-            _log.warning("an output failed, and the others go on: %s", error)
+        elif not self.is_stopping:
+            _log.warning("an output failed, and the others go on: %s", scrubbed(first_line(error)))

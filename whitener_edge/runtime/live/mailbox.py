@@ -10,29 +10,40 @@ Item = TypeVar("Item")
 
 class Mailbox(Generic[Item]):
     def __init__(self, capacity: int) -> None:
-        self.displaced = 0
         self._items: deque[Item] = deque(maxlen=capacity)
         self._changed = Condition()
         self._closed = False
 
-    def put(self, item: Item) -> None:
-        """Never waits: when the box is full, the oldest item goes."""
+    def put(self, item: Item) -> Item | None:
+        """Never waits. Returns what is turned out: the oldest item, or this one if it is closed."""
         with self._changed:
-            self.displaced += len(self._items) == self._items.maxlen
+            if self._closed:
+                return item
+            oldest = self._items[0] if len(self._items) == self._items.maxlen else None
             self._items.append(item)
             self._changed.notify()
+            return oldest
+
+    def take(self, timeout: float | None = None) -> Item | None:
+        """None if nothing came in time, or nothing more can come."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._items or self._closed, timeout)
+            return self._items.popleft() if self._items else None
 
     def close(self) -> None:
         with self._changed:
             self._closed = True
-            self._changed.notify()
+            self._changed.notify_all()
+
+    @property
+    def is_spent(self) -> bool:
+        with self._changed:
+            return self._closed and not self._items
+
+    def __len__(self) -> int:
+        return len(self._items)
 
     def __iter__(self) -> Iterator[Item]:
         """Wait for each item, until the box is closed and empty."""
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._items or self._closed)
-                if not self._items:
-                    return
-                item = self._items.popleft()
+        while (item := self.take()) is not None:
             yield item

@@ -1,13 +1,20 @@
 """Counting frames and latency, in memory that does not grow with the length of a run."""
 
-import bisect
-import itertools
 import math
-from collections import Counter
+import statistics
+import time
+from collections import deque
 from dataclasses import dataclass
-from threading import Lock
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from whitener_edge.runtime.live.frame import Status
 
 _BINS_PER_E_FOLD = 200  # so percentiles are good to half a percent
+_LEAST_MS, _BINS = 0.01, 4000  # up to 80 minutes
+_RECENT_SECONDS, _MOST_RECENT = 2.0, 500
 
 
 @dataclass(frozen=True)
@@ -15,6 +22,17 @@ class Latency:
     p50: float
     p99: float
     max: float
+
+
+@dataclass(frozen=True)
+class OutputStats:
+    """Once the run has ended, `written` plus `missed` is its `frames_out`."""
+
+    name: str
+    written: int
+    missed: int
+    latency_ms: Latency  # from capture until the output was done with the frame
+    problem: str | None
 
 
 @dataclass(frozen=True)
@@ -28,43 +46,59 @@ class Stats:
     missed_by_outputs: int
     fps: float
     latency_ms: Latency
+    denoise_ms: Latency
+    recent_fps: float
+    recent_latency_ms: float
+    status: "Status"
+    source: str
+    signal_losses: int
+    backend_faults: int
+    outputs: tuple[OutputStats, ...]
 
 
-class Meter:
+class Durations:
     def __init__(self) -> None:
-        self._lock = Lock()
-        self._bins: Counter[int] = Counter()
-        self._passed_through = 0
+        self._bins = np.zeros(_BINS, np.int64)
         self._worst_ms = 0.0
-        self._first_at = self._last_at = 0.0
 
-    def count(self, captured: float, delivered: float, passed_through: bool) -> None:
-        latency_ms = max(1000 * (delivered - captured), 0.01)
-        with self._lock:
-            if not self._bins:
-                self._first_at = delivered
-            self._last_at = delivered
-            self._bins[math.ceil(_BINS_PER_E_FOLD * math.log(latency_ms))] += 1
-            self._worst_ms = max(self._worst_ms, latency_ms)
-            self._passed_through += passed_through
+    def add(self, seconds: float) -> None:
+        milliseconds = max(1000 * seconds, _LEAST_MS)
+        self._worst_ms = max(self._worst_ms, milliseconds)
+        place = math.ceil(_BINS_PER_E_FOLD * math.log(milliseconds / _LEAST_MS))
+        self._bins[min(place, _BINS - 1)] += 1
 
-    def stats(self, dropped: int, missed_by_outputs: int) -> Stats:
-        with self._lock:
-            out, seconds = self._bins.total(), self._last_at - self._first_at
-            return Stats(
-                frames_in=out + dropped,
-                frames_out=out,
-                dropped=dropped,
-                passed_through=self._passed_through,
-                missed_by_outputs=missed_by_outputs,
-                fps=round((out - 1) / seconds, 2) if seconds else 0.0,
-                latency_ms=Latency(*map(self._percentile, (0.5, 0.99, 1))),
-            )
+    def summary(self) -> Latency:
+        reached = self._bins.cumsum()
+        places = reached.searchsorted(reached[-1] * np.array([0.5, 0.99, 1]))
+        found = np.minimum(_LEAST_MS * np.exp(places / _BINS_PER_E_FOLD), self._worst_ms)
+        return Latency(*found.round(2).tolist())
 
-    def _percentile(self, share: float) -> float:
-        if not self._bins:
-            return 0.0
-        bins = sorted(self._bins)
-        reached = list(itertools.accumulate(self._bins[each] for each in bins))
-        found = bins[bisect.bisect_left(reached, share * reached[-1])]
-        return round(min(math.exp(found / _BINS_PER_E_FOLD), self._worst_ms), 2)
+
+class Deliveries:
+    """The frames that have gone out."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.latencies = Durations()
+        self._first_at = 0.0
+        self._recent: deque[tuple[float, float]] = deque(maxlen=_MOST_RECENT)
+
+    def add(self, captured: float) -> None:
+        now = time.monotonic()
+        self._first_at = self._first_at if self.count else now
+        self.count += 1
+        self.latencies.add(now - captured)
+        self._recent.append((now, now - captured))
+
+    def fps(self) -> float:
+        seconds = self._recent[-1][0] - self._first_at if self._recent else 0
+        return round((self.count - 1) / seconds, 2) if seconds else 0.0
+
+    def recently(self) -> tuple[float, float]:
+        """The rate, and the median latency in milliseconds."""
+        since = time.monotonic() - _RECENT_SECONDS
+        recent = [each for each in self._recent if each[0] > since]
+        if len(recent) < 2 or not (seconds := recent[-1][0] - recent[0][0]):
+            return 0.0, 0.0
+        latency = statistics.median(each[1] for each in recent)
+        return round((len(recent) - 1) / seconds, 2), round(1000 * latency, 2)

@@ -1,0 +1,109 @@
+"""What the live tests share."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from threading import Event
+
+import numpy as np
+import pytest
+
+from whitener_edge.live import Sink
+
+
+def wait_until(condition, seconds=30):
+    give_up_at = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < give_up_at, "it did not happen in time"
+        time.sleep(0.005)
+    return found
+
+
+def lacking(reason):
+    """CI installs every part, so there a skip would hide a fault."""
+    (pytest.fail if os.environ.get("WHITENER_EDGE_NO_SKIPS") else pytest.skip)(reason)
+
+
+def program(*names):
+    found = next(filter(None, map(shutil.which, names)), None)
+    return found or lacking(f"needs {names[0]} on the path")
+
+
+def numbered(number, size=(48, 64)):
+    frame = np.full((*size, 3), 100, np.uint8)
+    frame[0, 0, :2] = divmod(number, 256)
+    return frame
+
+
+def number_of(frame):
+    return 256 * int(frame[0, 0, 0]) + int(frame[0, 0, 1])
+
+
+def endless(period=0.01):
+    for number in range(65536):
+        yield numbered(number)
+        time.sleep(period)
+
+
+class Backend:
+    """Stands in for a `Denoiser`. It copies each frame, after calling `before` with it."""
+
+    channels, bit_depth, strength, passed_through = "bgr", None, 1.0, False
+
+    def __init__(self, before=lambda frame: None):
+        self.before = before
+
+    def stream(self, wait):
+        return self
+
+    def __call__(self, frame):
+        self.before(frame)
+        return frame.copy()
+
+
+class Collector(Sink):
+    backlog = 10_000
+
+    def __init__(self):
+        self.frames, self.closed = [], Event()
+
+    def write(self, frame):
+        self.frames.append(frame)
+
+    def close(self):
+        self.closed.set()
+
+    @property
+    def pictures(self):
+        return [frame for frame in self.frames if frame.status != "no_signal"]
+
+    @property
+    def changes(self):
+        """The statuses, without repeats."""
+        statuses = [frame.status for frame in self.frames]
+        return [now for was, now in zip([None, *statuses], statuses, strict=False) if now != was]
+
+    def wait_for(self, status):
+        """For a frame of that status, from now on."""
+        start = len(self.frames)
+        return wait_until(
+            lambda: next((each for each in self.frames[start:] if each.status == status), None)
+        )
+
+
+@contextmanager
+def running(folder, *arguments, **environment):
+    """`whitener-edge run`, with no desktop."""
+    headless = {key: value for key, value in os.environ.items() if "DISPLAY" not in key}
+    command = [sys.executable, "-m", "whitener_edge", "run", *map(str, arguments)]
+    with subprocess.Popen(
+        command, cwd=folder, env=headless | environment, stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE, text=True,
+    ) as run:  # fmt: skip
+        try:
+            yield run
+        finally:
+            run.kill()

@@ -1,0 +1,205 @@
+"""The browser page: who may reach it, and its controls in headless Chromium."""
+
+import base64
+import http.client
+import json
+import os
+import time
+from contextlib import closing, contextmanager
+from threading import Event
+from urllib.parse import urlsplit
+
+import cv2
+import numpy as np
+import pytest
+from live_parts import Backend, endless, lacking, program, wait_until
+
+from whitener_edge import Denoiser, Pipeline, WhitenerError
+from whitener_edge.live import Page
+from whitener_edge.runtime.live.sinks.page_access import Access
+
+TOKEN = "correct-horse-battery"
+JSON = {"Content-Type": "application/json"}
+
+
+def ask(page, path, body=None, headers=None):
+    with closing(http.client.HTTPConnection(urlsplit(page.url).netloc, timeout=30)) as connection:
+        connection.request("GET" if body is None else "POST", path, body, headers or {})
+        response = connection.getresponse()
+        return response.status, response.read()
+
+
+@contextmanager
+def serving(**options):
+    with Pipeline(endless(), Backend(), [page := Page(**options)]) as live:
+        yield page, live
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "other.example"},
+        {"Host": "127.0.0.1.other.example"},
+        {"Host": "192.0.2.7"},
+        {"Origin": "http://other.example"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "same-site"},
+    ],
+)
+def test_other_sites_can_neither_watch_nor_steer(headers):
+    with serving() as (page, live):
+        assert [ask(page, path)[0] for path in ("/frame.jpg", "/state")] == [200, 200]
+        assert [ask(page, path, None, headers)[0] for path in ("/frame.jpg", "/state")] == [403] * 2
+        assert ask(page, "/state", '{"bypass": true}', JSON | headers)[0] == 403
+        assert not live.bypass
+
+
+def test_a_wrong_setting_changes_nothing():
+    with serving() as (page, live):
+        for body in ('{"strength": 2, "bypass": true}', '{"strength": NaN}', '{"stats": 1}', "{"):
+            assert ask(page, "/state", body, JSON)[0] == 400
+        assert ask(page, "/state", '{"bypass": true}', {"Content-Type": "text/plain"})[0] == 415
+        assert ask(page, "/frame.jpg?split=nan")[0] == 400
+        assert (live.strength, live.bypass) == (1, False)
+        assert json.loads(ask(page, "/state", '{"strength": 0}', JSON)[1])["strength"] == 0
+
+
+def test_any_other_address_needs_a_good_token():
+    for host in ("0.0.0.0", "::", "", "192.0.2.7", "scope.example"):
+        with pytest.raises(WhitenerError, match="needs a token"):
+            Access(host, None)
+    with pytest.raises(WhitenerError, match="16 or more"):
+        Page(token="short")
+
+
+def test_with_a_token_nothing_is_given_without_it():
+    with serving(token=TOKEN) as (page, live):
+        for given in ({}, {"Authorization": f"Bearer {TOKEN}x"}, {"Authorization": "Bearer é"}):
+            assert ask(page, "/frame.jpg", None, given) == (401, b"")
+            assert ask(page, "/state", '{"bypass": true}', JSON | given) == (401, b"")
+        assert not live.bypass
+        status, state = ask(page, "/state", None, {"Authorization": f"Bearer {TOKEN}"})
+        assert status == 200
+        assert TOKEN not in f"{page.url}{state}{ask(page, '/')}"
+
+
+def test_its_port_is_free_again_after_a_pipeline_that_could_not_start():
+    page = Page()
+    port = urlsplit(page.url).port
+    with pytest.raises(WhitenerError, match="in use"):
+        Page(port=port)
+    with pytest.raises(WhitenerError, match="does not exist"):
+        Pipeline("missing.mp4", Backend(), [page])
+    Page(port=port).close()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    binary, driver = program("chromium", "chromium-browser"), program("chromedriver")
+    try:
+        from selenium import webdriver
+    except ImportError:
+        lacking("needs selenium, from the dev extra")
+    options = webdriver.ChromeOptions()
+    options.binary_location = binary
+    quiet = ("gpu", "quic", "background-networking", "component-update", "sync")
+    for flag in ("headless", "no-first-run", *(f"disable-{each}" for each in quiet)):
+        options.add_argument(f"--{flag}")
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")  # it does not start as root otherwise
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
+        yield browser
+
+
+def element(browser, name):
+    return browser.find_element("id", name)
+
+
+def canvas_of(browser):
+    data = browser.execute_script("return document.querySelector('canvas').toDataURL()")
+    return cv2.imdecode(np.frombuffer(base64.b64decode(data.partition(",")[2]), np.uint8), 1)
+
+
+def noisy_halves(browser):
+    halves = np.hsplit(canvas_of(browser)[60:, :, 1], 2)
+    return [np.median(np.abs(cv2.Laplacian(half, cv2.CV_32F))) > 12 for half in halves]
+
+
+def test_the_controls_do_what_they_say(browser, phantom):
+    from selenium.webdriver import Keys
+
+    plugged_in = Event()
+
+    def camera():
+        while plugged_in.is_set():
+            yield phantom.noisy(0)
+            time.sleep(0.05)
+        raise OSError("unplugged")
+
+    def says(status):
+        wait_until(lambda: element(browser, "status").text == status)
+
+    plugged_in.set()
+    page = Page()
+    with Denoiser() as denoise, Pipeline(camera, denoise, [page], deadline_ms=9000) as live:
+        browser.get(page.url)
+        says("Denoised")
+        assert np.abs(canvas_of(browser) - denoise(phantom.noisy(0)).astype(int)).mean() < 1.5
+        wait_until(lambda: float(element(browser, "figures").text.split()[0]) > 0)
+        assert "latency" in element(browser, "figures").text
+
+        browser.find_element("tag name", "canvas").click()
+        wait_until(lambda: noisy_halves(browser) == [True, False])
+        element(browser, "split").send_keys(Keys.HOME)
+        wait_until(lambda: noisy_halves(browser) == [False, False])
+
+        element(browser, "removed").click()
+        wait_until(lambda: np.abs(canvas_of(browser)[60:].mean((0, 1)) - 128).max() < 5)
+        assert noisy_halves(browser) == [True, True]
+        element(browser, "removed").click()
+
+        element(browser, "strength").send_keys(Keys.LEFT * 4)
+        wait_until(lambda: live.strength == 0.8)
+        live.strength = 0.5
+        wait_until(lambda: element(browser, "percent").text == "50%")
+
+        element(browser, "bypass").click()
+        says("NOT DENOISED (bypass)")
+        assert live.bypass
+        element(browser, "bypass").click()
+        says("Denoised")
+
+        plugged_in.clear()
+        says("NO SIGNAL")
+        assert not browser.find_element("tag name", "canvas").is_displayed()
+        plugged_in.set()
+        says("Denoised")
+        assert browser.get_log("browser") == []
+    says("NO SIGNAL")
+    assert element(browser, "lost").is_displayed()
+
+
+def test_the_token_is_typed_in_or_comes_in_a_link(browser):
+    with serving(token=TOKEN) as (page, _):
+        browser.get(page.url)
+        wait_until(element(browser, "token").is_displayed)
+        assert element(browser, "status").text == "NO SIGNAL"
+        element(browser, "token").send_keys(f"{TOKEN}\n")
+        wait_until(lambda: element(browser, "status").text == "Denoised")
+    with serving(token=TOKEN) as (page, _):
+        browser.get(f"{page.url}#token={TOKEN}")
+        wait_until(lambda: element(browser, "status").text == "Denoised")
+        assert browser.current_url == page.url
+
+
+def test_a_page_of_another_origin_gets_no_picture(browser):
+    with serving() as (other, _), serving() as (page, _):
+        browser.execute_cdp_cmd("Page.setBypassCSP", {"enabled": True})  # another site has none
+        browser.get(other.url)
+        load = (
+            "const [url, done] = arguments, image = new Image();"
+            "image.onload = () => done(true); image.onerror = () => done(false); image.src = url"
+        )
+        assert browser.execute_async_script(load, f"{other.url}frame.jpg")
+        assert not browser.execute_async_script(load, f"{page.url}frame.jpg")

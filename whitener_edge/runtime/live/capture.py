@@ -1,0 +1,121 @@
+"""The thread that drains a source, keeps its newest frame, and reconnects it."""
+
+import logging
+import math
+import statistics
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from threading import Event, Thread
+
+from whitener_edge.arrays import Array
+from whitener_edge.errors import ArgumentError, FrameError, first_line
+from whitener_edge.runtime.live.addresses import scrubbed
+from whitener_edge.runtime.live.mailbox import Mailbox
+from whitener_edge.runtime.live.sources.base import Captured, Source
+
+_log = logging.getLogger(__name__)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
+_GAPS_OF_SILENCE, _LEAST_SILENCE, _FIRST_SILENCE, _LONGEST_SILENCE = 3, 0.5, 1.0, 2.0
+_MOST_LATE = 0.1  # a file that is decoded later than this plays slower, in place of ever later
+
+
+class Capture(Thread):
+    """Takes a connected source. `newest` is closed when no more frames will come."""
+
+    def __init__(self, source: Source, frames: int | None, reconnect: bool) -> None:
+        super().__init__(name="whitener-capture", daemon=True)
+        self.source = source
+        self.newest: Mailbox[Captured] = Mailbox(1)
+        self.stopping = Event()
+        self.loop_is_idle = Event()
+        self.warm_up: Callable[[Array], None] = lambda _: None
+        self.error: Exception | None = None
+        self.dropped = 0
+        self._left = frames or math.inf
+        self._reconnect = reconnect and source.reconnects
+        self._trouble: str | None = None
+        self._heard_at: float | None = None
+        self._gaps: deque[float] = deque(maxlen=9)
+
+    def stop(self) -> None:
+        self.stopping.set()
+        self.newest.close()
+
+    def is_silent(self, stated_seconds: float | None) -> bool:
+        """Whether the last frame would now be a frozen picture."""
+        if self._trouble or self._heard_at is None:
+            return True
+        gaps = self._gaps.copy()
+        fitting = _GAPS_OF_SILENCE * statistics.median(gaps) if gaps else _FIRST_SILENCE
+        seconds = stated_seconds or min(max(fitting, _LEAST_SILENCE), _LONGEST_SILENCE)
+        return time.monotonic() - self._heard_at > seconds
+
+    def run(self) -> None:
+        pause, is_connected = _FIRST_PAUSE, True
+        try:
+            while self._left and not self.stopping.is_set():
+                try:
+                    with closing(self.source):
+                        if not is_connected:
+                            self.source.connect(self.stopping)
+                        self._drain()
+                    return
+                except Exception as error:
+                    if not self._reconnect or isinstance(error, ArgumentError | FrameError):
+                        raise
+                    pause = min(2 * pause, _LONGEST_PAUSE) if self._trouble else _FIRST_PAUSE
+                    self._note_trouble(scrubbed(first_line(error)))
+                is_connected = False
+                self.stopping.wait(pause)
+        except Exception as error:
+            self.error = error
+        finally:
+            self.source.close()
+            self.newest.close()
+
+    def _drain(self) -> None:
+        frames = self.source.frames(self.stopping)
+        for frame in self._paced(frames) if self.source.is_recorded else frames:
+            if self.stopping.is_set():
+                return
+            if not self.source.is_recorded:
+                self._note_frame()
+            skipped = int(min(frame.skipped, self._left - 1))
+            self._left -= skipped + 1
+            self.loop_is_idle.clear()
+            self.dropped += skipped + (self.newest.put(frame) is not None)
+            if not self._left:
+                return
+
+    def _paced(self, frames: Iterator[Captured]) -> Iterator[Captured]:
+        """Release each frame when it is due, and stamp it so: slow decoding counts as latency."""
+        origin = None
+        asked_at = time.monotonic()
+        for frame in frames:
+            decoding = time.monotonic() - asked_at
+            if origin is None:
+                self.warm_up(frame.pixels)
+                origin = time.monotonic() - frame.time
+            elif time.monotonic() - (origin + frame.time) > _MOST_LATE:
+                origin = time.monotonic() - frame.time
+            self._heard_at = due = origin + frame.time
+            self.stopping.wait(due - time.monotonic())
+            yield frame._replace(time=due)
+            # Decoding beside the backend would take a core from it, so it waits while it can.
+            self.loop_is_idle.wait(due + 1 / frame.format.rate - 2 * decoding - time.monotonic())
+            asked_at = time.monotonic()
+
+    def _note_frame(self) -> None:
+        now = time.monotonic()
+        if self._trouble:
+            _log.warning("the signal is back: %s", self.source.description)
+        elif self._heard_at is not None:
+            self._gaps.append(now - self._heard_at)
+        self._heard_at, self._trouble = now, None
+
+    def _note_trouble(self, cause: str) -> None:
+        if cause != self._trouble and not self.stopping.is_set():
+            _log.warning("no signal, reconnecting: %s", cause)
+        self._trouble = cause

@@ -1,0 +1,97 @@
+"""Frames as a screen shows them: 8-bit BGR with square pixels, labelled unless denoised."""
+
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from whitener_edge.arrays import Array
+from whitener_edge.runtime.frames import bits_needed, white_of
+from whitener_edge.runtime.live.frame import Frame
+
+View = Literal["picture", "removed"]
+
+_REMOVED_GAIN = 4
+_LABELS = {"passed_through": "NOT DENOISED", "bypassed": "NOT DENOISED (bypass)"}
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+_BLANK_SIZE = (480, 640)
+
+
+class Display:
+    """Use one for each video: the white of deep frames is remembered, and only grows."""
+
+    def __init__(self) -> None:
+        self._bits = 8
+
+    def render(self, frame: Frame | None, view: View = "picture", split: float = 0) -> Array:
+        """The share `split` of the picture, from the left, shows the input."""
+        if frame is None or frame.status == "no_signal":
+            return blank(*(frame.pixels.shape[:2] if frame else _BLANK_SIZE))
+        gain = 255 / self._white_of(frame)
+        if frame.status != "denoised":
+            return _labelled(_squared(frame, frame.raw, gain), _LABELS[frame.status])
+        if view == "removed":
+            gain *= _REMOVED_GAIN
+            removed = cv2.addWeighted(frame.raw, gain, frame.pixels, -gain, 128, dtype=cv2.CV_8U)
+            return _labelled(_squared(frame, removed, 1), f"removed, x{_REMOVED_GAIN}")
+        picture = _squared(frame, frame.pixels, gain)
+        if edge := round(split * picture.shape[1]):
+            picture[:, :edge] = _squared(frame, frame.raw, gain)[:, :edge]
+            picture[:, edge : edge + 1] = 255
+            _labelled(picture[:, :edge], "input")
+        return picture
+
+    def _white_of(self, frame: Frame) -> int:
+        if frame.raw.itemsize == 1:
+            return 255
+        self._bits = max(self._bits, frame.format.stated_bits or bits_needed(frame.raw))
+        return (1 << self._bits) - 1
+
+
+def blank(height: int, width: int) -> Array:
+    return no_signal_card(np.zeros((height, width, 3), np.uint8))
+
+
+def no_signal_card(like: Array) -> Array:
+    """Of the same shape, type and scale."""
+    height, width = like.shape[:2]
+    card = np.zeros(like.shape, np.uint8)
+    scale = min(width / 400, height / 100)
+    thickness = max(1, round(2 * scale))
+    (across, down), _ = cv2.getTextSize("NO SIGNAL", _FONT, scale, thickness)
+    corner = ((width - across) // 2, (height + down) // 2)
+    cv2.putText(card, "NO SIGNAL", corner, _FONT, scale, (255, 255, 255), thickness, cv2.LINE_AA)
+    scaled: Array = card.astype(like.dtype) * like.dtype.type(white_of(like, None) // 255)
+    return scaled
+
+
+def letterboxed(picture: Array, height: int, width: int) -> Array:
+    """For a receiver that cannot follow a change of size. Nothing is cut off or stretched."""
+    scale = min(height / picture.shape[0], width / picture.shape[1])
+    # A side that was only rounded up to an even number is padded, to keep the picture sharp.
+    if not (0 <= height - picture.shape[0] <= 1 and 0 <= width - picture.shape[1] <= 1):
+        size = [max(1, round(scale * side)) for side in picture.shape[1::-1]]
+        method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+        picture = cv2.resize(picture, size, interpolation=method)
+    rows, columns = height - picture.shape[0], width - picture.shape[1]
+    borders = (rows // 2, rows - rows // 2, columns // 2, columns - columns // 2)
+    return cv2.copyMakeBorder(picture, *borders, cv2.BORDER_CONSTANT) if any(borders) else picture
+
+
+def _squared(frame: Frame, pixels: Array, gain: float) -> Array:
+    is_plain = pixels.itemsize == 1 and gain == 1
+    picture = pixels.copy() if is_plain else cv2.convertScaleAbs(pixels, alpha=gain)
+    if (aspect := frame.format.sample_aspect) and aspect != 1:
+        picture = cv2.resize(picture, None, fx=float(aspect), fy=1)
+    return cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR) if picture.ndim == 2 else picture
+
+
+def _labelled(picture: Array, text: str) -> Array:
+    scale = max(0.4, picture.shape[0] / 900)
+    thickness, margin = max(1, round(1.5 * scale)), round(12 * scale)
+    (across, down), _ = cv2.getTextSize(text, _FONT, scale, thickness)
+    label = np.zeros((down + 2 * margin, across + 2 * margin, 3), np.uint8)
+    corner = (margin, margin + down)
+    cv2.putText(label, text, corner, _FONT, scale, (255, 255, 255), thickness, cv2.LINE_AA)
+    picture[: len(label), : label.shape[1]] = label[: len(picture), : picture.shape[1]]
+    return picture

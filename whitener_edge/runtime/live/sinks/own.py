@@ -1,0 +1,52 @@
+"""The integrator's own outputs."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from whitener_edge.arrays import Array
+from whitener_edge.runtime.frames import swapped
+from whitener_edge.runtime.live.frame import Frame
+from whitener_edge.runtime.live.sinks.base import Controls, Sink
+
+
+class Null(Sink):
+    name = "null"
+    backlog = 16  # it is never slow, so it should miss nothing while its thread waits for a core
+
+    def write(self, frame: Frame) -> None:
+        """It takes every frame, and keeps none."""
+
+
+class Callback(Sink):
+    def __init__(self, function: Callable[[Array], object], rgb: bool) -> None:
+        self._function, self._rgb = function, rgb
+
+    @property
+    def name(self) -> str:
+        return getattr(self._function, "__name__", type(self._function).__name__)
+
+    def write(self, frame: Frame) -> None:
+        # A copy, so that the function may draw on it.
+        pixels = frame.pixels.copy()
+        self._function(swapped(pixels) if self._rgb else pixels)
+
+
+class InRgb(Sink):
+    """Gives a sink its frames in the order that its author chose for the denoiser."""
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+        self.backlog, self.reconnects = sink.backlog, sink.reconnects
+
+    @property
+    def name(self) -> str:
+        return self._sink.name
+
+    def attach(self, controls: Controls) -> None:
+        self._sink.attach(controls)
+
+    def write(self, frame: Frame) -> None:
+        self._sink.write(replace(frame, pixels=swapped(frame.pixels), raw=swapped(frame.raw)))
+
+    def close(self) -> None:
+        self._sink.close()

@@ -1,0 +1,178 @@
+"""The browser page, as a sink."""
+
+import asyncio
+import itertools
+import socket
+from contextlib import suppress
+from dataclasses import asdict
+from importlib import resources
+from threading import Thread
+from typing import TypeVar
+
+import cv2
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from pydantic import BaseModel, Field, ValidationError
+
+from whitener_edge.errors import ArgumentError, MediaError
+from whitener_edge.runtime.live.display import Display, View
+from whitener_edge.runtime.live.frame import Frame
+from whitener_edge.runtime.live.sinks.base import Controls, Sink
+from whitener_edge.runtime.live.sinks.page_access import Access
+
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
+        "img-src data:; connect-src 'self'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+# Full chroma, since small red findings are mostly colour.
+_JPEG = (
+    *(cv2.IMWRITE_JPEG_QUALITY, 95),
+    *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
+)
+_SECONDS_PER_REQUEST = 0.2
+_ANY_ADDRESS = ("", "0.0.0.0", "::")
+
+Form = TypeVar("Form", bound=BaseModel)
+
+
+class _Wanted(BaseModel):
+    after: int | None = None
+    view: View = "picture"
+    split: float = Field(0, ge=0, le=1)
+
+
+class _Settings(BaseModel, extra="forbid", strict=True):
+    strength: float | None = Field(None, ge=0, le=1)
+    bypass: bool | None = None
+
+
+class Page(Sink):
+    """A page with the picture, its controls and its figures. It listens from when it is made.
+
+    Args:
+        host: the address to listen on. Any but loopback needs a token.
+        port: 0 takes a free one.
+        token: a secret that viewers must give, of 16 or more characters.
+        split: where the before-and-after slider starts, from 0 (all denoised) to 1.
+    """
+
+    name = "page"
+    _draws = True
+
+    def __init__(
+        self, host: str = "127.0.0.1", port: int = 0, token: str | None = None, split: float = 0
+    ) -> None:
+        self._access = Access(host, token)
+        if not 0 <= split <= 1:
+            raise ArgumentError(f"split is {split}; it must be from 0 to 1")
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        try:
+            self._listener = socket.create_server((host, port), family=family)
+        except (OSError, OverflowError) as error:
+            raise MediaError(
+                f"port {port} at {host} is in use or not allowed; choose another --port or --host"
+            ) from error
+        shown = (
+            socket.gethostname() if host in _ANY_ADDRESS else f"[{host}]" if ":" in host else host
+        )
+        self.url = f"http://{shown}:{self._listener.getsockname()[1]}/"
+        page = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+        self._html = page.replace("{{split}}", str(float(split)))
+        self._display, self._numbers = Display(), itertools.count(1)
+        self._newest: tuple[int, Frame | None] = (0, None)
+        self._encoded: tuple[object, bytes] = (None, b"")
+        self._thread: Thread | None = None
+
+    def attach(self, controls: Controls) -> None:
+        self._controls = controls
+        self._loop = asyncio.new_event_loop()
+        self._arrived, self._closing = asyncio.Event(), asyncio.Event()
+        self._thread = Thread(
+            target=self._loop.run_until_complete,
+            args=(self._serve(),),
+            name="whitener-page",
+            daemon=True,
+        )
+        self._thread.start()
+
+    def write(self, frame: Frame) -> None:
+        """A picture is encoded only when a browser asks for it."""
+        self._newest = next(self._numbers), frame
+        self._loop.call_soon_threadsafe(self._arrived.set)
+
+    def close(self) -> None:
+        thread, self._thread, self._newest = self._thread, None, (0, None)
+        if thread:
+            self._loop.call_soon_threadsafe(self._closing.set)
+            thread.join()
+            self._loop.close()
+        self._listener.close()
+
+    async def _serve(self) -> None:
+        app = web.Application(middlewares=[self._guarded], client_max_size=1000)
+        app.router.add_get("/", self._index)
+        app.router.add_get("/frame.jpg", self._picture)
+        app.router.add_get("/state", self._state)
+        app.router.add_post("/state", self._change)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
+        await runner.setup()
+        await web.SockSite(runner, self._listener).start()
+        await self._closing.wait()
+        await runner.cleanup()
+
+    @web.middleware
+    async def _guarded(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if not self._access.is_own_page(request):
+            raise web.HTTPForbidden
+        if self._access.has_token(request):
+            response = await handler(request)
+        else:
+            # The page holds nothing of the patient, and asks for the token.
+            response = await self._index(request) if request.path == "/" else web.Response()
+            response.set_status(401)
+            response.headers["WWW-Authenticate"] = "Bearer"
+        response.headers.update(_HEADERS)
+        return response
+
+    async def _index(self, _: web.Request) -> web.Response:
+        return web.Response(text=self._html, content_type="text/html")
+
+    async def _picture(self, request: web.Request) -> web.Response:
+        """The newest picture, after a short wait for one other than `after`."""
+        wanted = _parsed(_Wanted, dict(request.query))
+        self._arrived.clear()
+        if self._newest[0] == wanted.after:
+            with suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self._arrived.wait(), _SECONDS_PER_REQUEST)
+        number, frame = self._newest
+        if (key := (number, wanted.view, wanted.split)) != self._encoded[0]:
+            picture = self._display.render(frame, wanted.view, wanted.split)
+            self._encoded = key, cv2.imencode(".jpg", picture, _JPEG)[1].tobytes()
+        headers = {"X-Frame": str(number), "X-Status": frame.status if frame else "no_signal"}
+        return web.Response(body=self._encoded[1], content_type="image/jpeg", headers=headers)
+
+    async def _state(self, _: web.Request) -> web.Response:
+        controls = self._controls
+        settings = {"strength": controls.strength, "bypass": controls.bypass}
+        return web.json_response(asdict(controls.stats) | settings)
+
+    async def _change(self, request: web.Request) -> web.Response:
+        if request.content_type != "application/json":  # which no other site's form can send
+            raise web.HTTPUnsupportedMediaType
+        settings = _parsed(_Settings, await request.read())
+        for name, value in settings.model_dump(exclude_none=True).items():
+            setattr(self._controls, name, value)
+        return await self._state(request)
+
+
+def _parsed(form: type[Form], given: bytes | dict[str, str]) -> Form:
+    try:
+        return form.model_validate_json(given) if isinstance(given, bytes) else form(**given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise web.HTTPBadRequest(text=": ".join([*map(str, first["loc"]), first["msg"]])) from error

@@ -1,0 +1,80 @@
+"""What a source is."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from os import PathLike
+from threading import Event
+from typing import NamedTuple
+
+from whitener_edge.arrays import Array
+from whitener_edge.errors import ArgumentError
+from whitener_edge.runtime.frames import check_size
+from whitener_edge.runtime.video_format import VideoFormat
+
+STALL_SECONDS = 5.0  # a source that has sent nothing for this long is opened again
+POLL_SECONDS = 0.1  # how soon a waiting source sees that the run is stopping
+
+
+class Captured(NamedTuple):
+    pixels: Array  # BGR or grey, and nobody else's
+    time: float  # on the `time.monotonic` clock, or on a recorded source's own
+    format: VideoFormat
+    skipped: int = 0  # frames since the last one that the source passed over, or lost
+
+
+class Source(ABC):
+    description: str  # for logs and stats, so without secrets
+    is_recorded = False  # its frames must be held back until they are due
+    reconnects = True
+
+    def connect(self, stopping: Event) -> None:  # noqa: B027
+        """Called before `frames`, and after `close` to go on."""
+
+    @abstractmethod
+    def frames(self, stopping: Event) -> Iterator[Captured]:
+        """Ends when the source has ended, or soon after `stopping` is set. Raises if it is lost."""
+
+    def close(self) -> None:  # noqa: B027
+        """It may be closed already."""
+
+
+@dataclass(frozen=True)
+class Camera:
+    """A camera, and the mode to ask of it. A mode that it cannot give is an error.
+
+    Args:
+        device: a number, a path or "csi://N". None takes the first device that captures.
+        size: width and height.
+        fps: frames a second.
+        pixel_format: "yuyv", "mjpeg", "nv12", "grey", or another V4L2 code.
+    """
+
+    device: int | str | PathLike[str] | None = None
+    size: tuple[int, int] | None = None
+    fps: float | None = None
+    pixel_format: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.size:
+            check_size(*self.size[::-1])
+        if self.fps is not None and not 0.1 <= self.fps <= 1000:
+            raise ArgumentError(f"fps is {self.fps}; it must be from 0.1 to 1000")
+
+    @property
+    def rate(self) -> Fraction | None:
+        if not self.fps:
+            return None
+        ntsc = Fraction(1000 * round(self.fps), 1001)
+        is_ntsc = math.isclose(self.fps, ntsc, rel_tol=2e-4)
+        return ntsc if is_ntsc else Fraction(self.fps).limit_denominator(1000)
+
+    def accepts(self, width: int, height: int, rate: Fraction | None) -> bool:
+        is_fast_enough = not self.fps or math.isclose(self.fps, rate or 0, rel_tol=0.01)
+        return is_fast_enough and tuple(self.size or (width, height)) == (width, height)
+
+
+def describe_mode(width: int, height: int, rate: Fraction | None) -> str:
+    return f"{width}x{height}" + (f" at {float(rate):.4g} fps" if rate else "")

@@ -1,0 +1,93 @@
+"""The integrator's own frames: pulled from an iterable, or pushed into a `Feed`."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator
+from threading import Event, Lock
+
+import numpy as np
+
+from whitener_edge.arrays import Array
+from whitener_edge.errors import ArgumentError
+from whitener_edge.runtime.frames import check_frame, swapped
+from whitener_edge.runtime.live.mailbox import Mailbox
+from whitener_edge.runtime.live.sources.base import POLL_SECONDS, Captured, Source
+from whitener_edge.runtime.video_format import VideoFormat
+
+OwnFrames = Iterable[Array | tuple[Array, float]]
+
+_MOST_CREDIBLE_AGE = 60.0
+
+
+class Feed:
+    """A source for frames that come in a callback. Give it to one `Pipeline`."""
+
+    def __init__(self) -> None:
+        self._newest: Mailbox[tuple[int, Array, float]] = Mailbox(1)
+        self._numbers, self._lock = itertools.count(), Lock()
+
+    def put(self, frame: Array, captured: float | None = None) -> None:
+        """Copies the frame, and never waits. `captured` is on the `time.monotonic` clock."""
+        taken = _taken(frame, captured)
+        with self._lock:
+            self._newest.put((next(self._numbers), *taken))
+
+    def close(self) -> None:
+        """Ends the pipeline."""
+        self._newest.close()
+
+
+class Own(Source):
+    description = "your own frames"
+
+    def __init__(
+        self, given: Feed | OwnFrames | Callable[[], OwnFrames], rgb: bool, bit_depth: int | None
+    ) -> None:
+        self._given, self._rgb = given, rgb
+        self._deep = f"{bit_depth if bit_depth in (10, 12, 14) else 16}le"
+        self._pulled: object = None
+        self.reconnects = callable(given)
+
+    def frames(self, stopping: Event) -> Iterator[Captured]:
+        if isinstance(self._given, Feed):
+            yield from self._fed(self._given._newest, stopping)
+            return
+        self._pulled = pulled = iter(self._given() if callable(self._given) else self._given)
+        for item in pulled:
+            yield self._captured(*(_taken(*item) if isinstance(item, tuple) else _taken(item)))
+
+    def close(self) -> None:
+        """A generator's `finally` lets go of its device."""
+        pulled, self._pulled = self._pulled, None
+        if close := getattr(pulled, "close", None):
+            close()
+
+    def _fed(
+        self, newest: Mailbox[tuple[int, Array, float]], stopping: Event
+    ) -> Iterator[Captured]:
+        expected = 0
+        while not (newest.is_spent or stopping.is_set()):
+            if item := newest.take(POLL_SECONDS):
+                number, pixels, captured = item
+                yield self._captured(pixels, captured, number - expected)
+                expected = number + 1
+
+    def _captured(self, pixels: Array, captured: float, skipped: int = 0) -> Captured:
+        shallow, deep = ("gray", "gray") if pixels.ndim == 2 else ("bgr24", "gbrp")
+        video = VideoFormat.plain(shallow if pixels.itemsize == 1 else deep + self._deep)
+        return Captured(swapped(pixels) if self._rgb else pixels, captured, video, skipped)
+
+
+def _taken(frame: Array, captured: float | None = None) -> tuple[Array, float]:
+    """A copy, since capture libraries fill the same buffer again."""
+    now = time.monotonic()
+    check_frame(frame)
+    if captured is not None and not abs(now - captured) < _MOST_CREDIBLE_AGE:
+        raise ArgumentError(
+            f"a frame's capture time is {captured}, and time.monotonic() is {now:.0f}; "
+            "give seconds on that clock"
+        )
+    pixels = np.array(
+        frame[..., 0] if frame.shape[2:] == (1,) else frame, frame.dtype.type, order="C"
+    )
+    return pixels, now if captured is None else min(captured, now)

@@ -1,0 +1,119 @@
+"""How a device lays out a picture, and reading one."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+import av
+import numpy as np
+from av.video.reformatter import ColorRange
+
+from whitener_edge.arrays import Array
+from whitener_edge.runtime.container import DECODING
+from whitener_edge.runtime.live.v4l2 import raw
+from whitener_edge.runtime.video_format import Converter, VideoFormat
+
+# V4L2's names and FFmpeg's, best first: compression smears the noise that the model must see.
+FORMATS = {
+    "YUYV": "yuyv422", "UYVY": "uyvy422", "YVYU": "yvyu422", "NV16": "nv16", "422P": "yuv422p",
+    "NV12": "nv12", "NV21": "nv21", "YU12": "yuv420p", "YV12": "yuv420p",
+    "BGR3": "bgr24", "RGB3": "rgb24", "XR24": "bgr0", "AR24": "bgr0", "BGR4": "bgr0",
+    "MJPG": "mjpeg", "JPEG": "mjpeg",
+    "BA81": "bayer_bggr8", "GBRG": "bayer_gbrg8", "GRBG": "bayer_grbg8", "RGGB": "bayer_rggb8",
+    "GREY": "gray", "Y10": "gray10le", "Y12": "gray12le", "Y16": "gray16le",
+}  # fmt: skip
+# To FFmpeg's colour space tags. Whatever else a driver states is BT.601.
+_BY_ENCODING = {2: 1, 4: 1, 6: 9, 7: 10, 8: 7}
+_BY_COLOUR_SPACE = {raw.REC709: 1, raw.BT2020: 9, raw.SMPTE240M: 7}
+
+
+def name_of(fourcc: int) -> str:
+    return fourcc.to_bytes(4, "little").decode("ascii", "replace").strip()
+
+
+def fourcc_of(name: str) -> int:
+    return int.from_bytes(name.ljust(4).encode(), "little")
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    width: int
+    height: int
+    stride: int
+    colorspace: int
+    is_full_range: bool
+
+    @classmethod
+    def of(cls, stated: raw.PixelFormat | raw.PlanesFormat) -> "Layout":
+        tags, key = (
+            (_BY_ENCODING, stated.ycbcr_enc)
+            if stated.ycbcr_enc
+            else (_BY_COLOUR_SPACE, stated.colorspace)
+        )
+        by_default = not stated.quantization and stated.colorspace == raw.JPEG
+        return cls(
+            name_of(stated.pixelformat),
+            stated.width,
+            stated.height,
+            stated.bytesperline,
+            tags.get(key, VideoFormat.colorspace),
+            by_default or stated.quantization == raw.FULL_RANGE,
+        )
+
+    def video_format(self) -> VideoFormat:
+        levels = ColorRange.JPEG if self.is_full_range else ColorRange.MPEG
+        return VideoFormat(FORMATS[self.name], self.colorspace, levels)
+
+
+class Unpacker:
+    """Turns a driver's buffers into frames of their own."""
+
+    def __init__(self, layout: Layout, rate: Fraction) -> None:
+        self._layout, self._rate = layout, rate
+        self._decoder: av.VideoCodecContext | None = None
+        if FORMATS[layout.name] == "mjpeg":
+            self._decoder = av.CodecContext.create("mjpeg", "r")
+            # Otherwise the rest of a cut-off frame is filled from an earlier one.
+            self._decoder.options = {**DECODING, "err_detect": "explode"}
+        self._converted = ""
+
+    def __call__(self, data: bytes | memoryview) -> tuple[Array, VideoFormat] | None:
+        """None for a frame that was cut off or damaged on its way."""
+        frame = self._decoded(self._decoder, data) if self._decoder else self._copied(data)
+        if frame is None:
+            return None
+        if frame.format.name != self._converted:
+            self._converted = frame.format.name
+            jpeg = VideoFormat(
+                frame.format.name.replace("yuvj", "yuv"), color_range=ColorRange.JPEG
+            )
+            video = jpeg if self._decoder else self._layout.video_format()
+            self._converter = Converter(video)
+            self._format = VideoFormat.plain(video.frame_format, self._rate)
+        return self._converter.to_pixels(frame), self._format
+
+    @staticmethod
+    def _decoded(decoder: av.VideoCodecContext, data: bytes | memoryview) -> av.VideoFrame | None:
+        try:
+            # An empty packet would close the decoder.
+            return next(iter(decoder.decode(av.Packet(bytes(data) or b"\0"))), None)
+        except av.FFmpegError:
+            return None
+
+    def _copied(self, data: bytes | memoryview) -> av.VideoFrame | None:
+        layout = self._layout
+        frame = av.VideoFrame(layout.width, layout.height, FORMATS[layout.name])
+        planes = (
+            [frame.planes[place] for place in (0, 2, 1)] if layout.name == "YV12" else frame.planes
+        )
+        start = 0
+        for place, plane in enumerate(planes):
+            stride = layout.stride // 2 if place and len(planes) == 3 else layout.stride
+            end = start + stride * plane.height
+            if end > len(data):
+                return None
+            rows = np.frombuffer(data[start:end], np.uint8).reshape(plane.height, stride)
+            length = min(stride, plane.line_size)
+            np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, :length] = rows[:, :length]  # type: ignore[call-overload]
+            start = end
+        return frame
