@@ -23,7 +23,7 @@ from whitener_edge import Denoiser, Pipeline
 from whitener_edge.live import Sink
 from whitener_edge.runtime.video_reader import VideoReader
 
-SIZES, FPS, OVERLOAD, ALLOWANCE_MS = [(640, 480), (1280, 720), (1920, 1080)], 25, 4, 5
+SIZES, FPS, OVERLOAD, ALLOWANCE_MS = [(640, 480), (1280, 720), (1920, 1080), (3840, 2160)], 25, 4, 5
 
 
 class Stopwatch(Sink):
@@ -96,6 +96,13 @@ def write_video(path, frames, seconds):
 
 def measure(denoise, frames, seconds, folder):
     denoise(frames[0])
+    calls, _ = plain_loop(denoise, camera(frames, FPS, seconds=2))
+    if np.median(calls) < 1000 / FPS:
+        keeping_up(denoise, frames, seconds, folder)
+    overloaded(denoise, frames, seconds, np.median(calls) / OVERLOAD)
+
+
+def keeping_up(denoise, frames, seconds, folder):
     calls, ages = plain_loop(denoise, camera(frames, FPS, seconds))
     alone = np.percentile(calls, (50, 99))
     show("a plain loop", np.percentile(ages, (50, 99)), alone, alone[1] + ALLOWANCE_MS, 0)
@@ -110,13 +117,16 @@ def measure(denoise, frames, seconds, folder):
         source = f"gst://videotestsrc is-live=true pattern=colors ! {caps}"
         show_command("run gst://", folder, source, "--frames", round(FPS * seconds))
 
-    period = alone[0] / OVERLOAD
+
+def overloaded(denoise, frames, seconds, period):
+    fps = 1000 / period
+    calls, ages = plain_loop(denoise, camera(frames, fps, seconds / OVERLOAD))
+    alone = np.percentile(calls, (50, 99))
     limit = 2 * alone[0] + period
-    _, ages = plain_loop(denoise, camera(frames, 1000 / period, seconds / OVERLOAD))
-    show("4x overload, a plain loop", np.percentile(ages, (50, 99)), alone, limit, 0)
-    latency, stats = piped(denoise, camera(frames, 1000 / period, seconds))
+    show(f"{fps:.0f} fps, a plain loop", np.percentile(ages, (50, 99)), alone, limit, 0)
+    latency, stats = piped(denoise, camera(frames, fps, seconds))
     model = (stats.denoise_ms.p50, stats.denoise_ms.p99)
-    show("4x overload, Pipeline", latency, model, limit, stats.dropped)
+    show(f"{fps:.0f} fps, Pipeline", latency, model, limit, stats.dropped)
 
 
 def main():

@@ -139,7 +139,9 @@ def main():
             each.written + each.missed == stats.frames_out for each in stats.outputs
         ),
         "the files hold what was written": 0 <= recorded - stats.outputs[1].written <= cards,
-        "each failure showed NO SIGNAL": stats.signal_losses >= camera.failed,
+        "it came back from each failure": stats.reconnects == camera.failed,
+        # One that falls within a stall of the backend may be over before the next frame is due.
+        "failures showed NO SIGNAL": stats.signal_losses >= camera.failed - denoise.made.total(),
         "denoising came back": tally.statuses["denoised"] > stats.passed_through > 0,
         "the picture never stood still": tally.longest_gap < 1.1,
         "memory is flat": growth[0] <= MOST_GROWTH_MB,

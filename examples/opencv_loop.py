@@ -1,4 +1,8 @@
-"""Denoise a video in your own loop: python examples/opencv_loop.py VIDEO"""
+"""Denoise a video in your own loop: python examples/opencv_loop.py VIDEO
+
+On a camera, a loop like this one falls ever further behind if a frame takes too long.
+`Pipeline` drops frames in its place.
+"""
 
 import sys
 

@@ -5,13 +5,15 @@ import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Event
 
 import numpy as np
 import pytest
 
-from whitener_edge.live import Sink
+from whitener_edge import Pipeline
+from whitener_edge.live import Feed, Sink
 
 
 def wait_until(condition, seconds=30):
@@ -92,6 +94,37 @@ class Collector(Sink):
         return wait_until(
             lambda: next((each for each in self.frames[start:] if each.status == status), None)
         )
+
+
+def videos_of_five_kinds(phantom):
+    """More kinds than a `Denoiser` keeps prepared, so that threads turn out each other's."""
+    frames = [phantom.noisy(number)[:96, :128] for number in range(4)]
+    changes = (
+        lambda frame: frame,
+        lambda frame: 255 - frame,
+        lambda frame: frame[:33, :57],
+        lambda frame: frame[..., 1],
+        lambda frame: frame.astype(np.uint16) * 4,
+        lambda frame: frame.astype(np.uint16) * 16,
+        lambda frame: frame[..., 1].astype(np.uint16) * 256,
+    )
+    return [list(map(change, frames)) for change in changes]
+
+
+def check_pipelines_at_once(denoise, phantom):
+    videos = videos_of_five_kinds(phantom)[: 2 if denoise.info.backend == "tensorrt" else None]
+    expected = [list(map(denoise.stream(), video)) for video in videos]
+
+    def play(video):
+        feed, seen = Feed(), Collector()
+        with Pipeline(feed, denoise, [seen], deadline_ms=60_000):
+            for count, frame in enumerate(video):
+                feed.put(frame)
+                wait_until(lambda: seen.pictures[count:])  # noqa: B023
+        return [frame.pixels for frame in seen.pictures]
+
+    with ThreadPoolExecutor(len(videos)) as pool:
+        np.testing.assert_equal(list(pool.map(play, videos)), expected)
 
 
 @contextmanager

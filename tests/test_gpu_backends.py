@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import standin
+from live_parts import check_pipelines_at_once
 
 from whitener_edge import Denoiser, QualityScorer, WhitenerError
 from whitener_edge.errors import NotInstalledError
@@ -114,6 +115,11 @@ def test_rgb_strength_and_tiny_frames(exact, gpu, frame):
         for each in (frame, frame[:1, :3]):
             blended = 0.75 * each + 0.25 * exact(each)
             assert np.abs(denoise(each[..., ::-1])[..., ::-1] - blended).max() < 1.5
+
+
+def test_several_pipelines_share_a_gpu(gpu, phantom):
+    with Denoiser(backend=gpu, precision="fp16") as denoise:
+        check_pipelines_at_once(denoise, phantom)
 
 
 def test_threads_get_their_own_results(gpu, phantom):

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from threading import Event
 
@@ -11,12 +12,21 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from live_parts import Backend, Collector, endless, number_of, numbered, wait_until
+from live_parts import (
+    Backend,
+    Collector,
+    check_pipelines_at_once,
+    endless,
+    number_of,
+    numbered,
+    videos_of_five_kinds,
+    wait_until,
+)
 from media import read_video, write_video
 
 from whitener_edge import Denoiser, Pipeline, WhitenerError
 from whitener_edge.live import Feed
-from whitener_edge.runtime.live import capture, guard, loop, outlet
+from whitener_edge.runtime.live import capture, guard, loop, notices, outlet
 from whitener_edge.runtime.live.stats import Durations
 
 
@@ -172,6 +182,7 @@ def test_a_source_that_fails_a_hundred_times_leaves_nothing_behind(hurried, capl
     with Pipeline(connect, Backend(), ["null"]) as live:
         live.wait()
     assert live.stats.frames_in == len(closed) == 101
+    assert live.stats.reconnects == 100
     assert "lost rtsp://camera" in caplog.text
     assert "hunter2" not in caplog.text
     wait_until(lambda: threading.active_count() <= threads)
@@ -199,6 +210,13 @@ def test_nothing_that_is_stuck_keeps_a_pipeline_from_ending(hurried, release, ca
     assert seen.closed.is_set()
     assert live.stats.outputs[0].missed == live.stats.frames_out
     assert "is blocked" in caplog.text
+
+
+def test_a_blocked_log_holds_up_no_frame(monkeypatch, release):
+    monkeypatch.setattr(notices._log, "handle", lambda _: release.wait(60))
+    with Pipeline(endless(), Backend(lambda _: 1 / 0)) as live:
+        wait_until(lambda: live.stats.passed_through > 5, seconds=20)
+        release.set()
 
 
 def test_a_blocked_output_holds_up_no_other(release):
@@ -238,6 +256,19 @@ def test_strength_and_bypass_act_while_it_runs(phantom):
         assert np.array_equal(bypassed.pixels, noisy)
         live.bypass = False
         assert result().status == "denoised"
+
+
+def test_streams_on_many_threads_give_what_each_gives_alone(denoise, phantom):
+    def play(video):
+        return list(map(denoise.stream(), video))
+
+    videos = videos_of_five_kinds(phantom) * 2
+    with ThreadPoolExecutor(len(videos)) as pool:
+        np.testing.assert_equal(list(pool.map(play, videos)), list(map(play, videos)))
+
+
+def test_pipelines_may_share_a_denoiser(denoise, phantom):
+    check_pipelines_at_once(denoise, phantom)
 
 
 def test_a_file_plays_upright_at_its_own_pace(tmp_path, phantom, denoise):

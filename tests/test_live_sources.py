@@ -127,6 +127,13 @@ def test_gstreamer_keeps_colours(gstreamer, tmp_path, colorimetry, shares, is_fu
     assert np.abs(frame.pixels - colour).max() <= 1
 
 
+@pytest.mark.parametrize("height", [576, 720])
+def test_gstreamer_video_with_no_colorimetry_has_gstreamers_default(gstreamer, height):
+    source = "gst://videotestsrc num-buffers=1 pattern=solid-color foreground-color=0xffc85032"
+    (frame,) = played(f"{source} ! video/x-raw,format=I420,width=64,height={height}")
+    assert np.abs(frame.pixels - np.array([0x32, 0x50, 0xC8])).max() <= 2
+
+
 @pytest.mark.parametrize("layout", ["I420", "BGRx", "GRAY8"])
 @pytest.mark.parametrize("width", [321, 322])
 def test_gstreamer_rows_are_not_skewed_by_their_padding(gstreamer, layout, width):

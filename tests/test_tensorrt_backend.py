@@ -168,6 +168,16 @@ def test_a_failed_build_gives_its_reason_and_does_not_end_a_pipeline(machine, ph
     assert caplog.text.count("out of memory") == 1
 
 
+def test_a_pipeline_recovers_from_a_build_that_failed_once(machine, monkeypatch):
+    monkeypatch.setattr("whitener_edge.runtime.frame_runner._SECONDS_UNTIL_REBUILD", 0.1)
+    with opened() as denoise:
+        machine.build_error = "out of memory"
+        with Pipeline("demo://", denoise, ["null"]) as live:
+            wait_until(lambda: live.stats.backend_faults)
+            machine.build_error = None
+            wait_until(lambda: live.stats.status == "denoised")
+
+
 def test_closing_gives_up_a_build(machine, phantom):
     with opened() as denoise:
         machine.may_build.clear()

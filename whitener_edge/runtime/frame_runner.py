@@ -1,5 +1,6 @@
 """Putting frames of any size and type through one core graph on one backend."""
 
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from threading import Lock
@@ -17,6 +18,7 @@ from whitener_edge.runtime.manifest import SizeRule
 from whitener_edge.runtime.wrapping import FrameFormat, largest_value_graph, wrap
 
 _FORMATS_KEPT = 3  # each holds the working memory for its frame size
+_SECONDS_UNTIL_REBUILD = 30  # the memory that a build lacked may have come free
 
 
 class FrameRunner:
@@ -29,6 +31,7 @@ class FrameRunner:
         self._core, self._rule, self._rgb = core, rule, rgb
         self._programs: dict[FrameFormat, Future[Program]] = {}  # the last used is last
         self._lock = Lock()
+        self._failed_at: float | None = None
         self._builder = ThreadPoolExecutor(1, "whitener-build")
         self._largest_value = lru_cache(_FORMATS_KEPT)(
             lambda shape: backend.load(largest_value_graph(shape))
@@ -113,9 +116,17 @@ class FrameRunner:
             inputs["strength"] = np.array(strength, np.float32)
         program = self._program(frames)
         if failure := program.exception():
+            self._forget_in_time(frames)
             # A new error each time: raising the stored one would add every frame to its traceback.
             raise BackendError(first_line(failure)) from failure
         program.result()(inputs, {"result": out})
+
+    def _forget_in_time(self, failed: FrameFormat) -> None:
+        with self._lock:
+            self._failed_at = self._failed_at or time.monotonic()
+            if time.monotonic() - self._failed_at >= _SECONDS_UNTIL_REBUILD:
+                self._failed_at = None
+                self._programs.pop(failed, None)
 
     def _format(self, frame: Array | DeviceArray, strength: float) -> FrameFormat:
         height, width, channels = (*frame.shape, 1)[:3]

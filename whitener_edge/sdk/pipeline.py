@@ -14,7 +14,7 @@ from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError
 from whitener_edge.runtime.frames import swapped
 from whitener_edge.runtime.live.addresses import scheme_of, without_secrets
-from whitener_edge.runtime.live.guard import Guard, Process
+from whitener_edge.runtime.live.guard import Process
 from whitener_edge.runtime.live.stats import Stats
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.staging import refuse_same_file
@@ -56,8 +56,7 @@ class Pipeline:
         no_signal_ms: float | None = None,
     ) -> None:
         # These load FFmpeg, which a program that only uses `Denoiser` should not pay for.
-        from whitener_edge.runtime.live.capture import Capture
-        from whitener_edge.runtime.live.loop import LiveLoop
+        from whitener_edge.runtime.live.loop import LiveLoop, Rules
         from whitener_edge.runtime.live.sinks import open_sink
         from whitener_edge.runtime.live.sinks.window import Window
         from whitener_edge.runtime.live.sources import source_for
@@ -78,9 +77,8 @@ class Pipeline:
             opened = source_for(source, rgb, denoiser.bit_depth)
             unless_started.callback(opened.close)
             opened.connect(Event())
-            guard = Guard(partial(_new_process, denoiser), deadline)
-            unless_started.callback(guard.close)
-            self._loop = LiveLoop(Capture(opened, frames, reconnect), guard, sinks, silence)
+            rules = Rules(frames, reconnect, deadline, silence)
+            self._loop = LiveLoop(opened, partial(_new_process, denoiser), sinks, rules)
             for sink in sinks:
                 sink.attach(self)
             unless_started.pop_all()

@@ -1,6 +1,5 @@
 """The thread that drains a source, keeps its newest frame, and reconnects it."""
 
-import logging
 import math
 import statistics
 import time
@@ -11,11 +10,9 @@ from threading import Event, Thread
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, FrameError, first_line
-from whitener_edge.runtime.live.addresses import scrubbed
 from whitener_edge.runtime.live.mailbox import Mailbox
 from whitener_edge.runtime.live.sources.base import Captured, Source
 
-_log = logging.getLogger(__name__)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 _GAPS_OF_SILENCE, _LEAST_SILENCE, _FIRST_SILENCE, _LONGEST_SILENCE = 3, 0.5, 1.0, 2.0
 _MOST_LATE = 0.1  # a file that is decoded later than this plays slower, in place of ever later
@@ -24,15 +21,22 @@ _MOST_LATE = 0.1  # a file that is decoded later than this plays slower, in plac
 class Capture(Thread):
     """Takes a connected source. `newest` is closed when no more frames will come."""
 
-    def __init__(self, source: Source, frames: int | None, reconnect: bool) -> None:
+    def __init__(
+        self,
+        source: Source,
+        frames: int | None,
+        reconnect: bool,
+        warm_up: Callable[[Array], None],
+        warn: Callable[[str], None],
+    ) -> None:
         super().__init__(name="whitener-capture", daemon=True)
         self.source = source
         self.newest: Mailbox[Captured] = Mailbox(1)
         self.stopping = Event()
         self.loop_is_idle = Event()
-        self.warm_up: Callable[[Array], None] = lambda _: None
         self.error: Exception | None = None
-        self.dropped = 0
+        self.dropped = self.reconnects = 0
+        self._warm_up, self._warn = warm_up, warn
         self._left = frames or math.inf
         self._reconnect = reconnect and source.reconnects
         self._trouble: str | None = None
@@ -66,7 +70,7 @@ class Capture(Thread):
                     if not self._reconnect or isinstance(error, ArgumentError | FrameError):
                         raise
                     pause = min(2 * pause, _LONGEST_PAUSE) if self._trouble else _FIRST_PAUSE
-                    self._note_trouble(scrubbed(first_line(error)))
+                    self._note_trouble(first_line(error))
                 is_connected = False
                 self.stopping.wait(pause)
         except Exception as error:
@@ -96,7 +100,7 @@ class Capture(Thread):
         for frame in frames:
             decoding = time.monotonic() - asked_at
             if origin is None:
-                self.warm_up(frame.pixels)
+                self._warm_up(frame.pixels)
                 origin = time.monotonic() - frame.time
             elif time.monotonic() - (origin + frame.time) > _MOST_LATE:
                 origin = time.monotonic() - frame.time
@@ -110,12 +114,13 @@ class Capture(Thread):
     def _note_frame(self) -> None:
         now = time.monotonic()
         if self._trouble:
-            _log.warning("the signal is back: %s", self.source.description)
+            self.reconnects += 1
+            self._warn(f"the signal is back: {self.source.description}")
         elif self._heard_at is not None:
             self._gaps.append(now - self._heard_at)
         self._heard_at, self._trouble = now, None
 
     def _note_trouble(self, cause: str) -> None:
         if cause != self._trouble and not self.stopping.is_set():
-            _log.warning("no signal, reconnecting: %s", cause)
+            self._warn(f"no signal, reconnecting: {cause}")
         self._trouble = cause

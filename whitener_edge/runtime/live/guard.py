@@ -1,6 +1,5 @@
 """Keeping a backend that fails or stalls from holding up the picture."""
 
-import logging
 import statistics
 import time
 from collections import deque
@@ -16,7 +15,6 @@ from whitener_edge.runtime.live.stats import Durations
 # Gives a new array, or None while it is getting ready.
 Process = Callable[[Array], Array | None]
 
-_log = logging.getLogger(__name__)
 _TIMES_THE_USUAL, _LEAST_DEADLINE, _LONGEST_DEADLINE = 3, 0.15, 1.0
 _FIRST_PROBATION, _LONGEST_PROBATION, _RELAPSE_SECONDS = 1.0, 16.0, 10.0
 _STUCK_SECONDS, _MOST_STUCK = 3.0, 3
@@ -38,7 +36,6 @@ class _Worker(Thread):
         super().__init__(name="whitener-denoise", daemon=True)
         self.calls: Mailbox[_Call] = Mailbox(1)
         self._process = process
-        self.start()
 
     def run(self) -> None:
         for call in self.calls:
@@ -59,8 +56,14 @@ class Guard:
     so the picture does not flicker between raw and denoised. Use it from one thread at a time.
     """
 
-    def __init__(self, new_process: Callable[[], Process], deadline: float | None) -> None:
+    def __init__(
+        self,
+        new_process: Callable[[], Process],
+        deadline: float | None,
+        warn: Callable[[str], None],
+    ) -> None:
         self.faults = 0
+        self._warn = warn
         self.durations = Durations()
         self._new_process, self._stated_deadline = new_process, deadline
         self._worker = _Worker(new_process())
@@ -94,7 +97,7 @@ class Guard:
         # Python may abort if it exits during a call, so one that is merely slow is waited for.
         if self._call:
             self._worker.join(self._call.started + _STUCK_SECONDS - time.monotonic())
-        else:
+        elif self._worker.ident:
             self._worker.join()
 
     def _start(self, pixels: Array, deadline: float | None) -> _Call:
@@ -105,6 +108,8 @@ class Guard:
         fitting = min(max(_TIMES_THE_USUAL * usual, _LEAST_DEADLINE), _LONGEST_DEADLINE)
         self._call = _Call(pixels, deadline or fitting)
         self._worker.calls.put(self._call)
+        if not self._worker.ident:
+            self._worker.start()
         return self._call
 
     def _wait_for(self, call: _Call) -> bool:
@@ -142,14 +147,14 @@ class Guard:
         if now - self._well_since >= self._probation:
             self._trusted, self._trusted_at = True, now
             if self._probation:
-                _log.warning("denoising is back")
+                self._warn("denoising is back")
 
     def _note_fault(self, cause: str) -> None:
         self.faults += 1
         is_relapse = time.monotonic() - self._trusted_at < _RELAPSE_SECONDS
         doubled = min(2 * self._probation, _LONGEST_PROBATION) if is_relapse else 0
         self._probation = max(doubled, _FIRST_PROBATION)
-        _log.warning("denoising failed, so frames pass through as they are: %s", cause)
+        self._warn(f"denoising failed, so frames pass through as they are: {cause}")
 
     def _replace_worker(self) -> None:
         """A thread cannot be killed, only left behind."""

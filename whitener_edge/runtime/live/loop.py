@@ -1,46 +1,60 @@
 """The live loop: the newest frame goes through the guarded backend, and out to every sink."""
 
 import atexit
-import logging
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from threading import Event, Lock, Thread
 
 from whitener_edge.errors import first_line
-from whitener_edge.runtime.live.addresses import scrubbed
 from whitener_edge.runtime.live.capture import Capture
 from whitener_edge.runtime.live.display import no_signal_card
 from whitener_edge.runtime.live.frame import Frame, Status
-from whitener_edge.runtime.live.guard import Guard
+from whitener_edge.runtime.live.guard import Guard, Process
+from whitener_edge.runtime.live.notices import Notices
 from whitener_edge.runtime.live.outlet import Outlet
 from whitener_edge.runtime.live.sinks.base import Sink
-from whitener_edge.runtime.live.sources.base import Captured
+from whitener_edge.runtime.live.sources.base import Captured, Source
 from whitener_edge.runtime.live.stats import Deliveries, Stats
 
-_log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.02
 _SECONDS_PER_CARD = 0.2  # a player shows a frame only once some more have followed it
 _SECONDS_TO_CLOSE_SOURCE = 2.0
 
 
+@dataclass(frozen=True)
+class Rules:
+    """As `Pipeline` describes them, with times in seconds."""
+
+    frames: int | None
+    reconnect: bool
+    deadline: float | None
+    silence: float | None
+
+
 class LiveLoop(Thread):
-    """Once started, it closes the source, the guard and the sinks when it ends."""
+    """Takes a connected source. Once started, it closes that and the sinks when it ends."""
 
     def __init__(
-        self, capture: Capture, guard: Guard, sinks: Sequence[Sink], silence: float | None
+        self,
+        source: Source,
+        new_process: Callable[[], Process],
+        sinks: Sequence[Sink],
+        rules: Rules,
     ) -> None:
         super().__init__(name="whitener-live", daemon=True)
         self.errors: list[Exception] = []
         self.ended = Event()
         self.bypass = self.is_stopping = False
-        self._capture, self._guard, self._silence = capture, guard, silence
-        self._outlets = [Outlet(sink, self._on_sink_error) for sink in sinks]
+        self._notices, self._silence = Notices(), rules.silence
+        warn = self._notices.warn
+        self._guard = Guard(new_process, rules.deadline, warn)
+        self._capture = Capture(source, rules.frames, rules.reconnect, self._guard.warm_up, warn)
+        self._outlets = [Outlet(sink, self._on_sink_error, warn) for sink in sinks]
         self._lock = Lock()
         self._deliveries = Deliveries()
         self._overtaken = self._passed_through = self._signal_losses = self._sinks_failed = 0
         self._last: Frame | None = None
-        capture.warm_up = guard.warm_up
 
     @property
     def stats(self) -> Stats:
@@ -62,6 +76,7 @@ class LiveLoop(Thread):
                 status=self._last.status if self._last else "no_signal",
                 source=self._capture.source.description,
                 signal_losses=self._signal_losses,
+                reconnects=self._capture.reconnects,
                 backend_faults=self._guard.faults,
                 outputs=outputs,
             )
@@ -72,7 +87,7 @@ class LiveLoop(Thread):
 
     def run(self) -> None:
         atexit.register(self._stop_and_wait)  # for a program that ends without closing it
-        for thread in (*self._outlets, self._capture):
+        for thread in (self._notices, *self._outlets, self._capture):
             thread.start()
         newest = self._capture.newest
         try:
@@ -139,6 +154,7 @@ class LiveLoop(Thread):
         for outlet in self._outlets:
             outlet.finish()
         self._guard.close()
+        self._notices.close()
 
     def _on_sink_error(self, error: Exception) -> None:
         """A full disk must not take the picture off the screen, so the other sinks go on."""
@@ -148,4 +164,4 @@ class LiveLoop(Thread):
         if self._sinks_failed == len(self._outlets):
             self.stop()
         elif not self.is_stopping:
-            _log.warning("an output failed, and the others go on: %s", scrubbed(first_line(error)))
+            self._notices.warn(f"an output failed, and the others go on: {first_line(error)}")

@@ -1,26 +1,27 @@
 """The thread that feeds one sink, so that a slow or dead one holds up nothing else."""
 
-import logging
 import time
 from collections.abc import Callable
 from contextlib import closing
 from threading import Lock, Thread
 
 from whitener_edge.errors import MediaError, first_line
+from whitener_edge.runtime.live.addresses import scrubbed
 from whitener_edge.runtime.live.frame import Frame
 from whitener_edge.runtime.live.mailbox import Mailbox
 from whitener_edge.runtime.live.sinks.base import Sink
 from whitener_edge.runtime.live.stats import Durations, OutputStats
 
-_log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1.0
 _PATIENCE_SECONDS = 5.0
 
 
 class Outlet(Thread):
-    def __init__(self, sink: Sink, on_error: Callable[[Exception], None]) -> None:
+    def __init__(
+        self, sink: Sink, on_error: Callable[[Exception], None], warn: Callable[[str], None]
+    ) -> None:
         super().__init__(name="whitener-sink", daemon=True)
-        self._sink, self._on_error = sink, on_error
+        self._sink, self._on_error, self._warn = sink, on_error, warn
         self._mailbox: Mailbox[Frame] = Mailbox(sink.backlog)
         self._lock = Lock()
         self._offered = self._written = self._missed = 0
@@ -35,7 +36,8 @@ class Outlet(Thread):
         with self._lock:
             missed = self._offered - self._written if self._has_ended else self._missed
             latency = self._latencies.summary()
-            return OutputStats(self._sink.name, self._written, missed, latency, self._problem)
+            problem = self._problem and scrubbed(self._problem)
+            return OutputStats(self._sink.name, self._written, missed, latency, problem)
 
     def offer(self, frame: Frame) -> None:
         with self._lock:
@@ -54,11 +56,11 @@ class Outlet(Thread):
             since = self._busy_since
             if since and time.monotonic() - since > _PATIENCE_SECONDS:
                 self._end()
-                self._problem = f"{self._sink.name} is blocked, and was left unfinished"
+                self._problem = f"the output {self._sink.name} is blocked, and was left unfinished"
                 if self._sink.backlog > 1:  # it keeps frames, so some are lost
                     self._on_error(MediaError(self._problem))
                 else:
-                    _log.warning("%s", self._problem)
+                    self._warn(self._problem)
                 return
         if self._sink.reconnects and self._problem and not self._written:
             self._on_error(MediaError(self._problem))
@@ -87,11 +89,11 @@ class Outlet(Thread):
             if not self._sink.reconnects:
                 raise
             if first_line(error) != self._problem:
-                _log.warning("an output is away, reconnecting: %s", first_line(error))
+                self._warn(f"an output is away, reconnecting: {first_line(error)}")
             self._problem, self._retry_at = first_line(error), time.monotonic() + _RETRY_SECONDS
             return False
         if self._problem and not self._has_ended:
-            _log.warning("%s is back", self._sink.name)
+            self._warn(f"{self._sink.name} is back")
             self._problem = None
         return True
 

@@ -52,6 +52,7 @@ class Stats:
     status: "Status"
     source: str
     signal_losses: int
+    reconnects: int
     backend_faults: int
     outputs: tuple[OutputStats, ...]
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
+from whitener_edge.cores import give_way
 from whitener_edge.errors import MediaError, writing
 from whitener_edge.runtime.live.frame import Frame
 from whitener_edge.runtime.live.sinks.base import Sink
@@ -64,6 +65,8 @@ class Recording(Sink):
             names = (first.with_stem(f"{first.stem}-{number}") for number in numbers)
             self._parts.append(next(each for each in names if not os.path.lexists(each)))
             _log.warning("the picture's format has changed; recording to %s", self._parts[-1])
+        else:
+            give_way()  # a recording can wait for a core, and the live picture cannot
         path = self._parts[-1]
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -17,7 +17,6 @@ from threading import Event, Thread
 
 import av
 from av.container import InputContainer
-from av.video.reformatter import ColorRange
 
 from whitener_edge.errors import ArgumentError, MediaError, NotFoundError
 from whitener_edge.runtime.live.addresses import scrubbed
@@ -31,25 +30,14 @@ _EIGHT_BIT = (
     "video/x-raw,format={BGR,RGB,BGRx,RGBx,xRGB,xBGR,BGRA,RGBA,ARGB,ABGR,"
     "I420,YV12,NV12,NV21,NV16,NV24,YUY2,YVYU,UYVY,Y42B,Y444,GRAY8}"
 )
-# Matroska states the size. These three formats have rows that both ends pad alike.
+# Matroska states the size and the colorimetry. These formats have rows that both ends pad alike.
+# YUV stays YUV, since GStreamer's conversion to BGR darkens it by two levels.
 _TAIL = (
-    f"! identity ! {_EIGHT_BIT} ! queue max-size-buffers=1 max-size-bytes=0 "
-    "! videoconvert ! video/x-raw,format={YUY2,BGR,GRAY8} "
-    "! matroskamux name=whitener_mux streamable=true ! fdsink processing-deadline=0"
+    f"! identity ! {_EIGHT_BIT} ! queue max-size-buffers=1 max-size-bytes=0 ! videoconvert "
+    "! video/x-raw,format={YUY2,BGR,GRAY8} ! matroskamux streamable=true "
+    "! fdsink processing-deadline=0"
 ).split()
-# GStreamer's own conversion to BGR darkens by two levels, so its colorimetry is read and used here.
-_CAPS = re.compile(r"whitener_mux\.\S+:video_0: caps = (?:.*colorimetry=\(string\)([\w:\\]+))?")
-_COLOUR_SPACES = {
-    "bt709": 1,
-    "bt2020": 9,
-    "bt2100": 9,
-    "smpte240m": 7,
-    "2": 4,
-    "3": 1,
-    "5": 7,
-    "6": 9,
-}
-_TALLEST_SD = 576  # untagged video is BT.601 up to here, and BT.709 beyond
+_UNTAGGED, _BT709, _TALLEST_SD = 2, 1, 576
 _PIPE_BYTES = 1 << 20
 
 
@@ -95,7 +83,7 @@ class GStreamer(Source):
 
     def frames(self, stopping: Event) -> Iterator[Captured]:
         assert self._launch
-        for frame in self._launch.receiver.frames(stopping, self._launch.tagged):
+        for frame in self._launch.receiver.frames(stopping, _tagged):
             video = VideoFormat.plain(frame.format.frame_format, frame.format.rate)
             yield frame._replace(format=replace(video, sample_aspect=frame.format.sample_aspect))
         self._launch.close()
@@ -110,20 +98,25 @@ class GStreamer(Source):
         self._launch = None
 
 
+def _tagged(video: VideoFormat, height: int) -> VideoFormat:
+    """To GStreamer, video with no colorimetry is BT.709 if it is HD."""
+    is_bt709 = video.colorspace == _UNTAGGED and height > _TALLEST_SD
+    return replace(video, colorspace=_BT709) if is_bt709 else video
+
+
 class _Launch:
     def __init__(self, words: list[str]) -> None:
         import fcntl  # Windows has none
 
         self.is_live = False
         self._complaint: str | None = None
-        self._colorimetry, self._has_caps = "", Event()
         self._pipe, theirs = os.pipe()
         with suppress(OSError, AttributeError):
             fcntl.fcntl(theirs, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         with open(theirs, "wb"):
             # Out of reach of Ctrl-C, which would otherwise look like a lost source.
             self._process = subprocess.Popen(
-                [_LAUNCHER, "--no-fault", "--verbose", *words, f"fd={theirs}"],
+                [_LAUNCHER, "--no-fault", *words, f"fd={theirs}"],
                 stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
                 pass_fds=[theirs], env=os.environ | {"LANGUAGE": "en"}, start_new_session=True,
                 text=True, errors="replace",
@@ -137,20 +130,6 @@ class _Launch:
         status = self._process.poll()
         crash = None if status in (None, 0, -signal.SIGINT) else f"it ended with status {status}"
         return self._complaint or self.receiver.failure or crash
-
-    def tagged(self, video: VideoFormat, height: int) -> VideoFormat:
-        """Its colorimetry is a name, or the numbers of range, matrix, transfer and primaries."""
-        if not self._has_caps.wait(_SECONDS_TO_START):
-            raise MediaError(f"{_LAUNCHER} does not say how its colours are encoded")
-        first, *rest = re.findall(r"\w+", self._colorimetry) or [""]
-        matrix = rest[0] if rest else first
-        if matrix in ("", "0"):
-            matrix = "bt709" if height > _TALLEST_SD else "bt601"
-        return replace(
-            video,
-            colorspace=_COLOUR_SPACES.get(matrix, VideoFormat.colorspace),
-            color_range=ColorRange.JPEG if first in ("1", "sRGB") else ColorRange.MPEG,
-        )
 
     def close(self) -> None:
         """Asks first: NVIDIA's camera service can stay busy for a client that was killed."""
@@ -177,10 +156,7 @@ class _Launch:
         with self._process.stdout as lines:
             for line in lines:
                 self.is_live |= line.startswith("Pipeline is live")
-                if caps := _CAPS.search(line):
-                    self._colorimetry = caps[1] or ""
-                    self._has_caps.set()
-                elif "not-negotiated" in line or "could not link" in line:
+                if "not-negotiated" in line or "could not link" in line:
                     self._complaint = (
                         "its elements do not agree on a format; it must end in raw 8-bit video"
                     )
