@@ -129,11 +129,36 @@ def overloaded(denoise, frames, seconds, period):
     show(f"{fps:.0f} fps, Pipeline", latency, model, limit, stats.dropped)
 
 
+def round_trip(denoise, frames, seconds, url):
+    """From one pipeline's source, through the server, to another's output."""
+    sent, ages = {}, []
+
+    def stamped():
+        for number, (frame, due) in enumerate(camera(frames, FPS, seconds)):
+            frame = frame.copy()
+            frame[:32, :384] = (255 * (number >> np.arange(12) & 1)).repeat(32)[:, None]
+            sent[number] = due
+            yield frame, due
+
+    def read(frame):
+        number = (frame[16, 16:384:32, 1] > 127) @ (1 << np.arange(12))
+        if number > FPS:  # it has started
+            ages.append(1000 * (time.monotonic() - sent[number]))
+
+    with Pipeline(stamped(), denoise, [url]) as publisher:
+        time.sleep(1)
+        with Pipeline(url, denoise, [read]) as reader:
+            reader.bypass = True
+            publisher.wait(seconds - 2)
+    print("  through RTSP and back: {:.0f} ms, p99 {:.0f}".format(*np.percentile(ages, (50, 99))))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--seconds", type=float, default=20, help="for each row")
     parser.add_argument("--heights", type=int, nargs="*", default=[size[1] for size in SIZES])
+    parser.add_argument("--rtsp", help="a path on an RTSP server to publish to and read back")
     arguments = parser.parse_args()
     with closing(VideoReader(arguments.data / "clips/laparoscopy.mp4")) as reader:
         clip = [each.pixels.copy() for each in islice(reader, 50)]
@@ -144,6 +169,8 @@ def main():
                 print("{}x{} at {} fps".format(*size, FPS))
                 frames = [cv2.resize(frame, size) for frame in clip]
                 measure(denoise, frames, arguments.seconds, folder)
+                if arguments.rtsp and size == SIZES[1]:
+                    round_trip(denoise, frames, arguments.seconds, arguments.rtsp)
 
 
 if __name__ == "__main__":

@@ -6,9 +6,13 @@ import socket
 import subprocess
 import time
 import traceback
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from fractions import Fraction
 from itertools import pairwise
+from threading import Event
 
+import av
 import numpy as np
 import pytest
 from live_parts import Backend, Collector, endless, program, running, wait_until
@@ -82,7 +86,7 @@ def test_both_ends_recover_when_the_server_is_stopped_and_restarted(server, publ
     assert (
         reader.stats.source == publisher.stats.outputs[0].name == f"rtsp://127.0.0.1:{server.port}"
     )
-    assert "reconnecting" in caplog.text
+    assert f"cannot publish to {reader.stats.source}: " in caplog.text
     assert PASSWORD not in f"{caplog.text}{reader.stats}{publisher.stats}"
 
 
@@ -116,6 +120,60 @@ def test_viewers_get_a_new_size_fitted_and_no_signal_for_a_lost_source(server):
             assert np.abs(seen.pictures[-1].pixels[45, 80] - COLOUR.astype(int)).max() <= 3
             size[0] = None
             wait_until(lambda: seen.pictures[-1].pixels.mean() < 20)
+
+
+@contextmanager
+def network_camera(url, codec, options, sizes):
+    """As other makers publish: with sound, and a new encoder for each size that is asked for."""
+
+    muxing = {"rtsp_transport": "tcp", "max_interleave_delta": "1"}  # the sound never comes
+
+    def publish():
+        with av.open(url, "w", "rtsp", container_options=muxing) as container:
+            stream = container.add_stream(codec, 25, options)
+            stream.codec_context.height, stream.codec_context.width = sizes[-1]
+            container.add_stream("pcm_mulaw", 8000, layout="mono")
+            encoder = None
+            for number, picture in enumerate(painted(lambda: sizes[-1])):
+                if done.is_set():
+                    return
+                if not encoder or (encoder.height, encoder.width) != picture.shape[:2]:
+                    encoder = av.CodecContext.create(codec, "w")
+                    encoder.height, encoder.width = picture.shape[:2]
+                    encoder.pix_fmt, encoder.time_base = "yuv420p", Fraction(1, 25)
+                    encoder.options = dict(options)
+                frame = av.VideoFrame.from_ndarray(picture, "bgr24")
+                frame.pts = number
+                for packet in encoder.encode(frame):
+                    packet.stream = stream
+                    container.mux(packet)
+                    started.set()
+
+    started, done = Event(), Event()
+    with ThreadPoolExecutor(1) as pool:
+        publishing = pool.submit(publish)
+        try:
+            wait_until(lambda: started.is_set() or publishing.done())
+            yield
+        finally:
+            done.set()
+            publishing.result()
+
+
+@pytest.mark.parametrize(
+    ("codec", "options"),
+    [
+        ("libx264", {"g": "10", "bf": "2", "preset": "superfast"}),
+        ("libx265", {"g": "10", "tune": "zerolatency", "x265-params": "log-level=none"}),
+    ],
+)
+def test_a_camera_may_change_its_size(server, codec, options):
+    sizes, seen = [(96, 160)], Collector()
+    with network_camera(server.url, codec, options, sizes), Pipeline(server.url, Backend(), [seen]):
+        assert seen.wait_for("denoised").pixels.shape == (96, 160, 3)
+        sizes.append((128, 192))
+        wait_until(lambda: seen.pictures[-1].pixels.shape == (128, 192, 3))
+    assert all(np.abs(each.pixels - COLOUR.astype(int)).max() <= 5 for each in seen.pictures)
 
 
 def test_the_command_reads_publishes_and_keeps_the_password_to_itself(server, publisher, tmp_path):

@@ -19,6 +19,14 @@ _STORED = VideoFormat("yuv420p")
 _CARDS_AT_THE_END = 4  # a player keeps the last frame that it has shown
 
 
+def _new_publisher() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, str(_PUBLISHER)],
+        stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
+        start_new_session=True,  # Ctrl-C is for this process, which then closes it
+    )  # fmt: skip
+
+
 class RtspOutput(Sink):
     reconnects = True
 
@@ -27,7 +35,7 @@ class RtspOutput(Sink):
         self._display, self._converter = Display(), Converter(VideoFormat("bgr24"))
         self._size: tuple[int, int] | None = None
         self._last: Frame | None = None  # while it is connected
-        self._publisher: subprocess.Popen[bytes] | None = None
+        self._publisher: subprocess.Popen[bytes] | None = _new_publisher()
 
     @property
     def name(self) -> str:
@@ -49,12 +57,7 @@ class RtspOutput(Sink):
         self._end_publisher()
 
     def _publish(self, picture: Array, frame: Frame) -> None:
-        if not self._publisher:
-            self._publisher = subprocess.Popen(
-                [sys.executable, str(_PUBLISHER)],
-                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
-                start_new_session=True,  # Ctrl-C is for this process, which then closes it
-            )  # fmt: skip
+        self._publisher = self._publisher or _new_publisher()
         requests, answers = self._publisher.stdin, self._publisher.stdout
         assert requests
         assert answers

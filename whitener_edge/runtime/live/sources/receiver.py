@@ -21,6 +21,7 @@ from whitener_edge.runtime.video_format import Converter, VideoFormat, as_fracti
 # FFmpeg would otherwise study seconds of the stream before it gives any.
 WITHOUT_PROBING = {"probesize": "32", "fpsprobesize": "0"}
 _OLD_SECONDS = 0.05
+_MOST_SECONDS_TO_A_KEY_FRAME = 20
 
 
 class _Arrival(NamedTuple):
@@ -107,7 +108,7 @@ class Receiver(Thread):
     def _decoded(self, stopping: Event) -> Iterator[tuple[av.VideoFrame, _Arrival]]:
         """After a gap or damage, frames would be patched from old ones until the next key frame."""
         expected: int | None = None
-        heard_at = time.monotonic()
+        heard_at = decoded_at = time.monotonic()
         decoder = self._stream.codec_context
         while not (self._arrivals.is_spent or stopping.is_set()):
             if not (arrival := self._arrivals.take(POLL_SECONDS)):
@@ -116,6 +117,9 @@ class Receiver(Thread):
                     return
                 continue
             heard_at, packet = arrival.time, arrival.packet
+            if heard_at - decoded_at > _MOST_SECONDS_TO_A_KEY_FRAME:
+                self.failure = f"no sound key frame in {_MOST_SECONDS_TO_A_KEY_FRAME} s"
+                return
             if packet.is_corrupt or not (packet.is_keyframe or arrival.number == expected):
                 continue
             try:
@@ -123,7 +127,7 @@ class Receiver(Thread):
             except av.FFmpegError:
                 continue
             if not any(frame.is_corrupt for frame in frames):
-                expected = arrival.number + 1
+                expected, decoded_at = arrival.number + 1, heard_at
                 yield from ((frame, arrival) for frame in frames)
 
     def _note(self, error: Exception) -> None:
