@@ -96,7 +96,7 @@ def write_video(path, frames, seconds):
 
 def measure(denoise, frames, seconds, folder):
     denoise(frames[0])
-    calls, _ = plain_loop(denoise, camera(frames, FPS, seconds=2))
+    calls, _ = plain_loop(denoise, ((frame, 0) for frame in frames * 2))
     if np.median(calls) < 1000 / FPS:
         keeping_up(denoise, frames, seconds, folder)
     overloaded(denoise, frames, seconds, np.median(calls) / OVERLOAD)
