@@ -1,4 +1,4 @@
-"""A long run under faults, on Linux. It exits with 1 if it hangs, leaks or loses count of a frame.
+"""A long run under faults. It exits with 1 if it hangs, leaks or loses a frame. Needs glibc.
 
     python benchmarks/soak.py [--frames 100000] [--failures 100] [--fps 400]
 
@@ -7,6 +7,7 @@ One output is blocked throughout, and a recording, the page and a counter go on 
 """
 
 import argparse
+import ctypes
 import faulthandler
 import logging
 import os
@@ -28,19 +29,22 @@ from whitener_edge.phantom import Phantom
 from whitener_edge.runtime.video_reader import VideoReader
 
 SIZES = [(96, 128), (120, 160), (75, 101), (128, 128)]
-SECONDS_PER_FAULT, MOST_GROWTH_MB = 12, 5
+SECONDS_PER_FAULT = 12
+MOST_RESIDENT_GROWTH_MB, MOST_HEAP_GROWTH_MB = 10, 2
 FOR_EVER = threading.Event()
 
 
 class Camera:
     def __init__(self, frames, failures, fps):
         self.sent = self.failed = 0
+        self.size = None
         self.frames, self.period, self.per_life = frames, 1 / fps, frames // (failures + 1) + 1
         self.pictures = [Phantom(*size).noisy(0) for size in SIZES]
 
     def __call__(self):
         with tempfile.TemporaryFile():  # a handle, to leak if a lost source is not closed
             picture, start = self.pictures[self.failed // 5 % len(SIZES)], time.monotonic()
+            self.size = picture.shape[:2]
             for number in range(self.per_life):
                 if self.sent == self.frames:
                     return
@@ -91,10 +95,20 @@ def blocked(_):
     FOR_EVER.wait()
 
 
+class Heap(ctypes.Structure):
+    """glibc's `mallinfo2`: the fifth and eighth figures are the bytes in use."""
+
+    _fields_ = (("figures", ctypes.c_size_t * 10),)
+
+
 def resources():
+    """Resident memory also holds what has been freed, and what of the libraries has been run."""
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = Heap
+    heap = mallinfo().figures
     pages = int(Path("/proc/self/statm").read_text().split()[1])
     threads, handles = (len(os.listdir(f"/proc/self/{each}")) for each in ("task", "fd"))
-    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6, threads, handles
+    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6, (heap[4] + heap[7]) / 1e6, threads, handles
 
 
 def frames_in_files(folder):
@@ -119,7 +133,8 @@ def main():
     with Faulty() as denoise, tempfile.TemporaryDirectory() as folder:
         with Pipeline(camera, denoise, [tally, f"{folder}/out.mp4", blocked, page]) as live:
             while not live.wait(0.5) and camera.sent < camera.frames:
-                samples.append(resources())
+                if camera.size == SIZES[-1]:  # the encoder's threads and memory vary with the size
+                    samples.append(resources())
                 with suppress(OSError), urlopen(f"{page.url}frame.jpg", timeout=5) as response:
                     response.read()
             live.wait()
@@ -128,9 +143,11 @@ def main():
     print(f"{time.monotonic() - started:.0f} s; source failures {camera.failed}; {denoise.made}")
     print(f"{stats}\n{tally.statuses}; longest gap {tally.longest_gap:.2f} s; {recorded} recorded")
     fifths = np.array([np.median(part, 0) for part in np.array_split(np.array(samples), 5)])
-    for name, values in zip(("MB", "threads", "handles"), fifths.T, strict=True):
+    for name, values in zip(
+        ("resident MB", "heap MB", "threads", "handles"), fifths.T, strict=True
+    ):
         print(f"{name} by fifths of the run: {values.round(1).tolist()}")
-    growth = fifths[-1] - fifths[1]  # by the second, each size has been seen
+    growth = fifths[-1] - fifths[1]  # the first still has code to load
     verdicts = {
         "every frame is counted in": stats.frames_in == camera.sent == camera.frames,
         "every frame out arrived": stats.frames_out == tally.statuses.total() - cards,
@@ -144,8 +161,8 @@ def main():
         "failures showed NO SIGNAL": stats.signal_losses >= camera.failed - denoise.made.total(),
         "denoising came back": tally.statuses["denoised"] > stats.passed_through > 0,
         "the picture never stood still": tally.longest_gap < 1.1,
-        "memory is flat": growth[0] <= MOST_GROWTH_MB,
-        "threads and handles are flat": max(growth[1:]) <= 0,
+        "memory is flat": growth[0] <= MOST_RESIDENT_GROWTH_MB and growth[1] <= MOST_HEAP_GROWTH_MB,
+        "threads and handles are flat": max(growth[2:]) <= 0,
     }
     for name, holds in verdicts.items():
         print("ok    " if holds else "FAILED", name)

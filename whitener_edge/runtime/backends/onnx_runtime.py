@@ -32,8 +32,8 @@ def open_session(
     options = onnxruntime.SessionOptions()
     # Its own count ignores the affinity mask.
     options.intra_op_num_threads = threads or min(usable_cores(), _MOST_USEFUL_THREADS)
-    # Idle workers would otherwise spin between frames, on the cores that decode the next one.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Workers that spin save about 0.3 ms a call, but keep capture and encoding waiting for a core.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if target == "tensorrt":
         # Fused into integer kernels, 8-bit weights would saturate on a CPU without VNNI.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
