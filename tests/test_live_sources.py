@@ -5,7 +5,9 @@ import shutil
 import signal
 import subprocess
 import time
+from contextlib import closing
 from itertools import product
+from threading import Event
 
 import av
 import numpy as np
@@ -13,12 +15,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from live_parts import Backend, Collector, number_of, numbered, program, wait_until
-from media import read_video
+from media import read_video, write_video
 
 from whitener_edge import Denoiser, Pipeline, WhitenerError
 from whitener_edge.live import Camera, Feed
 from whitener_edge.runtime import yuv
 from whitener_edge.runtime.live.addresses import without_secrets
+from whitener_edge.runtime.live.sources.receiver import Receiver
 
 
 def played(source, *outputs, denoiser=None, **options):
@@ -105,6 +108,18 @@ def test_yuv_comes_back_as_the_colours_that_it_was_made_from(layout):
         error = pixels[5::10, 5::10] - colours
         assert np.abs(error).max() <= 2
         assert abs(error.mean()) < 0.1
+
+
+@pytest.mark.parametrize(("key_frame_every", "levels"), [(9, [190]), (10, [])])
+def test_after_lost_packets_nothing_is_shown_until_a_key_frame(tmp_path, key_frame_every, levels):
+    pictures = [np.full((32, 32, 3), 10 * number, np.uint8) for number in range(20)]
+    encoding = {"g": str(key_frame_every), "bf": "0", "sc_threshold": "0"}
+    video = write_video(tmp_path / "in.mkv", pictures, "libx264", "yuv420p", encoding=encoding)
+    with closing(Receiver(lambda: av.open(str(video)), backlog=4)) as receiver:
+        wait_until(lambda: receiver._arrivals._closed)
+        time.sleep(0.1)  # so that all but the newest of the four are also too old
+        shown = [frame.pixels.mean() for frame in receiver.frames(Event())]
+    assert shown == pytest.approx(levels, abs=3)
 
 
 @pytest.fixture

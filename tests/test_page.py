@@ -4,6 +4,7 @@ import base64
 import http.client
 import json
 import os
+import socket
 import time
 from contextlib import closing, contextmanager
 from threading import Event
@@ -12,6 +13,7 @@ from urllib.parse import urlsplit
 import cv2
 import numpy as np
 import pytest
+from aiohttp.test_utils import make_mocked_request
 from live_parts import Backend, endless, lacking, program, wait_until
 
 from whitener_edge import Denoiser, Pipeline, WhitenerError
@@ -71,6 +73,14 @@ def test_any_other_address_needs_a_good_token():
             Access(host, None)
     with pytest.raises(WhitenerError, match="16 or more"):
         Page(token="short")
+
+
+def test_on_another_address_a_foreign_name_is_still_refused():
+    access = Access("0.0.0.0", TOKEN)
+    hosts = ("192.0.2.7:80", "[2001:db8::7]:80", socket.gethostname(), "other.example", "[")
+    requests = [make_mocked_request("GET", "/state", {"Host": host}) for host in hosts]
+    assert list(map(access.is_own_page, requests)) == [True, True, True, False, False]
+    assert not access.has_token(requests[0])
 
 
 def test_with_a_token_nothing_is_given_without_it():

@@ -1,6 +1,7 @@
 """Recording frames as they come, so that a power cut costs only the last seconds."""
 
 import os
+import stat
 import time
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
@@ -32,6 +33,7 @@ class VideoWriter:
         self._durations: dict[int | None, int] = {}
         self._path, self._synced_at = path, 0.0
         self._sync: Future[None] | None = None
+        self._is_named_on_disk = False
         kind = path.suffix.lower()[1:]
         kind, muxing = ("matroska", _MATROSKA) if kind == "mkv" else (kind, _MP4)
         with ExitStack() as stack:
@@ -57,7 +59,9 @@ class VideoWriter:
             with self._container:
                 self._encode(None)
             self._file.flush()
-            self._start_sync().result()
+            if self._sync:
+                self._sync.result()
+            self._sync_now()  # Python 3.12 may refuse a new thread while it exits
 
     def _encode(self, frame: av.VideoFrame | None) -> None:
         for packet in self._stream.encode(frame):
@@ -65,26 +69,28 @@ class VideoWriter:
             packet.duration = self._durations.pop(packet.pts, 0)
             self._container.mux(packet)
 
-    def _start_sync(self) -> Future[None]:
+    def _start_sync(self) -> None:
         """Encoding goes on meanwhile, unless the disk falls a whole sync behind."""
-        is_first = not self._sync
         if self._sync:
             self._sync.result()
         self._sync, self._synced_at = Future(), time.monotonic()
-        Thread(target=self._run_sync, args=(self._sync, is_first), daemon=True).start()
-        return self._sync
+        Thread(target=self._run_sync, args=(self._sync,), daemon=True).start()
 
-    def _run_sync(self, outcome: Future[None], with_name: bool) -> None:
+    def _run_sync(self, outcome: Future[None]) -> None:
         try:
-            if self._path.is_file() or not self._path.exists():  # a pipe or a device has no cache
-                os.fsync(self._file.fileno())
-            if with_name:
-                with suppress(OSError):  # not every system can do this for a folder
-                    _sync_folder(self._path.parent)
+            self._sync_now()
         except Exception as error:
             outcome.set_exception(error)
         else:
             outcome.set_result(None)
+
+    def _sync_now(self) -> None:
+        if stat.S_ISREG(os.fstat(self._file.fileno()).st_mode):  # a pipe has no cache
+            os.fsync(self._file.fileno())
+        if not self._is_named_on_disk:
+            self._is_named_on_disk = True
+            with suppress(OSError):  # not every system can do this for a folder
+                _sync_folder(self._path.parent)
 
 
 def _sync_folder(folder: Path) -> None:
