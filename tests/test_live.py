@@ -141,6 +141,14 @@ def test_a_steady_slow_model_is_not_taken_for_a_stalled_one():
     assert live.stats.passed_through == 0 < live.stats.dropped
 
 
+def test_a_long_deadline_also_holds_while_the_backend_warms_up(monkeypatch):
+    monkeypatch.setattr(guard, "_LONGEST_DEADLINE", 0.01)
+    backend = Backend(lambda _: time.sleep(0.05))
+    with Pipeline("demo://", backend, frames=1, deadline_ms=30_000) as live:
+        live.wait()
+    assert (live.stats.frames_out, live.stats.passed_through) == (1, 0)
+
+
 def test_a_silent_source_gives_no_signal_to_every_output(tmp_path):
     feed, seen, arrays = Feed(), Collector(), []
     outputs = [seen, arrays.append, tmp_path / "out.mkv"]

@@ -78,7 +78,7 @@ class Guard:
 
     def warm_up(self, pixels: Array) -> None:
         """Let the backend set itself up before the clock starts."""
-        self._wait_for(self._start(pixels, _LONGEST_DEADLINE))
+        self._wait_for(self._start(pixels, max(self._stated_deadline or 0, _LONGEST_DEADLINE)))
 
     def denoise(self, pixels: Array) -> Array | None:
         """None if the raw frame must go out."""
