@@ -8,6 +8,7 @@ import time
 import numpy as np
 import pytest
 import standin
+from live_parts import wait_until
 from onnx import TensorProto
 
 from whitener_edge import Denoiser, Pipeline, WhitenerError
@@ -24,13 +25,6 @@ def builds_for(machine, frame, precision="int8"):
     with opened(precision) as denoise:
         assert psnr(denoise(frame), frame) < 40
     return machine.counts["builds"] - before
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def is_int8(graph):

@@ -14,6 +14,7 @@ from whitener_edge.errors import BackendError, FrameError, first_line
 from whitener_edge.runtime import strips
 from whitener_edge.runtime.backends.base import Backend, Program
 from whitener_edge.runtime.device_arrays import DeviceArray
+from whitener_edge.runtime.frames import swapped
 from whitener_edge.runtime.manifest import SizeRule
 from whitener_edge.runtime.wrapping import FrameFormat, largest_value_graph, wrap
 
@@ -93,7 +94,7 @@ class FrameRunner:
         crossing = np.uint8 if not frames.deep else np.uint16 if frames.byte_pairs else np.float32
         pixels: Array = np.ascontiguousarray(frame, crossing)
         if swap:
-            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+            pixels = swapped(pixels)
         result = out if out.flags.c_contiguous and out.dtype == crossing else np.empty_like(pixels)
         self._call(frames, pixels, result, bits, strength)
         if swap:

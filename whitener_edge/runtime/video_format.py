@@ -11,6 +11,7 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from whitener_edge.arrays import Array
 from whitener_edge.runtime import frame_probes, yuv
+from whitener_edge.runtime.planes import bytes_of
 
 # swscale flags, as numbers because PyAV 17 lacks names for some. Repeating chroma on the way in and
 # averaging it on the way out undo each other. Without the exact mode, pictures darken by a level.
@@ -195,7 +196,7 @@ def _field_of(frame: av.VideoFrame, first_row: int) -> av.VideoFrame:
     field = av.VideoFrame(frame.width, (frame.height + 1 - first_row) // 2, frame.format.name)
     field.colorspace, field.color_range = frame.colorspace, frame.color_range
     for planes in zip(frame.planes, field.planes, strict=True):
-        whole, part = (np.frombuffer(each, np.uint8).reshape(each.height, -1) for each in planes)  # type: ignore[call-overload]
+        whole, part = map(bytes_of, planes)
         length = min(whole.shape[1], part.shape[1])
         part[:, :length] = whole[first_row::2, :length].take(range(len(part)), 0, mode="clip")
     return field

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
+from whitener_edge.runtime.planes import bytes_of
 
 _PLANAR = {f"yuv{kind}{chroma}p" for kind in ("", "j") for chroma in (420, 422, 444)}
 _FORMATS = {*_PLANAR, "nv12", "nv16", "yuyv422", "uyvy422"}
@@ -39,8 +40,7 @@ def to_bgr(frame: av.VideoFrame, colorspace: int, is_full_range: bool) -> Array:
 
 
 def _rows(plane: av.video.plane.VideoPlane, channels: int) -> Array:
-    rows: Array = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)  # type: ignore[call-overload]
-    return rows[:, : channels * plane.width].reshape(plane.height, plane.width, channels)
+    return bytes_of(plane)[:, : channels * plane.width].reshape(plane.height, plane.width, channels)
 
 
 @cache

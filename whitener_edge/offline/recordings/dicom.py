@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-import cv2
 import imagecodecs
 import numpy as np
 from pydicom import uid
@@ -23,6 +22,7 @@ from whitener_edge.offline.recordings.dicom_file import (
     write_dicom,
 )
 from whitener_edge.offline.recordings.video import VideoRecording
+from whitener_edge.runtime.frames import swapped
 
 _MOST_PLAIN_BYTES = 2**31 - 2  # some readers take a length for a signed number
 _MOST_FRAMES = 1_000_000
@@ -88,7 +88,7 @@ class DicomFrames(CountedRecording):
         pixels = (stored - stored.dtype.type(min(0, stored.min()))).astype(f"u{stored.itemsize}")
         return Frame(
             number,
-            cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if self._is_colour else pixels,
+            swapped(pixels),
             (number + 1) / self._count,
             self._seconds[number] if self._seconds else None,
             max(8, self._bits) if self._bits < 16 else None,
@@ -98,7 +98,7 @@ class DicomFrames(CountedRecording):
 
     def pack(self, frame: Frame, cleaned: Array) -> list[bytes]:
         source: Array = frame.origin
-        samples = cv2.cvtColor(cleaned, cv2.COLOR_BGR2RGB) if self._is_colour else cleaned
+        samples = swapped(cleaned)
         if self._is_signed or self._bits != 8 * samples.itemsize:
             lowest = -(2 ** (self._bits - 1)) if self._is_signed else 0
             shifted = samples.astype(np.int32) + min(0, int(source.min()))

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
+from whitener_edge.runtime.frames import swapped
 
 PROVENANCE = "whitener-edge"  # the key of the text that says what made a file
 
@@ -39,7 +40,7 @@ class Page:
     def samples(self) -> Array:
         """The inverse of `of`."""
         colours = self.colours
-        stored = cv2.cvtColor(colours, cv2.COLOR_BGR2RGB) if colours.ndim == 3 else colours
+        stored = swapped(colours)
         return np.ascontiguousarray(
             stored if self.alpha is None else np.dstack([stored, self.alpha])
         )

@@ -1,7 +1,6 @@
 """The browser page, as a sink."""
 
 import asyncio
-import itertools
 import socket
 from contextlib import suppress
 from dataclasses import asdict
@@ -83,7 +82,7 @@ class Page(Sink):
         self.url = f"http://{shown}:{self._listener.getsockname()[1]}/"
         page = resources.files(__package__).joinpath("page.html").read_text("utf-8")
         self._html = page.replace("{{split}}", str(float(split)))
-        self._display, self._numbers = Display(), itertools.count(1)
+        self._display = Display()
         self._newest: tuple[int, Frame | None] = (0, None)
         self._encoded: tuple[object, bytes] = (None, b"")
         self._thread: Thread | None = None
@@ -102,7 +101,7 @@ class Page(Sink):
 
     def write(self, frame: Frame) -> None:
         """A picture is encoded only when a browser asks for it."""
-        self._newest = next(self._numbers), frame
+        self._newest = self._newest[0] + 1, frame
         self._loop.call_soon_threadsafe(self._arrived.set)
 
     def close(self) -> None:

@@ -13,6 +13,7 @@ from whitener_edge.runtime.live.frame import Frame
 from whitener_edge.runtime.live.sinks.base import Sink
 from whitener_edge.runtime.live.v4l2.device import Device
 from whitener_edge.runtime.live.v4l2.layout import Layout
+from whitener_edge.runtime.planes import bytes_of
 from whitener_edge.runtime.video_format import Converter
 
 _SECONDS_TO_TAKE_A_FRAME = 1.0
@@ -63,8 +64,7 @@ class V4l2Output(Sink):
     def _show(self, device: Device, layout: Layout, picture: Array) -> None:
         plane = self._converter.to_video(picture, self._stored).planes[0]
         rows = np.zeros((layout.height, max(layout.stride, 2 * layout.width)), np.uint8)
-        packed = np.frombuffer(plane, np.uint8).reshape(layout.height, -1)  # type: ignore[call-overload]
-        rows[:, : 2 * layout.width] = packed[:, : 2 * layout.width]
+        rows[:, : 2 * layout.width] = bytes_of(plane)[:, : 2 * layout.width]
         try:
             os.write(device.fd, rows.data)
         except BlockingIOError:

@@ -10,6 +10,7 @@ from av.video.reformatter import ColorRange
 from whitener_edge.arrays import Array
 from whitener_edge.runtime.container import DECODING
 from whitener_edge.runtime.live.v4l2 import raw
+from whitener_edge.runtime.planes import bytes_of
 from whitener_edge.runtime.video_format import Converter, VideoFormat
 
 # V4L2's names and FFmpeg's, best first: compression smears the noise that the model must see.
@@ -114,6 +115,6 @@ class Unpacker:
                 return None
             rows = np.frombuffer(data[start:end], np.uint8).reshape(plane.height, stride)
             length = min(stride, plane.line_size)
-            np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, :length] = rows[:, :length]  # type: ignore[call-overload]
+            bytes_of(plane)[:, :length] = rows[:, :length]
             start = end
         return frame

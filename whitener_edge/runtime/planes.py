@@ -1,0 +1,12 @@
+"""The memory of a decoded frame."""
+
+import numpy as np
+from av.video.plane import VideoPlane
+
+from whitener_edge.arrays import Array
+
+
+def bytes_of(plane: VideoPlane) -> Array:
+    """A view of its rows, each with its padding."""
+    rows: Array = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)  # type: ignore[call-overload]
+    return rows
