@@ -1,6 +1,6 @@
 """`clean` from file to file, beside FFmpeg's nlmeans in the same run.
 
-    python benchmarks/clean.py DATA [--frames 5000 50000] [--only REGEX] [--model fast]
+    python benchmarks/clean.py DATA [--frames 5000 50000] [--only REGEX] [--model best]
 
 A study is the 33 frames of DATA/clips/capsule, shown back and forth. The largest needs 12 GB of
 scratch space. DICOM needs the dicom extra. Keep the machine idle.
@@ -113,7 +113,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--frames", type=int, nargs="+", default=[5000, 50_000])
     parser.add_argument("--only", default="", help="the jobs whose line matches")
-    parser.add_argument("--model", default="fast")
+    parser.add_argument("--model", default="best")
     options = parser.parse_args()
     clip = [path.read_bytes() for path in list_pictures(options.data / "clips/capsule")]
     writers = {"study.avi": write_avi, "study": write_folder, "study.dcm": write_dicom}

@@ -37,7 +37,7 @@ def measure(source, references, every, scratch):
         shutil.copy(file, scratch / "in")
     clean, noisy = read(references)[::every], read(scratch / "in")
     results, costs = {}, {}
-    for name, options in {"plain": [], "best": ["--model", "best"], "dip": ["--dip"]}.items():
+    for name, options in {"plain": [], "dip": ["--dip"]}.items():
         costs[name] = cli("clean", scratch / "in", scratch / name, "--format", "png", *options)
         results[name] = read(scratch / name)
     scores = {name: np.array(list(map(psnr, each, clean))) for name, each in results.items()}
@@ -46,7 +46,7 @@ def measure(source, references, every, scratch):
 
 def report_findings(data):
     print("contrast kept of 20 levels, under sensor noise: plain, DIP")
-    with Denoiser() as plain, DeepImagePrior() as prior, ThreadPoolExecutor() as pool:
+    with Denoiser("best") as plain, DeepImagePrior() as prior, ThreadPoolExecutor() as pool:
 
         def row(name, mask):
             ways = (plain, lambda frame: prior(frame).frame)
@@ -67,7 +67,7 @@ def main():
     if arguments.findings:
         report_findings(arguments.data)
         return
-    print("set       pictures  plain   best    DIP  least gain  colour shift  s a picture    MB")
+    print("set       pictures  plain    DIP  least gain  colour shift  s a picture    MB")
     for name in arguments.sets:
         noisy, clean = folders_of(arguments.data, name)
         with tempfile.TemporaryDirectory() as scratch:

@@ -83,6 +83,13 @@ def denoise():
 
 
 @pytest.fixture(scope="session")
+def best():
+    """What `clean` uses."""
+    with Denoiser("best") as denoiser:
+        yield denoiser
+
+
+@pytest.fixture(scope="session")
 def phantom():
     return Phantom(240, 320, seed=3)
 

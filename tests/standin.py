@@ -139,6 +139,11 @@ def _copy(stream, address, host, to_device):
     stream.put(lambda: np.copyto(*(ends if to_device else ends[::-1])))
 
 
+def _fill(address, value, size):
+    need_context()
+    memory_at(address, size).fill(value)
+
+
 class Memcpy2D:
     src_pitch = dst_pitch = width_in_bytes = height = None
 
@@ -165,6 +170,7 @@ host_alloc_flags = enum.IntEnum("host_alloc_flags", {"DEVICEMAP": 2})
 PYCUDA = {
     "init": lambda: machine.counts.update(["init"]),
     "mem_alloc": lambda size: DeviceAllocation(size),
+    "memset_d8": _fill,
     "memcpy_htod_async": lambda address, host, stream: _copy(stream, address, host, True),
     "memcpy_dtoh_async": lambda host, address, stream: _copy(stream, address, host, False),
 } | {

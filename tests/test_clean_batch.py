@@ -48,13 +48,16 @@ def test_files_are_taken_in_natural_order(tmp_path, pictures):
     assert [task.name for task in plan_for(study, tmp_path / "out", None).tasks] == names
 
 
-def test_format_png_is_exact_and_gives_each_picture_its_own_name(tmp_path, pictures, denoise):
+def test_format_png_is_exact_and_gives_each_picture_its_own_name(tmp_path, pictures, best):
     study = add_pictures(tmp_path / "study", ["a.jpg", "A.png", "b.JPG", "c.tif"], pictures[0])
     cv2.imwritemulti(str(study / "pages.tif"), pictures[:2])
     assert not clean(study, tmp_path / "out", format="png").problems
     assert names_in(tmp_path / "out") == {"a.jpg.png", "A.png", "b.png", "c.png", "pages.tif"}
     result = cv2.imread(str(tmp_path / "out/b.png"))
-    assert np.array_equal(result, denoise(cv2.imread(str(study / "b.JPG"))))
+    *_, wanted = map(
+        best.stream(), (cv2.imread(str(study / n)) for n in ("a.jpg", "A.png", "b.JPG"))
+    )
+    assert np.array_equal(result, wanted)
 
 
 def test_an_output_inside_its_input_is_not_cleaned_again(tmp_path, pictures):
@@ -119,7 +122,7 @@ class Page(HTMLParser):
 
 
 @pytest.mark.parametrize("grey", [False, True])
-def test_the_report_shows_what_was_done(tmp_path, phantom, denoise, grey):
+def test_the_report_shows_what_was_done(tmp_path, phantom, best, grey):
     scene = phantom.clean(0)[60:156, 80:208, 1 if grey else slice(None)]
     frames = [with_white_noise(scene, 20 if number == 8 else 4, number) for number in range(12)]
     source = write_video(
@@ -137,8 +140,9 @@ def test_the_report_shows_what_was_done(tmp_path, phantom, denoise, grey):
         for each in page.all("img")
     ]
     place = [np.array_equal(each, frames[8]) for each in shown].index(True)
-    assert np.array_equal(shown[place - 1], denoise(frames[8]))
-    removed = 128 + 4 * (frames[8].astype(int) - denoise(frames[8]))
+    *_, result = map(best.stream(), frames[:9])
+    assert np.array_equal(shown[place - 1], result)
+    removed = 128 + 4 * (frames[8].astype(int) - result)
     assert np.array_equal(shown[place + 1], removed.clip(0, 255))
 
     heights = [1 - float(each.split(",")[1]) for each in page.all("polyline")[0]["points"].split()]

@@ -63,12 +63,12 @@ def through(saved, copy_to):
     return lambda data, **how: pydicom.dcmread(copy_to(saved(data), "out.dcm", **how))
 
 
-def test_the_output_is_a_derived_object_that_refers_to_its_source(through, pictures, denoise):
+def test_the_output_is_a_derived_object_that_refers_to_its_source(through, pictures, best):
     data = dataset(np.array(pictures)[..., ::-1])
     data.add_new(0x00091001, "LO", "private")
     data.add_new(0x7FE11001, "LO", "after the pixels")
     result = through(data, strength=1)
-    assert np.array_equal(result.pixel_array[..., ::-1], list(map(denoise, pictures)))
+    assert np.array_equal(result.pixel_array[..., ::-1], list(map(best.stream(), pictures)))
     assert list(result.ImageType) == ["DERIVED", "SECONDARY"]
     assert result.SOPInstanceUID == result.file_meta.MediaStorageSOPInstanceUID
     assert result.SOPInstanceUID != data.SOPInstanceUID
@@ -87,7 +87,7 @@ def test_the_output_is_a_derived_object_that_refers_to_its_source(through, pictu
     ],
 )  # fmt: skip
 @pytest.mark.parametrize("deep", [False, True])
-def test_every_lossless_syntax_gives_the_same(through, pictures, denoise, syntax, deep):
+def test_every_lossless_syntax_gives_the_same(through, pictures, best, syntax, deep):
     frames = [
         np.uint16(each[:95, :127, 1]) * 16 if deep else each[:95, :127] for each in pictures[:3]
     ]
@@ -105,7 +105,8 @@ def test_every_lossless_syntax_gives_the_same(through, pictures, denoise, syntax
     elif syntax.is_encapsulated:
         data.compress(syntax)
     data.file_meta.TransferSyntaxUID = syntax
-    wanted = [denoise(f) if deep else denoise(f[..., ::-1])[..., ::-1] for f in frames]
+    stream = best.stream()
+    wanted = [stream(f) if deep else stream(f[..., ::-1])[..., ::-1] for f in frames]
     assert np.array_equal(through(data, strength=1).pixel_array, wanted)
 
 

@@ -71,8 +71,8 @@ def test_only_the_chosen_frames_are_fitted(request, kind, dip, numbers):
 
 
 def test_it_is_what_the_python_call_gives(tmp_path, video, frames):
-    clean(video, tmp_path / "out.mkv", precision="fp32", dip="2")
-    with DeepImagePrior(precision="fp32") as prior:
+    clean(video, tmp_path / "out.mkv", precision="fp32", dip="2", temporal=False)
+    with DeepImagePrior("best", precision="fp32") as prior:
         assert (frames_of(tmp_path / "out.mkv")[1] == prior(frames[1]).frame).all()
 
 
@@ -118,10 +118,27 @@ def test_fits_go_on_from_the_frame_before_and_still_resume_exactly(tmp_path, fra
     assert clean(source, tmp_path / "resumed.mkv", **options).fitted == 19
     whole = frames_of(tmp_path / "whole.mkv")
     assert (whole == frames_of(tmp_path / "resumed.mkv")).all()
-    with DeepImagePrior(precision="fp32") as prior:
+
+
+def test_each_fit_of_a_video_starts_from_the_one_before(tmp_path, frames):
+    steady = [np.roll(frames[2], number, 1) for number in range(4)]
+    source = write_video(tmp_path / "in.mkv", steady)
+    clean(source, tmp_path / "out.mkv", precision="fp32", dip="2-4", temporal=False)
+    alone = frames_of(tmp_path / "out.mkv")
+    with DeepImagePrior("best", precision="fp32") as prior:
         stream = prior.stream()
-        assert (whole[1:4] == [stream(frame).frame for frame in steady[1:4]]).all()
-        assert (whole[3] != prior(steady[3]).frame).any()
+        assert (alone[1:4] == [stream(frame).frame for frame in steady[1:4]]).all()
+        assert (alone[3] != prior(steady[3]).frame).any()
+
+
+def test_a_fit_keeps_what_the_earlier_frames_gave(tmp_path, phantom):
+    scene = phantom.clean(0)[60:156, 80:208]
+    source = write_video(tmp_path / "in.mkv", [with_white_noise(scene, 20, n) for n in range(8)])
+    scores = []
+    for temporal in (False, True):
+        clean(source, tmp_path / f"{temporal}.mkv", dip="8", temporal=temporal)
+        scores.append(psnr(frames_of(tmp_path / f"{temporal}.mkv")[7], scene))
+    assert scores[1] > scores[0] + 0.5
 
 
 def test_a_noisier_file_added_later_takes_the_place(tmp_path, folder, frames):

@@ -25,7 +25,7 @@ def read(path):
     return cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
 
 
-def test_a_mixed_folder_comes_back_with_the_same_names_and_kinds(cli, study, phantom, denoise):
+def test_a_mixed_folder_comes_back_with_the_same_names_and_kinds(cli, study, phantom, best):
     frame = phantom.noisy(0)
     alpha = np.tile(np.arange(240, dtype=np.uint8)[:, None], 320)
     lossless = {
@@ -42,18 +42,18 @@ def test_a_mixed_folder_comes_back_with_the_same_names_and_kinds(cli, study, pha
     assert "skipped 2" in cli("clean", study, "out").stderr
     out = study.with_name("out")
     assert {path.name for path in out.iterdir()} == {*lossless, "photo.JPG"}
-    assert np.array_equal(read(out / "alpha.png"), np.dstack([denoise(frame), alpha]))
+    assert np.array_equal(read(out / "alpha.png"), np.dstack([best(frame), alpha]))
     for name in list(lossless)[:3]:
-        assert np.array_equal(read(out / name), denoise(lossless[name]))
-    assert psnr(read(out / "photo.JPG"), denoise(read(study / "photo.JPG"))) > 42
+        assert np.array_equal(read(out / name), best(lossless[name]))
+    assert psnr(read(out / "photo.JPG"), best(read(study / "photo.JPG"))) > 42
 
 
-def test_every_page_of_a_tiff_is_cleaned(cli, tmp_path, phantom, denoise):
+def test_every_page_of_a_tiff_is_cleaned(cli, tmp_path, phantom, best):
     pages = [phantom.noisy(number) for number in range(3)]
     cv2.imwritemulti(str(tmp_path / "in.tif"), pages)
     cli("clean", "in.tif", "out.tif")
     assert np.array_equal(
-        cv2.imreadmulti(str(tmp_path / "out.tif"), flags=-1)[1], [*map(denoise, pages)]
+        cv2.imreadmulti(str(tmp_path / "out.tif"), flags=-1)[1], [*map(best, pages)]
     )
     assert "3 pages" in cli("clean", "in.tif", "out.png", status=2).stderr
 
@@ -159,7 +159,7 @@ def test_every_mode_keeps_its_look(tmp_path, pictures, copy_to, mode, suffix):
         assert np.array_equal(result.convert("RGBA"), image.convert("RGBA"))
 
 
-def test_a_png_keeps_its_text_gamma_and_16_bits_of_colour(tmp_path, pictures, copy_to, denoise):
+def test_a_png_keeps_its_text_gamma_and_16_bits_of_colour(tmp_path, pictures, copy_to, best):
     deep = pictures[0].astype(np.uint16) * 250
     content, chunks = cv2.imencode(".png", deep)[1].tobytes(), io.BytesIO()
     PngImagePlugin.putchunk(chunks, b"gAMA", struct.pack(">I", 100_000))
@@ -167,7 +167,7 @@ def test_a_png_keeps_its_text_gamma_and_16_bits_of_colour(tmp_path, pictures, co
     parts = [content[:33], chunks.getvalue(), content[33:-12], last.getvalue(), content[-12:]]
     (tmp_path / "in.png").write_bytes(b"".join(parts))
     result = copy_to(tmp_path / "in.png", "out.png", strength=1)
-    assert np.array_equal(read(result), denoise(deep))
+    assert np.array_equal(read(result), best(deep))
     with Image.open(result) as image:
         assert (image.info["gamma"], image.text["Site"]) == (1, "ileum")
 
@@ -181,12 +181,12 @@ def test_a_png_keeps_its_text_gamma_and_16_bits_of_colour(tmp_path, pictures, co
         {"planarconfig": "separate"},
     ],
 )
-def test_a_tiff_gives_the_same_however_it_is_stored(tmp_path, pictures, copy_to, denoise, how):
+def test_a_tiff_gives_the_same_however_it_is_stored(tmp_path, pictures, copy_to, best, how):
     deep = pictures[0].astype(np.uint16) * 16
     stored = np.moveaxis(deep[..., ::-1], 2, 0) if "planarconfig" in how else deep[..., ::-1]
     tifffile.imwrite(tmp_path / "in.tif", stored, photometric="rgb", **how)
     result = tifffile.imread(copy_to(tmp_path / "in.tif", "out.tif", strength=1))
-    assert np.array_equal(result[..., ::-1], denoise(deep))
+    assert np.array_equal(result[..., ::-1], best(deep))
 
 
 @pytest.mark.parametrize("order", "<>")

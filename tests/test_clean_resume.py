@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -13,7 +14,7 @@ from media import read_video, write_video
 from stopping import stop_after
 
 from whitener_edge.errors import ExistsError, MediaError
-from whitener_edge.offline import clean
+from whitener_edge.offline import clean, spans
 from whitener_edge.offline import job as jobs
 
 # Says when the frames begin, and commits often, so that a short video can be killed many times.
@@ -21,7 +22,7 @@ KILLABLE = """
 import sys
 from whitener_edge.offline import clean, journal
 journal._SECONDS_PER_COMMIT = 0.002
-clean(*sys.argv[1:], progress=lambda share, frames: print(frames, flush=True))
+clean(*sys.argv[1:], model="fast", progress=lambda share, frames: print(frames, flush=True))
 """
 
 
@@ -56,9 +57,9 @@ def test_twenty_kills_change_nothing(tmp_path, pictures):
             process.kill()
         assert not target.exists()
     assert firsts == sorted(firsts)
-    outcome = clean(source, target)
+    outcome = clean(source, target, model="fast")
     assert outcome.resumed > 20
-    clean(source, tmp_path / "whole.mkv", precision=outcome.info.precision)
+    clean(source, tmp_path / "whole.mkv", model="fast", precision=outcome.info.precision)
     assert target.read_bytes() == (tmp_path / "whole.mkv").read_bytes()
     assert sorted(os.listdir(tmp_path)) == ["in.avi", "out.mkv", "whole.mkv"]
 
@@ -103,30 +104,32 @@ def test_a_deep_video_that_turns_dark_resumes_exactly(tmp_path, pictures, enhanc
     assert (tmp_path / "out.mkv").read_bytes() == (tmp_path / "whole.mkv").read_bytes()
 
 
-def test_a_resumed_mp4_has_every_frame(tmp_path, pictures, denoise):
+def test_a_resumed_mp4_has_every_frame(tmp_path, pictures, best):
     source = write_video(tmp_path / "in.mkv", pictures * 12)
     stop_after(70, source, tmp_path / "out.mp4")
     assert clean(source, tmp_path / "out.mp4").resumed
     frames = read_video(tmp_path / "out.mp4")
     assert [round(frame.time * 25) for frame in frames] == list(range(96))
-    for frame, picture in zip(frames, pictures * 12, strict=True):
-        assert np.abs(frame.to_ndarray(format="bgr24") - denoise(picture).astype(int)).mean() < 2.5
+    for frame, wanted in zip(frames, map(best.stream(), pictures * 12), strict=True):
+        assert np.abs(frame.to_ndarray(format="bgr24") - wanted.astype(int)).mean() < 2.5
 
 
-@pytest.mark.parametrize("change", [{"strength": 0.5}, {"enhance": True}, {"model": "whitenner"}])
+@pytest.mark.parametrize(
+    "change", [{"strength": 0.5}, {"enhance": True}, {"model": "fast"}, {"temporal": False}]
+)
 def test_other_settings_start_afresh(tmp_path, video, change):
     stop_after(10, video, tmp_path / "out.mkv")
     assert clean(video, tmp_path / "out.mkv", **change).resumed == 0
 
 
-def test_another_input_starts_afresh(tmp_path, video, pictures, denoise):
+def test_another_input_starts_afresh(tmp_path, video, pictures, best):
     stop_after(10, video, tmp_path / "out.mkv")
     before = video.stat()
     write_video(video, pictures[::-1] * 3, sound="flac")
     os.utime(video, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert clean(video, tmp_path / "out.mkv").resumed == 0
     first = read_video(tmp_path / "out.mkv")[0].to_ndarray(format="bgr24")
-    assert np.array_equal(first, denoise(pictures[-1]))
+    assert np.array_equal(first, best(pictures[-1]))
 
 
 def test_the_job_remembers_what_auto_chose(tmp_path, video, monkeypatch):
@@ -137,14 +140,44 @@ def test_the_job_remembers_what_auto_chose(tmp_path, video, monkeypatch):
     assert (outcome.info.precision, outcome.resumed) == ("fp32", 9)
 
 
-def test_a_folder_redoes_only_what_changed(tmp_path, study, pictures):
-    stop_after(10, study, tmp_path / "out")
+@pytest.fixture
+def _short_spans(monkeypatch):
+    monkeypatch.setattr(spans, "_LENGTH", 5)
+    monkeypatch.setattr(spans, "_LEAD", 2)
+
+
+@pytest.mark.usefixtures("_short_spans")
+@pytest.mark.parametrize("stop", [4, 6, 9, 13])
+def test_a_stop_anywhere_in_a_span_changes_nothing(tmp_path, study, video, stop):
+    for source, read in ((study, contents), (video, Path.read_bytes)):
+        whole, resumed = source.with_stem("whole"), source.with_stem("resumed")
+        clean(source, whole, model="fast", precision="int8")
+        stop_after(stop, source, resumed, model="fast", precision="int8")
+        assert clean(source, resumed, model="fast", precision="int8").resumed >= stop - 1
+        assert read(resumed) == read(whole)
+
+
+@pytest.mark.usefixtures("_short_spans")
+def test_each_span_starts_early_and_a_folder_is_cleaned_as_a_video_is(
+    tmp_path, study, video, pictures, best
+):
+    clean(video, tmp_path / "out.mkv")
+    clean(study, tmp_path / "out")
+    *_, wanted = map(best.stream(), pictures[3:6])
+    assert (wanted != best(pictures[5])).any()
+    assert np.array_equal(read_video(tmp_path / "out.mkv")[5].to_ndarray(format="bgr24"), wanted)
+    assert np.array_equal(cv2.imread(str(tmp_path / "out/5.png")), wanted)
+
+
+@pytest.mark.usefixtures("_short_spans")
+def test_a_folder_redoes_only_what_changed_and_what_drew_on_that(tmp_path, study, pictures):
+    stop_after(12, study, tmp_path / "out")
     assert not (tmp_path / "out").exists()
-    (study / "1.png").unlink()
     cv2.imwrite(str(study / "2.png"), pictures[7])
-    (emptied,) = tmp_path.glob(".out*/*/3.png")
+    (study / "11.png").unlink()
+    (emptied,) = tmp_path.glob(".out*/*/7.png")
     emptied.write_bytes(b"")  # as after a power cut
-    assert clean(study, tmp_path / "out").resumed == 7
+    assert clean(study, tmp_path / "out").resumed == len([0, 1, 5, 6, 8, 9, 10])
     clean(study, tmp_path / "whole")
     assert contents(tmp_path / "out") == contents(tmp_path / "whole")
 

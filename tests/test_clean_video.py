@@ -12,11 +12,11 @@ from whitener_edge.offline import clean
 from whitener_edge.runtime.video_reader import VideoReader
 
 
-def test_mkv_holds_exactly_the_denoised_frames(cli, tmp_path, pictures, denoise):
+def test_mkv_holds_exactly_the_denoised_frames(cli, tmp_path, pictures, best):
     write_video(tmp_path / "in: é.mkv", pictures)
     assert "8 frames" in cli("clean", "in: é.mkv", "out.mkv").stdout
     results = [frame.to_ndarray(format="bgr24") for frame in read_video(tmp_path / "out.mkv")]
-    assert np.array_equal(results, list(map(denoise, pictures)))
+    assert np.array_equal(results, list(map(best.stream(), pictures)))
 
 
 @pytest.mark.parametrize(
@@ -226,12 +226,12 @@ def test_fields_are_denoised_apart_and_keep_their_order(tmp_path, copy_to, name,
     assert result[::2].std((0, 1)).max() < 3
 
 
-def test_alpha_is_kept_or_its_loss_is_named(tmp_path, pictures, copy_to, denoise):
+def test_alpha_is_kept_or_its_loss_is_named(tmp_path, pictures, copy_to, best):
     alpha = np.tile(np.arange(128, dtype=np.uint8), (96, 1))
     frame = np.dstack([pictures[0], alpha])
     source = write_video(tmp_path / "in.mkv", [frame], pix_fmt="bgra", given="bgra")
     (result,) = read_video(copy_to(source, "out.mkv", strength=1))
-    assert np.array_equal(result.to_ndarray(), np.dstack([denoise(pictures[0]), alpha]))
+    assert np.array_equal(result.to_ndarray(), np.dstack([best(pictures[0]), alpha]))
     assert "transparency" in clean(source, tmp_path / "out.mp4").problems[0]
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from whitener_edge.metrics import psnr
 from whitener_edge.runtime import backends
 
 CLOSE_TO_FP32 = {"fp32": 62, "fp16": 55, "int8": 46}  # dB
+alone = partial(Denoiser, temporal=False)  # spares a second self-check
 
 
 @pytest.fixture(
@@ -84,7 +86,7 @@ def test_each_precision_gives_the_cpus_picture(exact, gpu, precision, frame):
         with pytest.raises(WhitenerError, match="int8"):
             Denoiser(backend=gpu, precision=precision)
         return
-    with Denoiser(backend=gpu, precision=precision) as denoise:
+    with alone(backend=gpu, precision=precision) as denoise:
         assert (denoise.info.backend, denoise.info.precision) == (gpu, precision)
         assert denoise.info.device != "cpu"
         first = denoise(frame)
@@ -100,7 +102,7 @@ def test_deep_frames_keep_all_their_bits(exact, gpu, frame):
     grey += np.random.default_rng(0).integers(200, size=grey.shape, dtype=np.uint16) * (
         grey < 65000
     )
-    with Denoiser(backend=gpu, precision="fp16") as denoise:
+    with alone(backend=gpu, precision="fp16") as denoise:
         assert psnr(denoise(grey.astype(">u2")), exact(grey), 65535) > 60
         # TF32 or FP16 on the pixel path would be out by 10 or more.
         denoise.strength = 1e-5
@@ -111,10 +113,28 @@ def test_deep_frames_keep_all_their_bits(exact, gpu, frame):
 
 
 def test_rgb_strength_and_tiny_frames(exact, gpu, frame):
-    with Denoiser(backend=gpu, precision="fp16", channels="rgb", strength=0.25) as denoise:
+    with alone(backend=gpu, precision="fp16", channels="rgb", strength=0.25) as denoise:
         for each in (frame, frame[:1, :3]):
             blended = 0.75 * each + 0.25 * exact(each)
             assert np.abs(denoise(each[..., ::-1])[..., ::-1] - blended).max() < 1.5
+
+
+@pytest.mark.parametrize("deep", [False, True])
+def test_a_stream_keeps_its_past_on_the_gpu(request, exact, gpu, upload, phantom, deep):
+    frames = [phantom.noisy(number)[50:151, 60:191] for number in range(5)]
+    frames = [deepened(each[..., 1]) for each in frames] if deep else frames
+    white, (*_, wanted) = 4095 if deep else 255, map(exact.stream(), frames)
+    with Denoiser(backend=gpu, precision="int8" if gpu == "tensorrt" else "fp16") as denoise:
+        assert denoise.info.temporal
+        *_, result = map(denoise.stream(), frames)
+        assert psnr(result, wanted, white) > psnr(denoise(frames[-1]), wanted, white) + 3
+        counts = (
+            request.getfixturevalue("machine").counts if "machine" in request.fixturenames else {}
+        )
+        transfers = counts.get("transfers")
+        *_, on_gpu = map(denoise.stream(), (upload(each.copy()) for each in frames))
+        assert psnr(on_gpu.get(), result, white) > 60
+        assert counts.get("transfers") == transfers
 
 
 def test_several_pipelines_share_a_gpu(gpu, phantom):
@@ -124,7 +144,7 @@ def test_several_pipelines_share_a_gpu(gpu, phantom):
 
 def test_threads_get_their_own_results(gpu, phantom):
     frames = [phantom.noisy(number)[:203, :301] for number in range(12)]
-    with Denoiser(backend=gpu, precision="fp16") as denoise, ThreadPoolExecutor(3) as pool:
+    with alone(backend=gpu, precision="fp16") as denoise, ThreadPoolExecutor(3) as pool:
         results = list(pool.map(denoise, frames))
         assert min(map(psnr, results, map(denoise, frames))) > 60
 
@@ -133,7 +153,7 @@ def test_threads_get_their_own_results(gpu, phantom):
 def test_a_frame_on_the_gpu_stays_there(gpu, upload, frame, deep):
     frame = deepened(frame) if deep else frame
     pitched = gpu != "onnxruntime"
-    with Denoiser(backend=gpu, precision="fp16") as denoise:
+    with alone(backend=gpu, precision="fp16") as denoise:
         expected, given = denoise(frame), upload(frame, pitched)
         result = denoise(given)
         assert type(result) is type(given)
@@ -147,7 +167,7 @@ def test_a_frame_on_the_gpu_stays_there(gpu, upload, frame, deep):
 
 
 def test_wrong_frames_on_the_gpu_are_refused(gpu, upload, frame):
-    with Denoiser(backend=gpu, precision="fp16", bit_depth=10) as denoise:
+    with alone(backend=gpu, precision="fp16", bit_depth=10) as denoise:
         for given, out, cause in [
             (upload(frame.astype(np.float32)), None, "float32"),
             (upload(frame), frame.copy(), "out must be"),
@@ -163,7 +183,7 @@ def test_a_torch_tensor_is_read_only_once_its_stream_has_written_it(request, gpu
     if "machine" in request.fixturenames:
         pytest.skip("needs a real GPU")
     torch = pytest.importorskip("torch")
-    with Denoiser(backend=gpu, precision="fp16") as denoise, torch.cuda.stream(torch.cuda.Stream()):
+    with alone(backend=gpu, precision="fp16") as denoise, torch.cuda.stream(torch.cuda.Stream()):
         expected, source = denoise(frame), torch.tensor(frame.copy(), device="cuda")
         late = torch.zeros_like(source)
         torch.cuda._sleep(200_000_000)

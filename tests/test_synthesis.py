@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from whitener_edge.metrics import psnr
 from whitener_edge.phantom import Phantom
+from whitener_edge.synthesis.clips import draw_clip
 from whitener_edge.synthesis.noise import add_noise
 from whitener_edge.synthesis.scenes import MOST_FINDINGS, Scenes
 
@@ -24,6 +25,19 @@ def test_an_example_is_in_range_and_depends_only_on_its_seed(seed):
         assert (picture.shape, picture.dtype) == ((64, 64, 3), np.float32)
         assert -1e-6 <= picture.min() <= picture.max() <= 1 + 1e-6
     assert example.findings.max() <= MOST_FINDINGS
+
+
+@settings(max_examples=100)
+@given(st.integers(0, 2**32))
+def test_a_clip_is_in_range_and_depends_only_on_its_seed(seed):
+    clip, again = (draw_clip(SCENES, np.random.default_rng(seed), 64, 4) for _ in range(2))
+    np.testing.assert_equal(clip, again)
+    assert len(clip) == 4
+    for frame in clip:
+        for picture in (frame.noisy, frame.clean):
+            assert (picture.shape, picture.dtype) == ((64, 64, 3), np.float32)
+            assert -1e-6 <= picture.min() <= picture.max() <= 1 + 1e-6
+        assert frame.findings.max() <= MOST_FINDINGS
 
 
 def test_noise_ranges_from_none_to_heavy_and_adds_no_colour_cast():

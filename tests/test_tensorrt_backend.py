@@ -16,8 +16,8 @@ from whitener_edge.metrics import psnr
 from whitener_edge.runtime import cuda_driver
 
 
-def opened(precision="int8"):
-    return Denoiser(backend="tensorrt", precision=precision)
+def opened(precision="int8", temporal=False):
+    return Denoiser(backend="tensorrt", precision=precision, temporal=temporal)
 
 
 def builds_for(machine, frame, precision="int8"):
@@ -67,12 +67,13 @@ def test_a_cache_that_cannot_be_written_only_costs_time(machine, phantom, tmp_pa
 
 
 def test_nothing_is_allocated_or_built_for_a_frame_or_a_new_strength(machine, phantom):
-    with opened() as denoise:
-        denoise(phantom.noisy(0))
+    with opened(temporal=True) as denoise:
+        stream = denoise.stream()
+        stream(phantom.noisy(0))
         before = machine.counts.copy()
         for number in range(5):
             denoise.strength = 1 - number / 10
-            denoise(phantom.noisy(number))
+            stream(phantom.noisy(number))
         assert machine.counts - before == {"transfers": 10}
 
 
@@ -119,9 +120,9 @@ def test_two_calls_are_on_the_gpu_at_once(machine, phantom):
 
 
 def test_memory_is_freed_under_the_context_on_any_thread(machine, phantom):
-    denoise = opened()
-    for height in range(20, 70, 10):
-        denoise(phantom.noisy(0)[:height])
+    denoise = opened(temporal=True)
+    for height in range(20, 80, 10):
+        denoise.stream()(phantom.noisy(0)[:height])
     closer = threading.Thread(target=denoise.close)
     closer.start()
     closer.join()
@@ -131,7 +132,7 @@ def test_memory_is_freed_under_the_context_on_any_thread(machine, phantom):
 
 
 def test_frames_pass_through_marked_while_an_engine_is_built(machine, phantom):
-    with opened() as denoise:
+    with opened(temporal=True) as denoise:
         stream, frame = denoise.stream(wait=False), phantom.noisy(0)
         machine.may_build.clear()
         assert np.array_equal(stream(frame), frame)

@@ -11,17 +11,23 @@ from whitener_edge.runtime.wrapping import FrameFormat, largest_value_graph, wra
 def wrapped(precision, frames):
     bundle = Bundle("fast")
     core = bundle.core(precision, "tensorrt")
-    return wrap(core, bundle.manifest.size_rule, frames, rearrange_bytes=False)
+    return wrap(
+        core,
+        bundle.manifest.size_rule,
+        frames,
+        False,
+        Bundle("temporal").core(precision, "tensorrt"),
+    )
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 @pytest.mark.parametrize(
     "frames",
     [
-        FrameFormat(1080, 1920, 3, blend=True, rgb=True),
+        FrameFormat(1080, 1920, 3, blend=True, rgb=True, temporal=True),
         FrameFormat(1080, 1920, 3, deep=True, blend=True, byte_pairs=True),
         FrameFormat(575, 577, 1, blend=True),
-        FrameFormat(3, 5, 1, deep=True, blend=True, byte_pairs=True),
+        FrameFormat(3, 5, 1, deep=True, blend=True, byte_pairs=True, temporal=True),
     ],
     ids=str,
 )

@@ -4,7 +4,7 @@
 #   tools/gpu_job.sh            test, then bench
 #   tools/gpu_job.sh test [OPTIONS OF pytest]
 #   tools/gpu_job.sh bench [OPTIONS OF benchmarks/gpu.py]
-#   tools/gpu_job.sh edge | iqa | dip-start RESULTS [OPTIONS OF train]
+#   tools/gpu_job.sh edge | temporal | iqa | dip-start RESULTS [OPTIONS OF train]
 #   tools/gpu_job.sh whitenner RESULTS [OPTIONS OF train whitenner]
 #
 # A stopped run goes on if its checkpoint, from RESULTS, is put in pack/.
@@ -25,13 +25,14 @@ case ${1:-} in
 test)
     python3 -m whitener_edge doctor
     python3 -m pytest tests/test_gpu_backends.py tests/test_training.py tests/test_whitenner.py \
-        tests/test_dip.py tests/test_train_dip.py -k "not standin and not writes_a_bundle" "${@:2}"
+        tests/test_dip.py tests/test_train_{dip,temporal}.py \
+        -k "not standin and not writes_a_bundle" "${@:2}"
     ;;
 bench)
     python3 -m whitener_edge bench --size 1920x1080
     python3 benchmarks/gpu.py "${@:2}"
     ;;
-edge | iqa | dip-start)
+edge | temporal | iqa | dip-start)
     mkdir -p "$2"
     find pack -maxdepth 1 -name "$1*.checkpoint" -exec cp {} "$2" \;
     python3 -m whitener_edge train "$1" pack/train --out "$2/$1" "${@:3}"

@@ -57,10 +57,14 @@ def _hard_patterns(rng: np.random.Generator, tissues: Sequence[Array]) -> Iterat
 
 
 def core_inputs(frames: Sequence[Array], rule: SizeRule) -> list[Array]:
-    """In mixed order, so that the first few are a fair sample."""
+    return [_in_blocks(crop, rule.block) for crop in crops_of(frames, rule)]
+
+
+def crops_of(frames: Sequence[Array], rule: SizeRule) -> list[Array]:
+    """In float colour, and in mixed order, so that the first few are a fair sample."""
     rng, side = np.random.default_rng(0), _SIDE + -_SIDE % rule.multiple
     crops = [crop for frame in frames for crop in _crops(rng, _as_float_colour(frame), side)]
-    return [_in_blocks(crops[place], rule.block) for place in rng.permutation(len(crops))]
+    return [crops[place] for place in rng.permutation(len(crops))]
 
 
 def extreme_inputs(rule: SizeRule) -> list[Array]:

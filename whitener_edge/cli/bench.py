@@ -19,21 +19,26 @@ def bench(
     backend: options.Backend = "auto",
     precision: options.Precision = "auto",
     strength: options.Strength = 1.0,
+    temporal: options.Temporal = "on",
     as_json: options.Json = False,
 ) -> None:
-    """Time one call on this machine, from a uint8 colour frame to a uint8 colour frame."""
+    """Time a stream on this machine, from a uint8 colour frame to a uint8 colour frame."""
     from whitener_edge.offline.timing import time_denoiser
 
     width, height = options.width_and_height(size)
-    with Denoiser(model, backend, precision, strength) as denoiser:
-        timing = time_denoiser(denoiser, Phantom(height, width).noisy(0), frames, peer)
+    clip = list(map(Phantom(height, width).noisy, range(3)))
+    with Denoiser(
+        model, backend, precision, strength, temporal=options.temporal_of(temporal)
+    ) as denoiser:
+        timing = time_denoiser(denoiser, clip, frames, peer)
     if as_json:
         print(json.dumps(asdict(denoiser.info) | asdict(timing), indent=2))
         return
     print(f"{denoiser.info} at {width}x{height}")
     print(
-        f"whitener-edge  {timing.p50_ms:8.2f} ms  (p99 {timing.p99_ms:.2f}, {timing.fps:.1f} fps)"
+        f"stream         {timing.p50_ms:8.2f} ms  (p99 {timing.p99_ms:.2f}, {timing.fps:.1f} fps)"
     )
+    print(f"single frames  {timing.single_ms:8.2f} ms")
     if peer:
         print(
             f"OpenCV NLM     {timing.opencv_nlm_ms:8.2f} ms  ({timing.speedup:.1f} times as long)"

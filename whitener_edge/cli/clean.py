@@ -39,10 +39,11 @@ def clean(
         Path,
         Argument(metavar="OUTPUT", help="Of the same kind. Video: .mkv (lossless), .mp4 or .mov."),
     ],
-    model: options.Model = "fast",
+    model: options.Model = "best",
     backend: options.Backend = "auto",
     precision: options.Precision = "auto",
     strength: options.Strength = 1.0,
+    temporal: options.Temporal = "on",
     bit_depth: options.BitDepth = None,
     enhance: Annotated[bool, Option("--enhance", help="Brighten dark regions too.")] = False,
     dip: Annotated[
@@ -81,6 +82,7 @@ def clean(
             outcome = offline.clean(
                 source, target, model=model, backend=backend, precision=precision,
                 strength=strength, bit_depth=bit_depth, enhance=enhance, format=output_format,
+                temporal=options.temporal_of(temporal),
                 dip=dip, dip_preset=dip_preset, dip_start=dip_start, dip_scorer=dip_scorer,
                 report=report, overwrite=overwrite, on_estimate=_print_estimate,
                 progress=lambda share, frames: show(share, f"{frames} frames"),

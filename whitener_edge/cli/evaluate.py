@@ -20,6 +20,7 @@ def evaluate(
     backend: options.Backend = "auto",
     precision: options.Precision = "auto",
     strength: options.Strength = 1.0,
+    temporal: options.Temporal = "on",
     bit_depth: options.BitDepth = None,
     as_json: options.Json = False,
 ) -> None:
@@ -28,7 +29,14 @@ def evaluate(
 
     frames = []
     with (
-        Denoiser(model, backend, precision, strength, bit_depth=bit_depth) as denoiser,
+        Denoiser(
+            model,
+            backend,
+            precision,
+            strength,
+            bit_depth=bit_depth,
+            temporal=options.temporal_of(temporal),
+        ) as denoiser,
         progress_line(bar=False) as show,
     ):
         for score in score_frames(noisy, clean, denoiser):

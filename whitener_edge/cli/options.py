@@ -12,6 +12,9 @@ Model = Annotated[str, Option(help="A shipped model's name, or a bundle's folder
 Backend = Annotated[str, Option(help="auto, tensorrt, torch or onnxruntime.")]
 Precision = Annotated[str, Option(help="auto, int8, fp16 or fp32.")]
 Strength = Annotated[float, Option(help="From 0 (the input) to 1 (fully denoised).")]
+Temporal = Annotated[
+    str, Option(help="Use earlier frames: on, off, or the folder of a temporal model's bundle.")
+]
 BitDepth = Annotated[
     int | None, Option(help="Bits in use in 16-bit frames, 8 to 16. Inferred if not given.")
 ]
@@ -22,6 +25,10 @@ Steps = Annotated[
 Seed = Annotated[int, Option(min=0, help="Seeds the weights and the examples.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that exists already.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def temporal_of(option: str) -> bool | str:
+    return {"on": True, "off": False}.get(option, option)
 
 
 def width_and_height(size: str) -> tuple[int, int]:

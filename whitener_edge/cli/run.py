@@ -83,6 +83,7 @@ def run(
     backend: options.Backend = "auto",
     precision: options.Precision = "auto",
     strength: options.Strength = 1.0,
+    temporal: options.Temporal = "on",
     bit_depth: options.BitDepth = None,
     deadline_ms: Annotated[
         float | None, Option(help="Send the raw frame if denoising takes longer than this.")
@@ -96,7 +97,14 @@ def run(
     outputs, url = _chosen_outputs(output or [], host, port, token, split=0.5 if demo else 0)
     with ExitStack() as stack:
         denoiser = stack.enter_context(
-            Denoiser(model, backend, precision, strength, bit_depth=bit_depth)
+            Denoiser(
+                model,
+                backend,
+                precision,
+                strength,
+                bit_depth=bit_depth,
+                temporal=options.temporal_of(temporal),
+            )
         )
         live = Pipeline(
             chosen, denoiser, outputs, frames=frames, overwrite=overwrite, reconnect=reconnect,

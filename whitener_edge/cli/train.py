@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 class RecipeName(Enum):
     EDGE = "edge"
+    TEMPORAL = "temporal"
     WHITENNER = "whitenner"
     IQA = "iqa"
     DIP_START = "dip-start"
@@ -66,7 +67,7 @@ def train(
     """Train a model and write it as a bundle. The same command resumes a stopped run."""
     if recipe is not RecipeName.WHITENNER and (width or latents):
         raise ArgumentError("--width and --latents are for the whitenner recipe")
-    if recipe in (RecipeName.EDGE, RecipeName.IQA) and preset:
+    if recipe in (RecipeName.EDGE, RecipeName.TEMPORAL, RecipeName.IQA) and preset:
         raise ArgumentError("--preset is for the whitenner and dip-start recipes")
     if recipe is not RecipeName.EDGE and large:
         raise ArgumentError("--large is for the edge recipe")
@@ -79,6 +80,7 @@ def train(
     from whitener_edge.training.iqa_job import train_iqa
     from whitener_edge.training.loop import Budget
     from whitener_edge.training.runs import checkpoint_of
+    from whitener_edge.training.temporal_job import train_temporal
     from whitener_edge.training.whitenner_job import train_whitenner
 
     job = (data, out, Budget(minutes, steps), seed, start, learning_rate, overwrite)
@@ -93,6 +95,8 @@ def train(
         preset_name = (preset or PresetName.DEFAULT).value
         if recipe is RecipeName.EDGE:
             scores = train_edge(*job, report, large)
+        elif recipe is RecipeName.TEMPORAL:
+            scores = train_temporal(*job, report)
         elif recipe is RecipeName.IQA:
             scores = train_iqa(*job, report, show)
         elif recipe is RecipeName.DIP_START:

@@ -15,6 +15,7 @@ from whitener_edge.calibration.gate import MEAN_PSNR, DenoiserGate
 from whitener_edge.calibration.layers import Plan
 from whitener_edge.calibration.rank_gate import ScorerGate, versions_of
 from whitener_edge.calibration.statistics import tensors_on, work_on
+from whitener_edge.calibration.temporal_gate import TemporalGate, changes_in
 from whitener_edge.errors import ArgumentError, ExportError, first_line
 from whitener_edge.export.reduction import GRAPH_FILES, Gate, Reduction, Report, reduce
 from whitener_edge.export.source import Source
@@ -24,6 +25,7 @@ from whitener_edge.runtime.bundle import WEIGHTS_FILE, Bundle, shipped_names
 from whitener_edge.runtime.cuda_driver import find_gpu
 from whitener_edge.runtime.frames import check_size
 from whitener_edge.runtime.manifest import GateRow, Manifest, Precision
+from whitener_edge.runtime.runners import RUNNERS
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.sdk.scorer import QualityScorer
 from whitener_edge.staging import refuse_same_file, refuse_to_replace, staged
@@ -141,6 +143,10 @@ def gated(
         inputs = [each for versions in versions_of(frames, rule) for each in versions]
         _check_runs(source, [*extremes, inputs[0]])
         gate = ScorerGate(source.core, rule, [*held_out, *scenes])
+    elif source.kind == "temporal":
+        inputs = changes_in(frames, rule)
+        _check_runs(source, [*extremes, inputs[0]])
+        gate = TemporalGate(source.core, rule, [*held_out, *scenes])
     else:
         inputs = examples.core_inputs(frames, rule)
         _check_runs(source, [*extremes, inputs[0]])
@@ -174,7 +180,7 @@ def check_target(target: Path, *inputs: object, overwrite: bool) -> None:
 def _source(model: "str | os.PathLike[str] | nn.Module", rgb: bool) -> Source:
     if isinstance(model, str | os.PathLike):
         if model in shipped_names() or not Path(model).is_file():
-            return Source.of(Bundle(model, "denoiser", "scorer"))
+            return Source.of(Bundle(model, *RUNNERS))
         if Path(model).suffix in (".json", ".onnx"):
             raise ArgumentError(f"{model} is not a checkpoint; for a bundle, give its folder")
     if not (find_spec("torch") and find_spec("onnxscript")):
@@ -219,7 +225,12 @@ def _build_engines(
     like = footage.blank if footage else np.zeros((*_USUAL_SIZE[::-1], 3), np.uint8)
     frame = np.zeros((*(size[::-1] if size else like.shape[:2]), *like.shape[2:]), like.dtype)
     precisions = [entry.precision for entry in manifest.graphs if "tensorrt" in entry.targets]
-    opened = QualityScorer if manifest.kind == "scorer" else Denoiser
     for precision in precisions[1:] or precisions:
-        with opened(bundle, "tensorrt", precision) as model:
-            model(frame)
+        if manifest.kind == "scorer":
+            with QualityScorer(bundle, "tensorrt", precision) as score:
+                score(frame)
+            continue
+        model, temporal = ("fast", bundle) if manifest.kind == "temporal" else (bundle, True)
+        with Denoiser(model, "tensorrt", precision, temporal=temporal) as denoise:
+            denoise(frame)
+            denoise.stream()(frame)

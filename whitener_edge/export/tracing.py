@@ -11,12 +11,13 @@ import torch
 from pydantic import JsonValue
 from torch import nn
 
+from whitener_edge.blocks import COLOURS
 from whitener_edge.errors import ExportError, first_line
 from whitener_edge.export.source import Source
 from whitener_edge.export.user_modules import Adapted
 from whitener_edge.networks.catalogue import Network, network_with
-from whitener_edge.networks.edge import COLOURS
 from whitener_edge.networks.iqa import MobileNetIqa
+from whitener_edge.networks.temporal import TemporalTrust
 from whitener_edge.networks.whitenner import WhiteNNer
 from whitener_edge.runtime.graph_builder import (
     CORE_INPUT,
@@ -40,6 +41,10 @@ def source_of(network: nn.Module, training: dict[str, JsonValue], rgb: bool = Fa
             crop = torch.zeros(1, rule.multiple, rule.multiple, COLOURS)
             core = _exported(plain, crop, SCORER_OUTPUT, {})
             return Source(core, plain.architecture, rule, weights, training, kind="scorer")
+        if isinstance(plain, TemporalTrust):
+            return Source(
+                trace(plain, rule), plain.architecture, rule, weights, training, kind="temporal"
+            )
         grey = isinstance(plain, WhiteNNer) and plain.shape.colours == 1
         core = trace(plain, rule, any_channels=grey)
         return Source(core, plain.architecture, rule, weights, training, "each" if grey else "bgr")

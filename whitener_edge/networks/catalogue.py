@@ -1,6 +1,7 @@
 """Which network a set of stored weights belongs to."""
 
 from collections.abc import Mapping
+from typing import get_args
 
 from torch import Tensor
 
@@ -8,10 +9,11 @@ from whitener_edge.errors import BundleError, first_line
 from whitener_edge.networks.conditioning import conditioned, unconditioned
 from whitener_edge.networks.edge import EdgeDenoiser
 from whitener_edge.networks.iqa import MobileNetIqa
+from whitener_edge.networks.temporal import TemporalTrust
 from whitener_edge.networks.whitenner import Shape, WhiteNNer
 
-Network = EdgeDenoiser | WhiteNNer | MobileNetIqa
-ARCHITECTURES = (EdgeDenoiser.architecture, WhiteNNer.architecture, MobileNetIqa.architecture)
+Network = EdgeDenoiser | WhiteNNer | MobileNetIqa | TemporalTrust
+ARCHITECTURES = tuple(each.architecture for each in get_args(Network))
 _TELLING_OF_LARGE = "encode8.2.weight"
 _TELLING_OF_WHITENNER = {
     f"{layer}.weight" for layer in ("encoder.0.0", "encoder.0.2", "signal_latent.0", "draw")
@@ -28,6 +30,10 @@ def network_with(weights: Mapping[str, Tensor]) -> Network:
         scorer = MobileNetIqa() if "stem.norm.bias" in weights else MobileNetIqa().folded()
         _load(scorer, weights)
         return scorer.folded()
+    if "shares.0.weight" in weights:
+        trust = TemporalTrust()
+        _load(trust, weights)
+        return trust.eval()
     large = _TELLING_OF_LARGE in weights
     plain, in_training = EdgeDenoiser(large), conditioned(EdgeDenoiser(large))
     for network in (plain, in_training):

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from whitener_edge.networks.edge import COLOURS, EdgeDenoiser, block_transform
+from whitener_edge.blocks import COLOURS
+from whitener_edge.networks.edge import EdgeDenoiser, block_transform
 
 # Noise and fine detail are about this much smaller than the brightness that they ride on.
 _DETAIL_GAIN = 8.0

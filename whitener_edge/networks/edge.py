@@ -9,19 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-BLOCK = 4
-COLOURS = 3
-BLOCK_VALUES = BLOCK * BLOCK * COLOURS
+from whitener_edge.blocks import BLOCK, BLOCK_VALUES, cosine_columns
 
 
 def block_transform() -> Tensor:
-    """Orthogonal columns that take a block to its coefficients; the first three are its sums.
-
-    The entries are small integers, so an integer matrix product is exact on 8-bit frames.
-    """
-    cosines = torch.tensor([[1, 1, 1, 1], [2, 1, -1, -2], [1, -1, -1, 1], [1, -2, 2, -1]])
-    opponent_colours = torch.tensor([[1, 1, 1], [1, 0, -1], [1, -2, 1]])
-    return torch.kron(torch.kron(cosines, cosines), opponent_colours).T.float().contiguous()
+    return torch.from_numpy(cosine_columns())
 
 
 def to_blocks(pictures: Tensor, side: int = BLOCK) -> Tensor:

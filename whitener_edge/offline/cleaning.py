@@ -7,9 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from threading import Event
 
-from whitener_edge.cores import usable_cores
 from whitener_edge.errors import (
     ArgumentError,
     BackendError,
@@ -28,16 +26,15 @@ from whitener_edge.offline.job import Job, open_job
 from whitener_edge.offline.journal import Done, Fit
 from whitener_edge.offline.plan import Plan, Task, plan_for, refuse_inputs_among
 from whitener_edge.offline.recordings.base import NoPictureError
+from whitener_edge.offline.stills import Result, cleaned_stills
 from whitener_edge.offline.survey import Survey, survey_of
 from whitener_edge.offline.treatment import DipSettings, Settings, Treated
-from whitener_edge.offline.workers import map_ahead
-from whitener_edge.sdk.loading import ModelInfo
+from whitener_edge.sdk.loading import ModelInfo, Temporal
 from whitener_edge.staging import refuse_same_file
 
 Progress = Callable[[float, int], None]  # the share done, and the frames done
 OnEstimate = Callable[[int, float], None]  # the frames left for DIP, and their seconds
 _FRAMES_PER_FIT = 1000  # about as many as the ordinary model does in the time
-_MOST_STILLS_AT_ONCE = 6
 _GOES_ON = "make room, and the same command goes on from here"
 
 
@@ -56,11 +53,12 @@ def clean(
     source: str | os.PathLike[str],
     target: str | os.PathLike[str],
     *,
-    model: str | os.PathLike[str] = "fast",
+    model: str | os.PathLike[str] = "best",
     backend: str = "auto",
     precision: str = "auto",
     strength: float = 1.0,
     bit_depth: int | None = None,
+    temporal: Temporal = True,
     enhance: bool = False,
     dip: str | None = None,
     dip_preset: str = "default",
@@ -88,8 +86,9 @@ def clean(
     elif (dip_preset, dip_start, dip_scorer) != ("default", None, "iqa"):
         raise ArgumentError("--dip-preset, --dip-start and --dip-scorer need --dip")
     plan = plan_for(source, target, format)
+    temporal = os.fspath(temporal) if isinstance(temporal, str | os.PathLike) else bool(temporal)
     settings = Settings(
-        os.fspath(model), backend, precision, float(strength), bit_depth, enhance, fits
+        os.fspath(model), backend, precision, float(strength), bit_depth, enhance, temporal, fits
     )
     try:
         with open_job(plan, target) as job:
@@ -141,7 +140,7 @@ class _Run:
         self._bytes = sum(task.size for task in plan.tasks) or 1
         self._bytes_done = self._bytes - sum(task.size for task in self._remaining)
         self._frames_now = 0
-        self._survey, self._abandoned = survey, Event()
+        self._survey = survey
         self._fits = sum(map(len, survey.chosen.values()))
         self.pixels_to_fit = {
             (task.key, number): survey.chosen[task.key][number]
@@ -163,10 +162,7 @@ class _Run:
 
     def clean_all(self) -> None:
         first_failure: Exception | None = None
-        threads = min(usable_cores() + 1, _MOST_STILLS_AT_ONCE)
-        with closing(
-            map_ahead(self._try_still, self._remaining, threads, self._abandoned)
-        ) as stills:
+        with closing(cleaned_stills(self._plan, self._remaining, self._cleaner)) as stills:
             for task, still in zip(self._remaining, stills, strict=True):
                 done = None
                 try:
@@ -183,13 +179,7 @@ class _Run:
             raise first_failure
         self._outcome.resumed = max(0, self._outcome.frames - self._frames_now)
 
-    def _try_still(self, task: Task) -> tuple[Done, Treated] | Exception | None:
-        try:
-            return self._cleaner.clean_still(task, self._abandoned)
-        except Exception as error:
-            return error
-
-    def _finished(self, task: Task, still: tuple[Done, Treated] | Exception | None) -> Done:
+    def _finished(self, task: Task, still: Result) -> Done:
         if isinstance(still, Exception):
             raise still
         if still is None:

@@ -9,10 +9,11 @@ from pathlib import Path
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, FrameError, MediaError, NotFoundError
 from whitener_edge.metrics import psnr, ssim
+from whitener_edge.offline.plan import natural_order
 from whitener_edge.runtime.frames import bits_needed, check_frame
 from whitener_edge.runtime.pictures import files as picture_files
 from whitener_edge.runtime.video_reader import VideoReader
-from whitener_edge.sdk.denoiser import Denoiser
+from whitener_edge.sdk.denoiser import Denoiser, Stream
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,9 @@ def evaluate(noisy: Path, clean: Path, denoiser: Denoiser) -> Iterator[Score]:
             raise NotFoundError(f"{path} does not exist")
     if noisy.is_dir() != clean.is_dir():
         raise ArgumentError(f"{noisy} and {clean} must be two folders, or two files")
-    if noisy.is_dir():
-        for pair in _matching_pictures(noisy, clean):
-            yield from _evaluate_files(*pair, denoiser)
-    else:
-        yield from _evaluate_files(noisy, clean, denoiser)
+    stream = denoiser.stream()
+    for pair in _matching_pictures(noisy, clean) if noisy.is_dir() else [(noisy, clean)]:
+        yield from _evaluate_files(*pair, stream, denoiser.bit_depth)
 
 
 def _matching_pictures(noisy: Path, clean: Path) -> list[tuple[Path, Path]]:
@@ -46,7 +45,7 @@ def _matching_pictures(noisy: Path, clean: Path) -> list[tuple[Path, Path]]:
         raise NotFoundError(
             f"{clean} has no {missing[0]}; each noisy picture needs a clean one of its name"
         )
-    return [(noisy / name, clean / name) for name in sorted(names)]
+    return [(noisy / name, clean / name) for name in sorted(names, key=natural_order)]
 
 
 def _frames(path: Path) -> Iterator[tuple[Array, int | None]]:
@@ -61,8 +60,9 @@ def _frames(path: Path) -> Iterator[tuple[Array, int | None]]:
         reader.check_whole()
 
 
-def _evaluate_files(noisy: Path, clean: Path, denoiser: Denoiser) -> Iterator[Score]:
-    stream = denoiser.stream()
+def _evaluate_files(
+    noisy: Path, clean: Path, stream: Stream, bit_depth: int | None
+) -> Iterator[Score]:
     for number, (given, wanted) in enumerate(itertools.zip_longest(_frames(noisy), _frames(clean))):
         if given is None or wanted is None:
             shorter, longer = (noisy, clean) if given is None else (clean, noisy)
@@ -74,8 +74,10 @@ def _evaluate_files(noisy: Path, clean: Path, denoiser: Denoiser) -> Iterator[Sc
                 f"{noisy} is {frame.dtype} {frame.shape}, "
                 f"but {clean} is {reference.dtype} {reference.shape}"
             )
-        bits = denoiser.bit_depth or stated_bits or bits_needed(reference)
+        bits = bit_depth or stated_bits or bits_needed(reference)
         white = 2**bits - 1 if frame.itemsize > 1 else 255
+        if picture_files.is_picture(noisy):
+            stream.bits_seen = 8  # as in `clean`, a picture's range is its own
         scores = (
             metric(picture, reference, white)
             for picture in (stream(frame), frame)

@@ -3,10 +3,11 @@
 import os
 from collections import deque
 from collections.abc import Callable, Container, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
-from functools import cache, partial
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from threading import Event
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,12 +20,19 @@ from whitener_edge.offline.journal import Done, FrameJournal, Note
 from whitener_edge.offline.plan import Plan, Task
 from whitener_edge.offline.recordings.base import Frame, Packed, Recording, StartOverError
 from whitener_edge.offline.recordings.opening import open_recording
+from whitener_edge.offline.spans import first_needed_for
 from whitener_edge.offline.treatment import Settings, Treated, Treatment
 from whitener_edge.offline.workers import map_ahead
 from whitener_edge.runtime.frames import bits_needed
 from whitener_edge.sdk.denoiser import Denoiser
 
 _STILLS_FOR_DEPTH = 16
+_NO_FRAME = Note(-1, None, 0, 8)
+
+
+class Still(NamedTuple):
+    recording: Recording  # open
+    frame: Frame
 
 
 class FileCleaner:
@@ -42,7 +50,9 @@ class FileCleaner:
         self._open = partial(open_recording, plan)
         self._measuring = partial(Treatment, denoiser, False, lambda: 8)
         self._treatment = partial(Treatment, denoiser, settings.enhance)
-        self._bits_of_folder = cache(self._bits_of_folder_once)
+        self._treatment_of_folder = lru_cache(1)(
+            lambda folder: self._treatment(cache(partial(self._bits_of_folder, folder)))
+        )
 
     def look_at(
         self, task: Task, for_noise: bool
@@ -56,21 +66,33 @@ class FileCleaner:
             for frame in recording.frames(0):
                 yield recording.is_still, frame, treatment(frame).noise if for_noise else 0
 
-    def clean_still(self, task: Task, abandoned: Event) -> tuple[Done, Treated] | None:
+    def read_still(self, task: Task) -> Still | None:
         """Any thread may call this. It gives nothing for a file of several frames."""
         if task.kind == "video" or not (recording := self._open(task, None)):
             return None
-        with closing(recording):
+        with ExitStack() as unless_read:
+            unless_read.callback(recording.close)
             if not recording.is_still:
                 return None
             (frame,) = recording.frames(0)
-            treatment = self._treatment(partial(self._bits_of_folder, os.path.dirname(task.name)))
-            treated = self._treated(task, treatment, frame)
-            if self._prior and task.key in self.for_dip:
-                treated = treatment.fitted(treated, self._prior, abandoned)
-            packed = recording.pack(frame, treated.cleaned)
-            series = np.array([[np.nan, treated.noise]], np.float32)
-            return self._write(task, recording, [0], lambda: packed, series), treated
+            unless_read.pop_all()
+        return Still(recording, frame)
+
+    def treat_still(self, task: Task, still: Still) -> Treated:
+        """In the plan's order, from one thread."""
+        treatment = self._treatment_of_folder(os.path.dirname(task.name))
+        with self._naming(task):
+            return treatment.still(still.frame, task.number)
+
+    def write_still(
+        self, task: Task, still: Still, treated: Treated, abandoned: Event
+    ) -> tuple[Done, Treated]:
+        """Any thread may call this."""
+        if self._prior and task.key in self.for_dip:
+            treated = self._treatment(lambda: 8).fitted(treated, self._prior, abandoned)
+        packed = still.recording.pack(still.frame, treated.cleaned)
+        series = np.array([[np.nan, treated.noise]], np.float32)
+        return self._write(task, still.recording, [0], lambda: packed, series), treated
 
     def clean_sequence(self, task: Task, on_frame: Callable[[Treated], None]) -> Done:
         """Goes on from the frames that an earlier run has packed."""
@@ -96,22 +118,28 @@ class FileCleaner:
         journal: FrameJournal,
         on_frame: Callable[[Treated], None],
     ) -> None:
-        last = journal.last() or Note(-1, None, 0, 8)
-        treatment = self._treatment(cache(partial(self._bits_of_sequence, task)), last.bits_seen)
+        last, chosen = journal.last() or _NO_FRAME, self.for_dip.get(task.key, ())
+        first_fitted = run_start(last.number + 1, chosen)
+        first = first_needed_for(first_fitted)
+        bits_seen = (journal.last(before=first) or _NO_FRAME).bits_seen
+        treatment = self._treatment(cache(partial(self._bits_of_sequence, task)), bits_seen)
+
+        def treat(frame: Frame) -> Treated:
+            with self._naming(task):
+                return treatment(frame)
 
         def pack(treated: Treated) -> tuple[Treated, list[bytes]]:
             return treated, recording.pack(treated.frame, treated.cleaned)
 
         waiting: deque[Note] = deque()  # for an encoder that holds frames back
-        chosen = self.for_dip.get(task.key, ())
-        frames = recording.frames(run_start(last.number + 1, chosen))
         with ExitStack() as stages:
             treated_frames = stages.enter_context(
-                closing(map_ahead(partial(self._treated, task, treatment), frames, 1))
+                closing(map_ahead(treat, recording.frames(first), 1))
             )
             if self._prior and chosen:
+                in_run = (each for each in treated_frames if each.frame.number >= first_fitted)
                 treated_frames = stages.enter_context(
-                    closing(fitted_frames(treated_frames, chosen, treatment, self._prior))
+                    closing(fitted_frames(in_run, chosen, treatment, self._prior))
                 )
             new = (each for each in treated_frames if each.frame.number > last.number)
             results = stages.enter_context(closing(map_ahead(pack, new, 1)))
@@ -124,9 +152,10 @@ class FileCleaner:
         for note, content in zip(waiting, recording.flush(), strict=True):
             journal.add(note, content)
 
-    def _treated(self, task: Task, treatment: Treatment, frame: Frame) -> Treated:
+    @contextmanager
+    def _naming(self, task: Task) -> Iterator[None]:
         try:
-            return treatment(frame)
+            yield
         except FrameError as error:
             raise FrameError(f"{self._plan.root / task.name}: {error}") from error
 
@@ -160,7 +189,7 @@ class FileCleaner:
         with closing(self._open_sequence(task, self._job.scratch_of(task))) as recording:
             return _bits_of(recording.frames(0))
 
-    def _bits_of_folder_once(self, folder: str) -> int:
+    def _bits_of_folder(self, folder: str) -> int:
         tasks = [task for task in self._plan.tasks if os.path.dirname(task.name) == folder]
         bits = 8
         for task in tasks[:: -(-len(tasks) // _STILLS_FOR_DEPTH)]:

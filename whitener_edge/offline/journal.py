@@ -1,6 +1,7 @@
 """What a job has done so far, in SQLite, so that it is whole after any kind of stop."""
 
 import json
+import math
 import os
 import sqlite3
 import time
@@ -93,8 +94,9 @@ class FrameJournal(_Database):
         self._db.execute("INSERT INTO notes VALUES (?, ?, ?, ?)", note)
         self._commit_if_due()
 
-    def last(self) -> Note | None:
-        row = self._db.execute("SELECT * FROM notes ORDER BY number DESC").fetchone()
+    def last(self, before: float = math.inf) -> Note | None:
+        query = "SELECT * FROM notes WHERE number < ? ORDER BY number DESC"
+        row = self._db.execute(query, (before,)).fetchone()
         return Note(*row) if row else None
 
     def numbers(self) -> Sequence[int]:
@@ -117,6 +119,7 @@ class JobJournal(_Database):
             path,
             """CREATE TABLE IF NOT EXISTS facts (name PRIMARY KEY, text);
             CREATE TABLE IF NOT EXISTS files (task PRIMARY KEY, bytes, is_still, series, problems);
+            CREATE TABLE IF NOT EXISTS pasts (task PRIMARY KEY, checksum);
             CREATE TABLE IF NOT EXISTS samples (
                 study, slot, task, noise, label, before, after, removed, PRIMARY KEY (study, slot)
             );
@@ -143,16 +146,21 @@ class JobJournal(_Database):
         return bool(self._db.execute("SELECT 1 FROM files").fetchone())
 
     def done(self, task: Task) -> Done | None:
-        row = self._db.execute("SELECT * FROM files WHERE task = ?", (task.key,)).fetchone()
+        """A still counts only while the files that it drew on are the same."""
+        query = "SELECT * FROM files JOIN pasts USING (task) WHERE task = ?"
+        row = self._db.execute(query, (task.key,)).fetchone()
         if row is None:
             return None
-        _, size, is_still, series, problems = row
+        _, size, is_still, series, problems, past = row
+        if is_still and past != task.past:
+            return None
         lines = os.fsdecode(problems).split("\0") if problems else []
         return Done(size, bool(is_still), np.frombuffer(series, np.float32).reshape(-1, 2), lines)
 
     def add(self, task: Task, done: Done) -> None:
         problems = os.fsencode("\0".join(done.problems))
         row = (task.key, done.output_bytes, done.is_still, done.series.tobytes(), problems)
+        self._db.execute("REPLACE INTO pasts VALUES (?, ?)", (task.key, task.past))
         self._db.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", row)
         self._commit_if_due()
 

@@ -5,8 +5,9 @@ import itertools
 import os
 import re
 import stat
+import zlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
@@ -21,6 +22,7 @@ from whitener_edge.errors import (
     WhitenerError,
     reading,
 )
+from whitener_edge.offline.spans import spans_with
 from whitener_edge.runtime import video_encoding, video_reader
 from whitener_edge.runtime.pictures import files as picture_files
 
@@ -37,6 +39,8 @@ class Task:
     size: int
     stamp: int  # changes with the file
     place: float = 0  # among the files of its folder, from 0 to 1
+    number: int = 0  # among the pictures and DICOM files of its folder
+    past: int = 0  # changes with the files that it draws on, if it is a still
 
     @property
     def key(self) -> str:
@@ -136,7 +140,7 @@ def _add_folder(plan: Plan, prefix: str, output_format: str | None, avoided: set
     if (real := os.path.realpath(folder)) in avoided:
         return
     try:
-        names = sorted(os.listdir(folder), key=_natural)
+        names = sorted(os.listdir(folder), key=natural_order)
     except OSError as error:
         plan.problems.append(f"cannot read {folder}: {error.strerror}")
         return
@@ -156,12 +160,24 @@ def _add_folder(plan: Plan, prefix: str, output_format: str | None, avoided: set
                     plan.skipped += 1
         except WhitenerError as error:
             plan.problems.append(str(error))
-    plan.tasks += _with_distinct_outputs(tasks, {prefix + name for name in folders})
+    plan.tasks += _in_sequence(_with_distinct_outputs(tasks, {prefix + name for name in folders}))
     for name in folders:
         _add_folder(plan, f"{prefix}{name}/", output_format, avoided | {real})
 
 
-def _natural(name: str) -> tuple[str, str]:
+def _in_sequence(tasks: list[Task]) -> Iterator[Task]:
+    numbers = itertools.count()
+    checksums: dict[int, int] = {}  # of the files so far in each span
+    for task in tasks:
+        if task.kind == "video":
+            yield task
+            continue
+        spans = spans_with(number := next(numbers))
+        yield replace(task, number=number, past=checksums.get(spans[0], 0))
+        checksums = {span: zlib.crc32(task.key.encode(), checksums.get(span, 0)) for span in spans}
+
+
+def natural_order(name: str) -> tuple[str, str]:
     """frame2 comes before frame10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold()), name
 

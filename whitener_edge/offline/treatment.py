@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib import metadata
+from itertools import product
 from threading import Event
 from typing import NamedTuple
 
@@ -18,8 +19,10 @@ from whitener_edge.offline.dip.prior import DeepImagePrior, DipStream, start_bun
 from whitener_edge.offline.dip.stop import Curve
 from whitener_edge.offline.enhance import brightened
 from whitener_edge.offline.recordings.base import Frame
+from whitener_edge.offline.spans import spans_with
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.sdk.denoiser import Denoiser
+from whitener_edge.sdk.denoiser import Denoiser, Stream
+from whitener_edge.sdk.loading import temporal_bundle
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,14 @@ class Settings:
     strength: float
     bit_depth: int | None
     enhance: bool
+    temporal: bool | str
     dip: DipSettings | None = None
 
     def open_denoiser(self) -> Denoiser:
         return Denoiser(
-            self.model, self.backend, self.precision, self.strength, bit_depth=self.bit_depth
-        )
+            self.model, self.backend, self.precision, self.strength, bit_depth=self.bit_depth,
+            temporal=self.temporal,
+        )  # fmt: skip
 
     def open_prior(self, denoiser: Denoiser) -> AbstractContextManager[DeepImagePrior | None]:
         if not self.dip:
@@ -66,11 +71,17 @@ class Settings:
     def _bundle(self) -> Bundle:
         return Bundle(self.model, "denoiser")
 
+    @cached_property
+    def _temporal_checksum(self) -> str:
+        bundle = temporal_bundle(self.temporal)
+        return bundle.checksum[:12] if bundle else ""
+
     def identity(self) -> str:
         """Equal if frames from two runs may share an output."""
         versions = [metadata.version(name) for name in ("whitener-edge", "av")]
         models = {
             "model": self._bundle.checksum,
+            "temporal": self._temporal_checksum,
             "dip": self.dip and f"{self.dip.frames}, {self.dip.method}",
         }
         return json.dumps(asdict(self) | models | {"versions": versions})
@@ -82,7 +93,8 @@ class Settings:
             f"whitener-edge {metadata.version('whitener-edge')}: "
             f"model {bundle.folder.resolve().name} (weights {bundle.checksum[:12]}), "
             f"{info.precision} with {info.backend} on {info.device}, strength {self.strength:g}, "
-            f"enhance {'on' if self.enhance else 'off'}"
+            f"enhance {'on' if self.enhance else 'off'}, "
+            f"temporal {self._temporal_checksum if info.temporal else 'off'}"
             + (f", bit depth {self.bit_depth}" if self.bit_depth else "")
             + (f", DIP on {self.dip.frames!s:.200} ({self.dip.method})" if self.dip else "")
         )
@@ -101,7 +113,7 @@ class Treated(NamedTuple):
 
 
 class Treatment:
-    """For the frames of one file, in order.
+    """For the frames of one file, or the stills of one folder, in order.
 
     `study_bits` gives the depth of 16-bit frames that state none, for brightening.
     """
@@ -110,33 +122,47 @@ class Treatment:
         self, denoiser: Denoiser, enhance: bool, study_bits: Callable[[], int], bits_seen: int = 8
     ) -> None:
         self._denoiser, self._enhance, self._study_bits = denoiser, enhance, study_bits
-        self._stream = denoiser.stream()
-        self._stream.bits_seen = bits_seen
+        self._bits_seen = bits_seen
+        self._streams: dict[tuple[int, int], Stream] = {}  # by field and span
 
     def __call__(self, frame: Frame) -> Treated:
         if frame.unrelated:
-            self._stream = self._denoiser.stream()
-        given, finer = self._given(frame)
-        denoised = _by_fields(self._stream, given, frame.interlaced)
-        return self._finished(
-            frame, given, denoised, finer, self._white_of(frame), self._stream.bits_seen
-        )
+            self._streams, self._bits_seen = {}, 8
+        return self._treated(frame, frame.number)
+
+    def still(self, frame: Frame, number: int) -> Treated:
+        """It may be of another camera than the one before, so its range is its own."""
+        self._bits_seen = 8
+        return self._treated(frame, number)
 
     def fitted(
         self, plain: Treated, prior: DeepImagePrior | DipStream, abandoned: Event
     ) -> Treated:
         """The same frame through DIP. Any thread may call this."""
         frame, curves = plain.frame, []
-
-        def fit(pixels: Array) -> Array:
-            result = prior(pixels, abandoned)
-            curves.extend(result.curves)
-            return result.frame
-
         given, finer = self._given(frame)
-        denoised = _by_fields(fit, given, frame.interlaced)
+        denoised = np.empty_like(given)
+        for rows in _fields_of(frame).values():
+            fit, alone = prior(given[rows], abandoned), self._denoiser.stream()
+            alone.bits_seen = plain.bits_seen
+            denoised[rows] = _joined(
+                fit.frame, alone(given[rows]), plain.denoised[rows], plain.white * finer
+            )
+            curves += fit.curves
         treated = self._finished(frame, given, denoised, finer, plain.white, plain.bits_seen)
         return treated._replace(curves=curves)
+
+    def _treated(self, frame: Frame, number: int) -> Treated:
+        given, finer = self._given(frame)
+        denoised, spans, fields = np.empty_like(given), spans_with(number), _fields_of(frame)
+        self._streams = {
+            key: self._streams.get(key) or self._denoiser.stream() for key in product(fields, spans)
+        }
+        for (field, span), stream in self._streams.items():
+            stream.bits_seen = self._bits_seen
+            stream(given[fields[field]], denoised[fields[field]] if span == spans[0] else None)
+            self._bits_seen = stream.bits_seen
+        return self._finished(frame, given, denoised, finer, self._white_of(frame), self._bits_seen)
 
     def _given(self, frame: Frame) -> tuple[Array, int]:
         if not self._enhance or frame.pixels.itemsize > 1:
@@ -158,17 +184,24 @@ class Treatment:
         bits = (
             self._denoiser.bit_depth or frame.bits or (self._study_bits() if self._enhance else 8)
         )
-        return int(2 ** max(bits, self._stream.bits_seen)) - 1
+        return int(2 ** max(bits, self._bits_seen)) - 1
 
 
-def _by_fields(denoise: Callable[[Array], Array], pixels: Array, interlaced: bool) -> Array:
-    if not interlaced or len(pixels) == 1:
-        return denoise(pixels)
-    # The two fields show different moments, and each would take the other for noise.
-    result = np.empty_like(pixels)
-    for field in (np.s_[::2], np.s_[1::2]):
-        result[field] = denoise(pixels[field])
-    return result
+def _fields_of(frame: Frame) -> dict[int, slice]:
+    """The two fields show different moments, and each would take the other for noise."""
+    is_whole = not frame.interlaced or len(frame.pixels) == 1
+    return {0: np.s_[:]} if is_whole else {1: np.s_[::2], 2: np.s_[1::2]}
+
+
+def _joined(fit: Array, single: Array, streamed: Array, white: int) -> Array:
+    """A fit sees one frame, so it must not undo what the earlier ones gave.
+
+    Where they gave anything, they have mended part of what the fit mends, and it counts half.
+    """
+    helped = (np.atleast_3d(streamed) != np.atleast_3d(single)).any(2).astype(np.float32)
+    share = 1 - np.minimum(cv2.blur(helped, (16, 16)), 0.5)
+    change = (fit - single.astype(np.float32)) * share.reshape(share.shape + (1,) * (fit.ndim - 2))
+    return np.asarray(np.rint(streamed + change).clip(0, white), fit.dtype)
 
 
 def _enhanced(frame: Frame, denoised: Array, white: int, finer: int) -> Array:

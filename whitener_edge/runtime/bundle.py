@@ -54,7 +54,8 @@ class Bundle:
         self.manifest = self._read_manifest()
         if kinds and self.manifest.kind not in kinds:
             raise ArgumentError(
-                f"{self.name} is a {self.manifest.kind}, and this needs a {' or '.join(kinds)}, "
+                f"{self.name} is a {self.manifest.kind} model, and this needs "
+                f"a {' or '.join(kinds)} model, "
                 f"such as {', '.join(shipped_names(*kinds))}"
             )
         names = [WEIGHTS_FILE, *(entry.file for entry in self.manifest.graphs)]

@@ -45,6 +45,10 @@ class DeviceArray:
     pitch: int
     owner: object  # keeps the memory alive
 
+    @classmethod
+    def of_bytes(cls, address: int, count: int, owner: object) -> "DeviceArray":
+        return cls(address, (1, count), np.dtype(np.uint8), count, owner)
+
     @property
     def row_bytes(self) -> int:
         return math.prod(self.shape[1:]) * self.dtype.itemsize

@@ -1,6 +1,7 @@
 """Writing ONNX graphs one operation at a time."""
 
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from whitener_edge.arrays import Array
 OPSET = 19  # the first with Q/DQ on FP16, and one that TensorRT 10.3 reads
 CORE_INPUT, CORE_OUTPUT = "noisy", "denoised"
 SCORER_OUTPUT = "shares"
+NEXT = "next/"  # before an input's name: the output that is its value in the next call
 ONE_LEVEL = np.float32(1 / 255)  # of an 8-bit picture, in a core graph's units
 # Without VNNI, x86 adds two uint8 by int8 products in 16 bits, and saturates without a word.
 # 2 * 255 * 63 fits, so these weights give the same picture on every CPU.
@@ -34,7 +36,11 @@ def takes_any_channels(core: onnx.ModelProto) -> bool:
 
 
 class GraphBuilder:
-    def __init__(self, prefix: str, constants: Iterable[onnx.TensorProto] = ()) -> None:
+    def __init__(
+        self, prefix: str, constants: Iterable[onnx.TensorProto] = (), gathers: bool = False
+    ) -> None:
+        """`gathers` suits ONNX Runtime on a CPU, whose Transpose uses one core and Gather all."""
+        self._gathers = gathers
         self.nodes: list[onnx.NodeProto] = []
         self._constants = list(constants)
         self._names = (f"{prefix}/{number}" for number in itertools.count())
@@ -55,6 +61,28 @@ class GraphBuilder:
             *(integers, weights, scale, weight_scales, zero, "", *bias)[: 7 if bias else 5],
             domain=_ONNX_RUNTIME_DOMAIN,
         )
+
+    def take_constants(self, model: onnx.ModelProto) -> None:
+        self._constants += model.graph.initializer
+
+    def quantised(self, tensor: str, *grid: Any) -> str:
+        """If `tensor` has just come from integers on that grid, they are given back."""
+        last = self.nodes[-1]
+        if (last.op_type, last.output[0]) == ("DequantizeLinear", tensor):
+            constants = {each.name: each for each in self._constants}
+            stated = [numpy_helper.to_array(constants[name]) for name in last.input[1:]]
+            if all(map(np.array_equal, stated, grid)):
+                return str(last.input[0])
+        return self.add("QuantizeLinear", tensor, *grid)
+
+    def regrouped(self, tensor: str, shape: tuple[int, int, int]) -> str:
+        """Take `tensor` as `shape` runs of values, and swap the last two axes of that."""
+        if self._gathers:
+            places = np.arange(math.prod(shape), dtype=np.int32).reshape(shape).swapaxes(1, 2)
+            return self.add(
+                "Gather", self.add("Reshape", tensor, [places.size, -1]), places, axis=0
+            )
+        return self.add("Transpose", self.add("Reshape", tensor, [*shape, -1]), perm=[0, 2, 1, 3])
 
     def model(
         self, inputs: Sequence[onnx.ValueInfoProto], outputs: Sequence[onnx.ValueInfoProto]

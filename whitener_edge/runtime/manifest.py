@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, JsonValue, NonNegativeInt, PositiveInt, m
 FORMAT_VERSION = 1
 HIGHER_IS_BETTER = ("dB", "rho")  # units of the gates
 
-Kind = Literal["denoiser", "scorer", "dip-start"]
+Kind = Literal["denoiser", "scorer", "temporal", "dip-start"]
 Precision = Literal["fp32", "fp16", "int8"]
 Target = Literal["cpu", "tensorrt"]
 # No separators, so that a bundle cannot point outside its folder.

@@ -4,11 +4,16 @@ from typing import TypeVar
 
 from whitener_edge.runtime.frame_runner import FrameRunner
 from whitener_edge.runtime.manifest import Kind
+from whitener_edge.runtime.merge_runner import MergeRunner
 from whitener_edge.runtime.score_runner import ScoreRunner
 
-Runner = FrameRunner | ScoreRunner
+Runner = FrameRunner | ScoreRunner | MergeRunner
 AnyRunner = TypeVar("AnyRunner", bound=Runner)
-RUNNERS: dict[Kind, type[Runner]] = {"denoiser": FrameRunner, "scorer": ScoreRunner}
+RUNNERS: dict[Kind, type[Runner]] = {
+    "denoiser": FrameRunner,
+    "scorer": ScoreRunner,
+    "temporal": MergeRunner,
+}
 
 
 def kind_run_by(runner_type: type) -> Kind:

@@ -2,7 +2,8 @@
 
 The wrapped graph takes `frame` and gives `result`, both (height, width, channels). They are uint8,
 or for deep frames whole numbers up to the scalar input `white`: in FP32, or with `byte_pairs` as
-the bytes of uint16. With `blend`, there is a scalar input `strength` too.
+the bytes of uint16. With `blend`, there is a scalar input `strength` too. With a temporal core, the
+state of `merging.Merge` goes in and comes out as well.
 """
 
 import math
@@ -12,16 +13,23 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from whitener_edge.arrays import Array
+from whitener_edge.blocks import BLOCK
+from whitener_edge.runtime import merging
+from whitener_edge.runtime.block_arithmetic import InBytes
 from whitener_edge.runtime.graph_builder import (
     CORE_INPUT,
     CORE_OUTPUT,
     LARGEST_WEIGHT,
+    NEXT,
     ONE_LEVEL,
     GraphBuilder,
     constants_of,
     takes_any_channels,
 )
 from whitener_edge.runtime.manifest import SizeRule
+
+_MERGE_RULE = SizeRule(block=BLOCK, multiple=merging.MULTIPLE, reach=0)
 
 
 @dataclass(frozen=True)
@@ -34,13 +42,25 @@ class FrameFormat:
     rgb: bool = False  # and not BGR
     # TensorRT has no 16-bit integers, and floats would double the transfer.
     byte_pairs: bool = False
+    temporal: bool = False
+    # For ONNX Runtime on a CPU, which has operations and weaknesses of its own.
+    for_cpu: bool = False
+
+
+def merge_of(frames: FrameFormat) -> merging.Merge:
+    size = _padded_size(_MERGE_RULE, frames)
+    return merging.Merge(1, *size, frames.channels, as_bytes=frames.for_cpu and not frames.deep)
 
 
 def wrap(
-    core: onnx.ModelProto, rule: SizeRule, frames: FrameFormat, rearrange_bytes: bool
+    core: onnx.ModelProto,
+    rule: SizeRule,
+    frames: FrameFormat,
+    rearrange_bytes: bool,
+    temporal: onnx.ModelProto | None = None,
 ) -> onnx.ModelProto:
     """Bytes move four times as fast as floats, but TensorRT can do nothing to uint8 but cast it."""
-    graph = GraphBuilder("wrap", core.graph.initializer)
+    graph = GraphBuilder("wrap", gathers=frames.for_cpu and rule.block > 1)
     shape = (frames.height, frames.width, frames.channels)
     white = "white" if frames.deep else np.float32(255)
     as_bytes = rearrange_bytes and not frames.deep
@@ -51,18 +71,18 @@ def wrap(
     if frames.rgb:
         pixels = graph.add("Gather", pixels, [2, 1, 0], axis=2)
     blocks = _to_blocks(graph, pixels, rule, frames)
-    if as_bytes:
-        noisy = graph.add("DequantizeLinear", blocks, ONE_LEVEL, np.uint8(0))
-    else:
-        noisy = graph.add("Div", blocks, white)
+    noisy = InBytes(graph).in_float(blocks, False) if as_bytes else graph.add("Div", blocks, white)
 
     if frames.channels == 1 and not takes_any_channels(core):
-        to_colour = np.repeat(np.eye(rule.block**2, dtype=np.float32), 3, axis=1)
-        _splice(graph, core, graph.add("MatMul", noisy, to_colour), as_bytes=None)
-        result = graph.add("MatMul", CORE_OUTPUT, to_colour.T / 3)
+        result = _splice(graph, core, "core", graph.add("MatMul", noisy, _to_colour(rule.block)))
+        result = graph.add("MatMul", result, _to_colour(rule.block).T / 3)
     else:
-        _splice(graph, core, noisy, as_bytes=blocks if as_bytes else None)
-        result = CORE_OUTPUT
+        result = _splice(graph, core, "core", noisy, blocks if as_bytes else None)
+    finished = None
+    if frames.temporal:
+        assert temporal
+        given = blocks if merge_of(frames).as_bytes else noisy
+        finished, result = _with_past(graph, temporal, rule, frames, result, given)
     if frames.blend or not as_bytes:
         result = graph.add("Clip", result, np.float32(0), np.float32(1))
     if frames.blend:
@@ -70,7 +90,7 @@ def wrap(
         result = graph.add("Add", noisy, change)
 
     if as_bytes:
-        result = graph.add("QuantizeLinear", result, ONE_LEVEL, np.uint8(0))
+        result = finished or InBytes(graph).held(result, signed=False)
     else:
         result = graph.add("Round", graph.add("Mul", result, white))
     result = _from_blocks(graph, result, rule, frames)
@@ -80,12 +100,19 @@ def wrap(
         shape = (frames.height, frames.width * frames.channels, 2)
         result = _split_bytes(graph, graph.add("Reshape", result, [*shape[:2], 1]))
     element = TensorProto.FLOAT if frames.deep and not frames.byte_pairs else TensorProto.UINT8
-    graph.add("Cast", result, to=element, output="result")
+    if as_bytes:
+        graph.add("Identity", result, output="result")
+    else:
+        graph.add("Cast", result, to=element, output="result")
 
     scalars = ["white"] * frames.deep + ["strength"] * frames.blend
     inputs = [helper.make_tensor_value_info("frame", element, shape)]
     inputs += [helper.make_tensor_value_info(name, TensorProto.FLOAT, ()) for name in scalars]
-    return graph.model(inputs, [helper.make_tensor_value_info("result", element, shape)])
+    outputs = [helper.make_tensor_value_info("result", element, shape)]
+    for name, form in merge_of(frames).state.items() if frames.temporal else ():
+        inputs.append(helper.make_tensor_value_info(name, *form))
+        outputs.append(helper.make_tensor_value_info(NEXT + name, *form))
+    return graph.model(inputs, outputs)
 
 
 def largest_value_graph(shape: tuple[int, ...]) -> onnx.ModelProto:
@@ -100,6 +127,40 @@ def largest_value_graph(shape: tuple[int, ...]) -> onnx.ModelProto:
     )
 
 
+def _with_past(
+    graph: GraphBuilder,
+    temporal: onnx.ModelProto,
+    rule: SizeRule,
+    frames: FrameFormat,
+    denoised: str,
+    noisy: str,
+) -> tuple[str | None, str]:
+    """The merged blocks as bytes if they need no more work, and in float."""
+    merge = merge_of(frames)
+    arithmetic = merge.arithmetic(graph)
+    same_blocks = (rule.block, rule.multiple) == (BLOCK, merging.MULTIPLE)
+
+    def regrouped(blocks: str, old: SizeRule, new: SizeRule) -> str:
+        if same_blocks:
+            return blocks
+        return _to_blocks(graph, _from_blocks(graph, blocks, old, frames), new, frames)
+
+    def network(offered: str) -> str:
+        given = arithmetic.in_float(offered, signed=False)
+        return _splice(graph, temporal, "temporal", given, offered if merge.as_bytes else None)
+
+    single = regrouped(arithmetic.held(denoised, signed=False), rule, _MERGE_RULE)
+    merged, taken = merge.add_to(graph, single, regrouped(noisy, rule, _MERGE_RULE), network)
+    is_finished = merge.as_bytes and not frames.blend
+    finished = regrouped(merged, _MERGE_RULE, rule) if is_finished else None
+    clipped = graph.add("Clip", denoised, np.float32(0), np.float32(1))
+    return finished, graph.add("Add", clipped, regrouped(taken, _MERGE_RULE, rule))
+
+
+def _to_colour(block: int) -> Array:
+    return np.repeat(np.eye(block**2, dtype=np.float32), 3, axis=1)
+
+
 def _joined_bytes(graph: GraphBuilder, pairs: str) -> str:
     low, high = (graph.add("Gather", pairs, [place], axis=2) for place in (0, 1))
     return graph.add("Add", low, graph.add("Mul", high, np.float32(256)))
@@ -111,12 +172,16 @@ def _split_bytes(graph: GraphBuilder, values: str) -> str:
     return graph.add("Concat", low, high, axis=2)
 
 
-def _splice(graph: GraphBuilder, core: onnx.ModelProto, noisy: str, as_bytes: str | None) -> None:
-    """Feed `noisy` to the core. Nodes that can do so exactly read the frame's bytes instead."""
+def _splice(
+    graph: GraphBuilder, core: onnx.ModelProto, name: str, given: str, as_bytes: str | None = None
+) -> str:
+    """Feed `given` to the core. Nodes that can do so exactly read the same as bytes instead."""
+    core = onnx.compose.add_prefix(core, f"{name}/")
     constants = constants_of(core)
-    graph.add("Identity", noisy, output=CORE_INPUT)
+    graph.take_constants(core)
+    core_input = graph.add("Identity", given, output=f"{name}/{CORE_INPUT}")
     for node in core.graph.node:
-        reads_frame = len(node.input) > 1 and node.input[0] == CORE_INPUT
+        reads_frame = len(node.input) > 1 and node.input[0] == core_input
         operand = constants.get(node.input[1]) if reads_frame else None
         if as_bytes is None or operand is None:
             graph.nodes.append(node)
@@ -130,6 +195,7 @@ def _splice(graph: GraphBuilder, core: onnx.ModelProto, noisy: str, as_bytes: st
             graph.add("Identity", product, output=node.output[0])
         else:
             graph.nodes.append(node)
+    return f"{name}/{CORE_OUTPUT}"
 
 
 def _padded_size(rule: SizeRule, frames: FrameFormat) -> tuple[int, int]:
@@ -147,16 +213,14 @@ def _to_blocks(graph: GraphBuilder, pixels: str, rule: SizeRule, frames: FrameFo
         mode = "reflect" if below < frames.height and beside < frames.width else "edge"
         pixels = graph.add("Pad", pixels, [0, 0, 0, below, beside, 0], mode=mode)
     rows, columns = height // rule.block, width // rule.block
-    pixels = graph.add("Reshape", pixels, [rows, rule.block, columns, -1])
-    blocks = graph.add("Transpose", pixels, perm=[0, 2, 1, 3])
+    blocks = graph.regrouped(pixels, (rows, rule.block, columns))
     return graph.add("Reshape", blocks, [1, rows, columns, -1])
 
 
 def _from_blocks(graph: GraphBuilder, blocks: str, rule: SizeRule, frames: FrameFormat) -> str:
     height, width = _padded_size(rule, frames)
     rows, columns = height // rule.block, width // rule.block
-    blocks = graph.add("Reshape", blocks, [rows, columns, rule.block, -1])
-    pixels = graph.add("Transpose", blocks, perm=[0, 2, 1, 3])
+    pixels = graph.regrouped(blocks, (rows, columns, rule.block))
     if (height, width) != (frames.height, frames.width):
         pixels = graph.add("Reshape", pixels, [height, -1])
         pixels = graph.add("Slice", pixels, [0, 0], [frames.height, frames.width * frames.channels])

@@ -1,6 +1,7 @@
 """`Denoiser`: a frame in, a clean frame out."""
 
 import os
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -11,7 +12,8 @@ from whitener_edge.runtime import device_arrays
 from whitener_edge.runtime.device_arrays import DeviceArray
 from whitener_edge.runtime.frame_runner import FrameRunner
 from whitener_edge.runtime.frames import bits_within, check_frame
-from whitener_edge.sdk.loading import load
+from whitener_edge.runtime.past import Past
+from whitener_edge.sdk.loading import Temporal, load, temporal_bundle, temporal_core
 
 Frame = TypeVar("Frame")  # a numpy array, or an array on the GPU
 
@@ -33,6 +35,7 @@ class Denoiser:
         channels: "bgr" or "rgb", the order of colour frames.
         bit_depth: how many low bits of a uint16 frame are used, 8 to 16. If it is given, a larger
             value in a frame is an error.
+        temporal: whether streams use earlier frames. It may also name a temporal model's bundle.
         threads: CPU threads for one call. The default is one per core, up to eight.
     """
 
@@ -45,14 +48,20 @@ class Denoiser:
         *,
         channels: str = "bgr",
         bit_depth: int | None = None,
+        temporal: Temporal = True,
         threads: int | None = None,
     ) -> None:
         self.strength = strength
         self.channels, self.bit_depth = channels, bit_depth
+        merger, core = temporal_bundle(temporal), None
         runner, self.info = load(
             FrameRunner, model, backend, precision, channels, bit_depth, threads
         )
-        self._runner = runner.for_channels(rgb=channels == "rgb")
+        if merger and (
+            core := temporal_core(merger, runner.backend, self.info.precision, temporal is not True)
+        ):
+            self.info = replace(self.info, temporal=merger.name)
+        self._runner = runner.renewed(rgb=channels == "rgb", temporal=core)
         self._closed = False
 
     @property
@@ -72,7 +81,7 @@ class Denoiser:
 
         On a GPU backend, `frame` may be on the GPU, with packed rows. The result then is too.
         """
-        return self.stream()(frame, out)
+        return Stream(self, wait=True, temporal=False)(frame, out)
 
     def stream(self, wait: bool = True) -> "Stream":
         """Start a video. Use one stream per video, and call it from one thread at a time.
@@ -80,7 +89,7 @@ class Denoiser:
         With `wait=False`, a numpy frame that needs a new TensorRT engine comes back unchanged while
         that is built, and the stream's `passed_through` says so.
         """
-        return Stream(self, wait)
+        return Stream(self, wait, temporal=self.info.temporal is not None)
 
     def close(self) -> None:
         """Free the working memory, and give up any engine build. Later calls are errors."""
@@ -103,18 +112,26 @@ class Denoiser:
 class Stream:
     """The frames of one video, in order. Call it as you would call the `Denoiser`.
 
+    Each result draws on the frames before it, wherever they show the same thing. It never waits
+    for a later one.
+
     The range of deep frames is remembered and only grows, so a dark scene is treated like the
     bright one before it, and a video that starts black is not clipped.
     """
 
-    def __init__(self, denoiser: Denoiser, wait: bool) -> None:
+    def __init__(self, denoiser: Denoiser, wait: bool, temporal: bool) -> None:
         self.passed_through = False  # the last frame came back as it was, for want of an engine
         self._denoiser, self._wait = denoiser, wait
         self.bits_seen = 8  # carry it over to go on with a video in a new stream
+        self._past = Past() if temporal else None
 
     def __call__(self, frame: Frame, out: Frame | None = None) -> Frame:
         denoise = self._on_gpu if device_arrays.is_on_gpu(frame) else self._on_host
         return cast(Frame, denoise(self._denoiser._open_runner(), cast(Any, frame), cast(Any, out)))
+
+    def reset(self) -> None:
+        """Forget the earlier frames. A cut needs no such call."""
+        self._past = self._past and Past()
 
     def _on_host(self, runner: FrameRunner, frame: Array, out: Array | None) -> Array:
         check_frame(frame)
@@ -124,12 +141,13 @@ class Stream:
             raise FrameError(f"out must be a writable {frame.dtype} array of shape {frame.shape}")
         bits, strength = self._bits(runner, frame), self._denoiser.strength
         self.passed_through = not (
-            self._wait or runner.is_ready_for(frame, strength) or strength == 0
+            self._wait or runner.is_ready_for(frame, strength, self._past) or strength == 0
         )
         if strength == 0 or self.passed_through:
             np.copyto(out, frame)
+            self.reset()
         else:
-            runner.run(frame, out, bits, strength)
+            runner.run(frame, out, bits, strength, self._past)
         return out
 
     def _on_gpu(self, runner: FrameRunner, frame: Any, out: Any) -> Any:
@@ -145,7 +163,8 @@ class Stream:
                 f"out must be a {source.dtype} array of shape {source.shape} on the GPU"
             )
         self.passed_through = False
-        runner.run_on_gpu(source, target, self._bits(runner, source), self._denoiser.strength)
+        bits = self._bits(runner, source)
+        runner.run_on_gpu(source, target, bits, self._denoiser.strength, self._past)
         return out
 
     def _bits(self, runner: FrameRunner, frame: Array | DeviceArray) -> int:

@@ -1,5 +1,6 @@
 """Camera noise, varied as widely as real scopes vary. Pictures are float BGR with white at 1.0."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import av
@@ -12,6 +13,7 @@ _BAYER_ORDERS = ((2, 1, 1, 0), (0, 1, 1, 2), (1, 2, 0, 1), (1, 0, 2, 1))
 _TENT = np.array([0.5, 1, 0.5], np.float32)
 _CROSS = np.array([[0, 1, 0], [1, 4, 1], [0, 1, 0]], np.float32) / 4
 _COARSE_LEVELS = (2, 11)
+_BARE_WHITE_SHARE = 0.25
 _FROM_OPPONENT = np.array([[1, 1.2, -0.7], [1, 0, 1.0], [1, -1.2, -0.7]], np.float32)
 
 
@@ -40,11 +42,24 @@ def add_noise(rng: np.random.Generator, clean: Array, grey: bool, coarse: bool =
     if coarse:
         noisy = _with_true_mean(noisy, clean)
     if grey:
-        noisy = cv2.cvtColor(np.ascontiguousarray(noisy[..., 1]), cv2.COLOR_GRAY2BGR)
+        noisy = as_grey(noisy)
     if processed and rng.random() < 0.65:
         return to_float(_compressed(rng, to_uint8(noisy), grey))
     deep = rng.random() < 0.15
     return np.clip(noisy, 0, 1) if deep else to_float(to_uint8(noisy))
+
+
+def add_bare_noise(rng: np.random.Generator, clean: Array, grey: bool) -> Array:
+    """As `add_noise`, from a camera that neither filters nor compresses what its sensor saw."""
+    if grey or rng.random() < _BARE_WHITE_SHARE:
+        noisy = clean + _white_noise(rng, clean)
+    else:
+        noisy = _through_sensor(rng, clean, grey, bare=True)
+    return to_float(to_uint8(as_grey(noisy) if grey else noisy))
+
+
+def as_grey(picture: Array) -> Array:
+    return cv2.cvtColor(np.ascontiguousarray(picture[..., 1]), cv2.COLOR_GRAY2BGR)
 
 
 @cache
@@ -134,7 +149,9 @@ def _reduced_in_camera(rng: np.random.Generator, clean: Array, noise: Array) -> 
     return cv2.addWeighted(plus - minus, (1 - left) / 2, noise, left, 0)
 
 
-def _through_sensor(rng: np.random.Generator, clean: Array, grey: bool) -> Array:
+def _through_sensor(
+    rng: np.random.Generator, clean: Array, grey: bool, bare: bool = False
+) -> Array:
     """Undo the tone curve and colour processing, add shot and read noise, and redo them."""
     gamma = rng.uniform(1.7, 2.5) if rng.random() < 0.9 else 1.0
     toe = 0.0 if rng.random() < 0.5 else rng.uniform(0, 0.08)
@@ -154,9 +171,9 @@ def _through_sensor(rng: np.random.Generator, clean: Array, grey: bool) -> Array
         lines = (len(raw), 1, 1) if rng.random() < 0.7 else (1, raw.shape[1], 1)
         noise += _gaussian(rng, lines) * float(np.sqrt(variance) * rng.uniform(0.05, 0.3))
 
-    if rng.random() < (0.7 if grey else 0.08):
+    if not bare and rng.random() < (0.7 if grey else 0.08):
         raw = raw + noise
-    elif level > 4 / 255 and rng.random() < 0.6:
+    elif bare or (level > 4 / 255 and rng.random() < 0.6):
         raw = _demosaiced(rng, np.clip(raw + noise, 0, 1) if rng.random() < 0.5 else raw + noise)
     else:
         raw = raw + _demosaiced(rng, noise)
@@ -217,7 +234,7 @@ def _filtered(rng: np.random.Generator, clean: Array, noise: Array) -> Array:
 
 def _compressed(rng: np.random.Generator, picture: Array, grey: bool) -> Array:
     if not grey and rng.random() < 0.1:
-        return _through_h264(picture, quantiser=int(rng.integers(16, 30)))
+        return through_h264([picture], quantiser=int(rng.integers(16, 30)))[0]
     full_chroma = rng.random() < 0.2
     settings = [
         cv2.IMWRITE_JPEG_QUALITY,
@@ -234,17 +251,19 @@ def _compressed(rng: np.random.Generator, picture: Array, grey: bool) -> Array:
     return np.asarray(decoded)[top:, left:]
 
 
-def _through_h264(picture: Array, quantiser: int) -> Array:
+def through_h264(frames: Sequence[Array], quantiser: int) -> list[Array]:
     # OpenCV converts the colours: FFmpeg's quick conversion darkens by a level, and the network
     # would learn to brighten.
-    planes: Array = cv2.cvtColor(picture, cv2.COLOR_BGR2YUV_I420)
+    planes: list[Array] = [cv2.cvtColor(frame, cv2.COLOR_BGR2YUV_I420) for frame in frames]
     encoder = av.CodecContext.create("libx264", "w")
-    encoder.height, encoder.width = picture.shape[:2]
+    encoder.height, encoder.width = frames[0].shape[:2]
     encoder.pix_fmt = "yuv420p"
     encoder.options = {"qp": str(quantiser), "preset": "veryfast", "threads": "1"}
-    frame = av.VideoFrame.from_ndarray(planes, format="yuv420p")
-    (packet,) = encoder.encode(frame) + encoder.encode(None)
+    given = [av.VideoFrame.from_ndarray(each, format="yuv420p") for each in planes]
+    for number, frame in enumerate(given):
+        frame.pts = number
+    packets = [packet for frame in (*given, None) for packet in encoder.encode(frame)]
     decoder = av.CodecContext.create("h264", "r")
     decoder.thread_count = 1
-    (decoded,) = decoder.decode(packet) + decoder.decode(None)
-    return cv2.cvtColor(decoded.to_ndarray(), cv2.COLOR_YUV2BGR_I420)
+    decoded = [frame for packet in (*packets, None) for frame in decoder.decode(packet)]
+    return [cv2.cvtColor(frame.to_ndarray(), cv2.COLOR_YUV2BGR_I420) for frame in decoded]

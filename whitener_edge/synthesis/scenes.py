@@ -11,13 +11,13 @@ from whitener_edge.arrays import Array, log_uniform, to_float, to_uint8
 from whitener_edge.cores import usable_cores
 from whitener_edge.phantom import BLOOD, draw_vessels
 from whitener_edge.synthesis import procedural
-from whitener_edge.synthesis.noise import add_noise
+from whitener_edge.synthesis.noise import add_bare_noise, add_noise
 
 _MOST_GENERATED = 1200
 _SHADOW_SHARE = 0.05
 # A camera's own pixels are finer than its lens, so they are softer than a shrunken still's.
 _SOFT_SHARE = 0.5
-_COARSE_SHARE = 0.22
+_COARSE_SHARE, _BARE_SHARE = 0.26, 0.3
 MOST_FINDINGS = 9
 
 AddNoise = Callable[[np.random.Generator, Array, bool], Array]  # as `noise.add_noise`
@@ -53,14 +53,14 @@ class Scenes:
         noise: AddNoise = add_noise,
         mix: Mix = _USUAL_MIX,
     ) -> None:
-        self.pictures, self._add_noise, self._mix = pictures, noise, mix
+        self.pictures, self.add_noise, self._mix = pictures, noise, mix
         count = min(_MOST_GENERATED, max(mix.fewest_generated, 6 * len(pictures)))
         generators = (np.random.default_rng([seed, number]) for number in range(count))
         with ThreadPoolExecutor(usable_cores()) as pool:
             self._generated = list(pool.map(procedural.generate, generators))
 
     def draw(self, rng: np.random.Generator, side: int) -> Example:
-        background = _recoloured(rng, self._crop(rng, side))
+        background = self.background(rng, side)
         if rng.random() < _SHADOW_SHARE:
             return _shadow(rng, background)
         clean, findings = _with_findings(rng, background)
@@ -74,15 +74,18 @@ class Scenes:
         clean = to_float(to_uint8(clean))
 
         if rng.random() > 0.2:
-            return Example(self._add_noise(rng, clean, grey), clean, painted, findings)
-        overlay, cover = _overlay(rng, side, grey)
+            return Example(self.add_noise(rng, clean, grey), clean, painted, findings)
+        overlay, cover = draw_overlay(rng, side, grey)
         framed = clean + cover * (overlay - clean)
         findings *= cover[..., 0] == 0
         # Processors draw over the noisy picture; optics and analogue links put noise on top.
         if rng.random() < 0.5:
-            return Example(self._add_noise(rng, framed, grey), framed, painted, findings)
-        noisy = self._add_noise(rng, clean, grey)
+            return Example(self.add_noise(rng, framed, grey), framed, painted, findings)
+        noisy = self.add_noise(rng, clean, grey)
         return Example(noisy + cover * (overlay - noisy), framed, painted, findings)
+
+    def background(self, rng: np.random.Generator, side: int) -> Array:
+        return _recoloured(rng, self._crop(rng, side))
 
     def _crop(self, rng: np.random.Generator, side: int) -> Array:
         if rng.random() < self._mix.generated:
@@ -112,11 +115,14 @@ class Scenes:
 
 def camera_scenes(pictures: Sequence[Array], seed: int) -> Scenes:
     """The widest mix: half of it has been through a camera's own processing."""
-    return Scenes(pictures, seed, _fine_or_coarse_noise, Mix(developed=0.55))
+    return Scenes(pictures, seed, _any_cameras_noise, Mix(generated=0.35, developed=0.45))
 
 
-def _fine_or_coarse_noise(rng: np.random.Generator, clean: Array, grey: bool) -> Array:
-    return add_noise(rng, clean, grey, coarse=rng.random() < _COARSE_SHARE)
+def _any_cameras_noise(rng: np.random.Generator, clean: Array, grey: bool) -> Array:
+    kind = rng.random()
+    if kind > 1 - _BARE_SHARE:
+        return add_bare_noise(rng, clean, grey)
+    return add_noise(rng, clean, grey, coarse=kind < _COARSE_SHARE)
 
 
 def _developed(rng: np.random.Generator, *pictures: Array) -> list[Array]:
@@ -172,11 +178,11 @@ def _with_findings(rng: np.random.Generator, background: Array) -> tuple[Array, 
         findings[vessels > 0.15] = MOST_FINDINGS
     if rng.random() < 0.6:
         for number in range(1, rng.integers(2, MOST_FINDINGS + 1)):
-            _paint_spot(rng, picture, findings, number)
+            paint_spot(rng, picture, findings, number)
     return picture, findings
 
 
-def _paint_spot(rng: np.random.Generator, picture: Array, findings: Array, number: int) -> None:
+def paint_spot(rng: np.random.Generator, picture: Array, findings: Array, number: int) -> None:
     """Paint a faint spot a few pixels across: mostly red, like an angioectasia."""
     reach = 8
     top, left = rng.integers(len(picture) - 2 * reach, size=2)
@@ -195,7 +201,7 @@ def _paint_spot(rng: np.random.Generator, picture: Array, findings: Array, numbe
     findings[window][cover > 0.3] = number
 
 
-def _overlay(rng: np.random.Generator, side: int, grey: bool) -> tuple[Array, Array]:
+def draw_overlay(rng: np.random.Generator, side: int, grey: bool) -> tuple[Array, Array]:
     """A black border, burned-in text or both: their colours, and how much they cover (0 to 1)."""
     border, text = np.zeros((2, side, side), np.uint8)
     kind = rng.random()

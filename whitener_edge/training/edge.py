@@ -8,18 +8,19 @@ import torch
 from torch import Tensor, nn
 
 from whitener_edge.arrays import Array, to_uint8
+from whitener_edge.blocks import COLOURS
 from whitener_edge.networks.conditioning import conditioned, set_plain_weights, unconditioned
-from whitener_edge.networks.edge import COLOURS, EdgeDenoiser, to_blocks
+from whitener_edge.networks.edge import EdgeDenoiser, to_blocks
 from whitener_edge.synthesis.scenes import Example, Scenes
 from whitener_edge.training.checkpoint import from_weights, pictures_checksum
 from whitener_edge.training.losses import clinical_loss
 
-_CROP_SIDE = 128
+CROP_SIDE = 128
 _PLACE_IN_BLOCKS = (
-    to_blocks(torch.arange(_CROP_SIDE**2).reshape(1, _CROP_SIDE, -1, 1)).flatten().argsort().numpy()
+    to_blocks(torch.arange(CROP_SIDE**2).reshape(1, CROP_SIDE, -1, 1)).flatten().argsort().numpy()
 )
 _FINDING_PIXELS = 1536
-_PACKED_WHITE = 255 * 128  # 8-bit values stay exact
+PACKED_WHITE = 255 * 128  # 8-bit values stay exact
 
 
 class EdgeRecipe:
@@ -48,7 +49,7 @@ class EdgeRecipe:
         self.batch = partial(_draw_batch, scenes)
 
     def loss(self, *batch: Tensor) -> Tensor:
-        noisy, clean = to_blocks(batch[0]) / _PACKED_WHITE, to_blocks(batch[1]) / 255
+        noisy, clean = to_blocks(batch[0]) / PACKED_WHITE, to_blocks(batch[1]) / 255
         return clinical_loss(self.network(noisy), noisy, clean, *batch[2:])
 
     def trained(self) -> EdgeDenoiser:
@@ -64,11 +65,11 @@ def _in_eight_bits(_layer: nn.Module, _inputs: object, features: Tensor) -> Tens
 
 
 def _draw_batch(scenes: Scenes, rng: np.random.Generator, crops: int) -> Sequence[Array]:
-    examples = [_packed(scenes.draw(rng, _CROP_SIDE)) for _ in range(crops)]
+    examples = [packed(scenes.draw(rng, CROP_SIDE)) for _ in range(crops)]
     return [np.stack(part) for part in zip(*examples, strict=True)]
 
 
-def _packed(example: Example) -> Sequence[Array]:
+def packed(example: Example) -> Sequence[Array]:
     """In few bytes, since a GPU learns faster than worker processes can hand over floats."""
     found = np.flatnonzero(example.findings)
     # Vessels have the highest number, so theirs are the pixels that may not fit.
@@ -78,7 +79,7 @@ def _packed(example: Example) -> Sequence[Array]:
     places = np.arange(_FINDING_PIXELS)
     places[: len(found)] = found
     return (
-        (example.noisy * _PACKED_WHITE + 0.5).astype(np.int16),
+        (example.noisy * PACKED_WHITE + 0.5).astype(np.int16),
         to_uint8(example.clean),
         _PLACE_IN_BLOCKS[places],
         example.painted.reshape(-1, COLOURS)[places],

@@ -66,7 +66,7 @@ def _scores(bundle: Path, examples: list[Example]) -> dict[str, float]:
     pairs = [(noisy, clean) for noisy, clean in pairs if (noisy != clean).any()]
     scores = {"noisy": float(np.mean([psnr(*pair) for pair in pairs]))}
     for precision in ("fp32", "int8"):
-        with Denoiser(bundle, "onnxruntime", precision) as denoise:
+        with Denoiser(bundle, "onnxruntime", precision, temporal=False) as denoise:
             scores[precision] = float(
                 np.mean([psnr(denoise(noisy), clean) for noisy, clean in pairs])
             )

@@ -1,4 +1,4 @@
-"""Examples with an ordinary model's result, from which the DIP start and the scorer learn."""
+"""Examples with an ordinary model's result, from which the other networks learn."""
 
 import os
 from functools import cache
@@ -10,6 +10,7 @@ from whitener_edge.arrays import Array, to_float, to_uint8
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.frame_runner import FrameRunner
+from whitener_edge.runtime.manifest import Precision
 from whitener_edge.synthesis.scenes import Scenes
 
 
@@ -22,13 +23,18 @@ class Guided(NamedTuple):
 def draw_guided(scenes: Scenes, rng: np.random.Generator, side: int = 128) -> Guided:
     drawn = scenes.draw(rng, side)
     noisy = to_uint8(drawn.noisy)
-    guide = np.empty(noisy.shape, np.uint16)
-    _runner(str(rng.choice(["fast", "best"])), os.getpid()).run(noisy * np.uint16(257), guide, 16)
+    guide = denoised_by(str(rng.choice(["fast", "best"])), noisy * np.uint16(257), "fp32")
     return Guided(*map(to_float, (to_uint8(drawn.clean), noisy, guide)))
 
 
+def denoised_by(model: str, noisy: Array, precision: Precision) -> Array:
+    denoised = np.empty_like(noisy)
+    _runner(model, precision, os.getpid()).run(noisy, denoised, bits=8 * noisy.itemsize)
+    return denoised
+
+
 @cache
-def _runner(model: str, _process: int) -> FrameRunner:
+def _runner(model: str, precision: Precision, _process: int) -> FrameRunner:
     """On the CPU, and one for each process, since batches are drawn by forked workers."""
     bundle = Bundle(model)
-    return FrameRunner(bundle.core("fp32", "cpu"), bundle.manifest.size_rule, OnnxRuntime(1))
+    return FrameRunner(bundle.core(precision, "cpu"), bundle.manifest.size_rule, OnnxRuntime(1))

@@ -36,7 +36,7 @@ class _Pace(NamedTuple):
 
 
 _CPU_PACE, _GPU_PACE = _Pace(16, 20), _Pace(24, 200, echoes=4)
-_MOST_ECHO_BYTES = 12 << 30
+_MOST_ECHO_BYTES, _ECHO_BYTES_ON_CPU = 12 << 30, 2 << 30
 
 
 class Recipe(Protocol):
@@ -86,6 +86,7 @@ class Method(NamedTuple):
     )
     examples: int | None = None  # in each step, if that must be the same on every device
     bfloat16: bool = True  # on a CPU that has it
+    echoes: int = 1  # with `examples`: a step takes this many times those, from a pool
 
 
 def adam(examples: int | None = None, decaying: bool = True) -> Method:
@@ -130,7 +131,7 @@ def train(
 
     pace = _GPU_PACE if device.type == "cuda" else _CPU_PACE
     if method.examples:
-        pace = _Pace(method.examples, pace.steps_per_basis)
+        pace = _Pace(method.examples, pace.steps_per_basis, method.echoes)
     in_bfloat16 = method.bfloat16 and device.type == "cpu" and has_bfloat16(device)
     # Running means of the loss and of the gradient's norm. Reading them waits for the device.
     means = torch.tensor([progress.loss, progress.gradient_norm], device=device).float()
@@ -154,7 +155,9 @@ def train(
     try:
         batches: Iterable[Any] = _loader(recipe, seed, pace.examples, progress.steps, device)
         if pace.echoes > 1:
-            room = min(_MOST_ECHO_BYTES, torch.cuda.mem_get_info()[0] // 4)
+            room = _ECHO_BYTES_ON_CPU
+            if device.type == "cuda":
+                room = min(_MOST_ECHO_BYTES, torch.cuda.mem_get_info()[0] // 4)
             batches = echoed(batches, pace.echoes, room, device, seed + progress.steps)
         for batch in batches:
             if budget.spent(progress) >= 1:

@@ -8,7 +8,7 @@ import math
 import torch
 from torch import Tensor
 
-from whitener_edge.networks.edge import BLOCK, COLOURS
+from whitener_edge.blocks import BLOCK, COLOURS
 from whitener_edge.synthesis.scenes import MOST_FINDINGS
 
 _LEVEL = 1 / 255
@@ -20,6 +20,7 @@ _SHARE_CHECKED_FOR_SEAMS = 3 / 8  # all crops would slow a step by a tenth
 _FINDING_PIXEL_WEIGHT = 3.0
 _FADING_WEIGHT = 0.2
 _FADING_ALLOWED = 0.12
+_MERGED_FADING_WEIGHT, _HARM_WEIGHT = 0.08, 0.5
 _SPOT_AREA = 25
 _HIDDEN, _VISIBLE = 5.5, 9.0  # a spot's norm, in deviations of the noise
 
@@ -32,8 +33,7 @@ def clinical_loss(
     The lists have one length, filled up with finding 0, so that a GPU can replay the step.
     """
     error = result - clean
-    pixels = error.reshape(len(error), -1, COLOURS)
-    error_there = pixels.gather(1, places[..., None].expand_as(painted)) * (findings > 0)[..., None]
+    error_there = _at_findings(error, places, findings)
 
     extra = error_there.square().sum((1, 2)) * (_FINDING_PIXEL_WEIGHT / error[0].numel())
     squared = error.square().mean((1, 2, 3)) + extra
@@ -42,10 +42,28 @@ def clinical_loss(
     # The logarithm makes a dB count the same at any noise level.
     fidelity = torch.log(squared + _PATTERN_WEIGHT * pattern + _ERROR_FLOOR)
 
-    deviation = (noisy - clean).square().mean((1, 2, 3)).sqrt()
-    fading = _fading(error_there, painted, findings, deviation)
+    fading = _fading(error_there, painted, findings, noisy - clean, _FADING_ALLOWED)
     blockiness = seams(result[: math.ceil(_SHARE_CHECKED_FOR_SEAMS * len(result))])
     return fidelity.mean() + _FADING_WEIGHT * fading.mean() + _SEAM_WEIGHT * blockiness.mean()
+
+
+def merging_loss(
+    single: Tensor,
+    merged: Tensor,
+    noisy: Tensor,
+    clean: Tensor,
+    places: Tensor,
+    painted: Tensor,
+    findings: Tensor,
+) -> Tensor:
+    """Where the `merged` result is worse than that of the `single` frame, however clean that is."""
+    taken = _at_findings(merged - single, places, findings)
+    fading = _fading(taken, painted, findings, noisy - clean, allowed=0)
+    after, before = (
+        (each - clean).square().mean((1, 2, 3)) + _LEVEL**2 / 12 for each in (merged, single)
+    )
+    harm = (after / before).log().relu()
+    return _MERGED_FADING_WEIGHT * fading.mean() + _HARM_WEIGHT * harm.mean()
 
 
 def seams(result: Tensor) -> Tensor:
@@ -64,7 +82,14 @@ def seams(result: Tensor) -> Tensor:
     return torch.relu(between - within) / (within + _LEVEL / 2)
 
 
-def _fading(error: Tensor, painted: Tensor, findings: Tensor, noise_deviation: Tensor) -> Tensor:
+def _at_findings(blocks: Tensor, places: Tensor, findings: Tensor) -> Tensor:
+    pixels = blocks.reshape(len(blocks), -1, COLOURS)
+    return pixels.gather(1, places[..., None].expand(-1, -1, COLOURS)) * (findings > 0)[..., None]
+
+
+def _fading(
+    error: Tensor, painted: Tensor, findings: Tensor, noise: Tensor, allowed: float
+) -> Tensor:
     """The share of contrast that findings lose, summed over each crop.
 
     Squared error alone gives up half of a faint spot, to hedge against its being noise. Findings
@@ -75,9 +100,10 @@ def _fading(error: Tensor, painted: Tensor, findings: Tensor, noise_deviation: T
         sums = values.new_zeros(len(values), 1 + MOST_FINDINGS)
         return sums.scatter_add(1, findings.long(), values)[:, 1:]
 
+    noise_deviation = noise.square().mean((1, 2, 3)).sqrt()
     energy = total(painted.square().sum(2))
     spots_long = (total(torch.ones_like(error[..., 0])) / _SPOT_AREA).clamp(min=1)
     above_noise = (energy / spots_long).sqrt() / (noise_deviation[:, None] + 2 * _LEVEL)
     visible = ((above_noise - _HIDDEN) / (_VISIBLE - _HIDDEN)).clamp(0, 1)
     lost = -total((error * painted).sum(2)) / (energy + 1e-9)
-    return torch.sum(visible * (lost - _FADING_ALLOWED).relu() * spots_long.clamp(max=2), 1)
+    return torch.sum(visible * (lost - allowed).relu() * spots_long.clamp(max=2), 1)

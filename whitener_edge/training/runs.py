@@ -10,6 +10,7 @@ from whitener_edge.errors import ArgumentError
 from whitener_edge.export.checkpoints import read_checkpoint
 from whitener_edge.networks.catalogue import Network
 from whitener_edge.runtime.bundle import WEIGHTS_FILE, Bundle, shipped_names
+from whitener_edge.runtime.runners import RUNNERS
 from whitener_edge.training.checkpoint import Progress
 
 Kind = TypeVar("Kind", bound=Network)
@@ -26,7 +27,7 @@ def starting_point(model: str, kind: type[Kind]) -> tuple[Kind, dict[str, JsonVa
     if model not in shipped_names() and Path(model).is_file():
         network, training = read_checkpoint(Path(model))
     else:
-        bundle = Bundle(model, "denoiser", "scorer")
+        bundle = Bundle(model, *RUNNERS)
         network, training = (
             read_checkpoint(bundle.folder / WEIGHTS_FILE)[0],
             bundle.manifest.training,

@@ -83,10 +83,19 @@ class DeepImagePrior:
         with ExitStack() as stack:
             enter = stack.enter_context
             self._plain = enter(
-                Denoiser(model, backend, precision, channels=channels, bit_depth=bit_depth)
+                Denoiser(
+                    model,
+                    backend,
+                    precision,
+                    channels=channels,
+                    bit_depth=bit_depth,
+                    temporal=False,
+                )
             )
             chosen = self._plain.info.backend, self._plain.info.precision
-            self._guide = enter(Denoiser("best" if model == "fast" else model, *chosen))
+            self._guide = enter(
+                Denoiser("best" if model == "fast" else model, *chosen, temporal=False)
+            )
             # The steps of a fit differ by less than INT8's error.
             blind = enter(QualityScorer(scorer, "onnxruntime", "fp32", threads=1))
             self.fitter = enter(closing(Fitter(self._preset, network)))

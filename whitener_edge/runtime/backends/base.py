@@ -39,6 +39,10 @@ class Backend(ABC):
     @abstractmethod
     def load(self, model: onnx.ModelProto) -> Program: ...
 
+    def zeros(self, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array | DeviceArray:
+        """A tensor that programs can read and write with no transfer."""
+        return np.zeros(shape, dtype)
+
     def close(self) -> None:  # noqa: B027
         """Give up any load that is under way."""
 

@@ -7,6 +7,7 @@ from typing import Any
 # not make connections that nobody asked for.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
+import numpy as np
 import onnx
 import onnxruntime
 
@@ -102,6 +103,11 @@ class OnnxRuntimeCuda(Backend):
                 "versions that it was built for"
             )
         return _Program(model, session)
+
+    def zeros(self, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> DeviceArray:
+        zeros = np.zeros(shape, dtype).reshape(-1).view(np.uint8)
+        value = onnxruntime.OrtValue.ortvalue_from_numpy(zeros, "cuda", 0)
+        return DeviceArray.of_bytes(value.data_ptr(), len(zeros), value)
 
 
 class _Program:

@@ -1,11 +1,13 @@
 """Running TensorRT engines, with pycuda for the context, streams and memory."""
 
 import importlib
+import math
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import onnx
 
 from whitener_edge.errors import NotInstalledError, first_line
@@ -55,6 +57,15 @@ class TensorRt(Backend):
 
         weakref.finalize(program, self._free, lanes.idle, loaded)
         return program
+
+    def zeros(self, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> DeviceArray:
+        count = math.prod(shape) * dtype.itemsize
+        with self._current():
+            memory = [self._cuda.mem_alloc(count)]
+            self._cuda.memset_d8(int(memory[0]), 0, count)
+        tensor = DeviceArray.of_bytes(int(memory[0]), count, None)
+        weakref.finalize(tensor, self._free, [], memory)
+        return tensor
 
     def close(self) -> None:
         self.engines.cancelled.set()

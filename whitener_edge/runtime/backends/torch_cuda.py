@@ -1,5 +1,6 @@
 """Torch on a CUDA GPU, for machines without TensorRT."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Lock
@@ -47,6 +48,14 @@ class TorchCuda(Backend):
         torch.cuda.current_stream(_DEVICE).synchronize()  # lanes read the weights on other streams
         return Lanes(lambda: _Lane(graph, model.graph))
 
+    def zeros(self, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> DeviceArray:
+        with torch.inference_mode(False):
+            zeros = torch.zeros(
+                math.prod(shape) * dtype.itemsize, dtype=torch.uint8, device=_DEVICE
+            )
+        torch.cuda.current_stream(_DEVICE).synchronize()
+        return DeviceArray.of_bytes(zeros.data_ptr(), len(zeros), zeros)
+
 
 class _Lane:
     def __init__(self, graph: TorchGraph, ends: onnx.GraphProto) -> None:
@@ -54,8 +63,9 @@ class _Lane:
         self._stream = torch.cuda.Stream(_DEVICE)
         # Under a caller's inference mode, these could not be written to by later calls outside it.
         with _tuning, torch.inference_mode(False), torch.cuda.stream(self._stream), _tuned():
+            # Ones, since a trial run with a white of 0 would give NaN, and gather from anywhere.
             self._host = {
-                name: torch.from_numpy(np.zeros(*form)).pin_memory() for name, form in forms.items()
+                name: torch.from_numpy(np.ones(*form)).pin_memory() for name, form in forms.items()
             }
             self._host_bytes = {
                 name: _host_bytes(each.numpy()) for name, each in self._host.items()
@@ -86,16 +96,19 @@ class _Lane:
     def _enqueue(self, inputs: Tensors, outputs: Tensors) -> None:
         for name, tensor in inputs.items():
             if isinstance(tensor, DeviceArray):
-                self._device[name].view(tensor.shape[0], -1).copy_(_rows(tensor))
+                self._rows_like(tensor, name).copy_(_rows(tensor))
             else:
                 self._host_bytes[name].copy_(_host_bytes(tensor))
                 self._device[name].copy_(self._host[name], non_blocking=True)
         self._replay()
         for name, tensor in outputs.items():
             if isinstance(tensor, DeviceArray):
-                _rows(tensor).copy_(self._device[name].view(tensor.shape[0], -1))
+                _rows(tensor).copy_(self._rows_like(tensor, name))
             else:
                 self._host[name].copy_(self._device[name], non_blocking=True)
+
+    def _rows_like(self, tensor: DeviceArray, name: str) -> Tensor:
+        return self._device[name].view(tensor.shape[0], -1).view(torch.uint8)
 
 
 def _host_bytes(array: Array) -> Tensor:

@@ -3,14 +3,14 @@
 The core is a single `Network` node, which stands for the torch module that was trained.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import onnx
 import torch
 from onnx import numpy_helper
 from torch import Tensor, nn
+from torch.nn import functional
 
 from whitener_edge.errors import BackendError
 from whitener_edge.networks.catalogue import ARCHITECTURES, network_with
@@ -25,7 +25,11 @@ from whitener_edge.runtime.graph_builder import (
 )
 from whitener_edge.runtime.manifest import Precision
 
-_TYPES = {onnx.TensorProto.UINT8: torch.uint8, onnx.TensorProto.FLOAT: torch.float32}
+_TYPES = {
+    onnx.TensorProto.UINT8: torch.uint8,
+    onnx.TensorProto.INT32: torch.int32,
+    onnx.TensorProto.FLOAT: torch.float32,
+}
 # Torch takes these as Python numbers. Other constants are put on the device.
 _PLAIN_ARGUMENTS = ("Clip", "DequantizeLinear", "Pad", "QuantizeLinear", "Reshape", "Slice")
 
@@ -46,7 +50,10 @@ def network_core(bundle: Bundle, precision: Precision) -> onnx.ModelProto:
 
 
 class TorchGraph:
-    def __init__(self, model: onnx.ModelProto, device: str) -> None:
+    def __init__(
+        self, model: onnx.ModelProto, device: str, learning: nn.Module | None = None
+    ) -> None:
+        """`learning` is run for each `Network` node, in place of the weights that it holds."""
         constants = constants_of(model)
         self._outputs = [tensor.name for tensor in model.graph.output]
         self._steps: list[tuple[Callable[..., Tensor], list[Any], str]] = []
@@ -60,22 +67,23 @@ class TorchGraph:
                 else torch.tensor(constants[name], device=device)
                 for name in node.input
             ]
-            operation = _operation(node.op_type, attributes_of(node), device)
+            operation: Callable[..., Tensor] = (
+                learning
+                if learning and node.op_type == "Network"
+                else _operation(node.op_type, attributes_of(node), device)
+            )
             self._steps.append((operation, arguments, node.output[0]))
         self._last_use = {
             name: step for step, node in enumerate(model.graph.node) for name in node.input
         }
 
-    @torch.no_grad()
     def __call__(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         values = dict(inputs)
         for step, (operation, arguments, output) in enumerate(self._steps):
             values[output] = operation(*(values[a] if isinstance(a, str) else a for a in arguments))
-            values = {
-                name: value
-                for name, value in values.items()
-                if self._last_use.get(name, np.inf) > step
-            }
+            for name in {each for each in arguments if isinstance(each, str)}:
+                if self._last_use[name] == step and name not in self._outputs:
+                    del values[name]
         return {name: values[name] for name in self._outputs}
 
 
@@ -86,29 +94,51 @@ def _operation(name: str, attributes: dict[str, Any], device: str) -> Callable[.
         return _for_inference(network.to(device), half=attributes["precision"] == b"fp16")
     half_a_level = torch.tensor(0.5, device=device)
     operations: dict[str, Callable[..., Tensor]] = {
+        "Abs": torch.abs,
         "Add": torch.add,
         "Cast": lambda x: x.to(_TYPES[attributes["to"]]),
+        "Ceil": torch.ceil,
         "Clip": torch.clamp,
         "Concat": lambda *parts: torch.cat(parts, attributes["axis"]),
         "DequantizeLinear": lambda x, scale, _: x * scale,
         "Div": torch.div,
         "Floor": torch.floor,
-        "Gather": lambda x, places: x.index_select(attributes["axis"], places),
+        "Gather": lambda x, places: x.index_select(attributes["axis"], places.flatten()).unflatten(
+            attributes["axis"], places.shape
+        ),
+        "GridSample": lambda x, places: functional.grid_sample(
+            x, places, padding_mode="border", align_corners=False
+        ),
         "Identity": lambda x: x,
         "MatMul": torch.matmul,
+        "Max": torch.maximum,
         "Mul": torch.mul,
         "Pad": lambda x, pads: _padded(x, pads[x.ndim :], attributes["mode"] == b"reflect"),
         "QuantizeLinear": lambda x, scale, _: (
             half_a_level.add(x, alpha=1 / scale).clamp_(0, 255).byte()
         ),
         "ReduceMax": torch.amax,
+        "ReduceSum": torch.sum,
         "Reshape": torch.reshape,
         "Round": torch.round,
-        "Slice": lambda x, starts, ends: x[tuple(map(slice, starts, ends))],
+        "Sign": torch.sign,
+        "Slice": _sliced,
+        "Softsign": functional.softsign,
         "Sub": torch.sub,
         "Transpose": lambda x: x.permute(attributes["perm"]),
     }
     return operations[name]
+
+
+def _sliced(
+    tensor: Tensor,
+    starts: list[int],
+    ends: list[int],
+    axes: Sequence[int] = (0, 1),
+    steps: Sequence[int] = (1, 1),
+) -> Tensor:
+    slices = dict(zip(axes, map(slice, starts, ends, steps), strict=True))
+    return tensor[tuple(slices.get(axis, slice(None)) for axis in range(tensor.ndim))]
 
 
 def _padded(tensor: Tensor, after: list[int], reflect: bool) -> Tensor:
@@ -146,7 +176,7 @@ class _Pointwise(nn.Module):
         self._weight, self._bias = conv.weight.detach().flatten(1), conv.bias
 
     def forward(self, features: Tensor) -> Tensor:
-        product = nn.functional.linear(features.permute(0, 2, 3, 1), self._weight, self._bias)
+        product = functional.linear(features.permute(0, 2, 3, 1), self._weight, self._bias)
         return product.permute(0, 3, 1, 2)
 
 
@@ -186,6 +216,7 @@ def _for_inference(network: nn.Module, half: bool) -> Callable[[Tensor], Tensor]
         elif isinstance(layer, nn.Conv2d) and _is_pointwise(layer) and not name.endswith(".conv"):
             network.set_submodule(name, _Pointwise(layer))
 
+    @torch.no_grad()
     def run(noisy: Tensor) -> Tensor:
         with torch.autocast(noisy.device.type, torch.float16, enabled=half, cache_enabled=False):
             denoised: Tensor = network(noisy)

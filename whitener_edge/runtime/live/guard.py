@@ -24,6 +24,7 @@ _STUCK_SECONDS, _MOST_STUCK = 3.0, 3
 class _Call:
     pixels: Array
     deadline: float
+    is_trial: bool = False  # it leaves no trace in later results
     started: float = field(default_factory=time.monotonic)
     done: Event = field(default_factory=Event)
     result: Array | None = None
@@ -32,10 +33,10 @@ class _Call:
 
 
 class _Worker(Thread):
-    def __init__(self, process: Process) -> None:
+    def __init__(self, new_process: Callable[[], Process]) -> None:
         super().__init__(name="whitener-denoise", daemon=True)
         self.calls: Mailbox[_Call] = Mailbox(1)
-        self._process = process
+        self._new_process, self._process = new_process, new_process()
 
     def run(self) -> None:
         for call in self.calls:
@@ -44,6 +45,8 @@ class _Worker(Thread):
                 call.result = self._process(call.pixels)
             except Exception as error:
                 call.error = error
+            if call.is_trial:
+                self._process = self._new_process()
             call.seconds = time.monotonic() - started
             call.done.set()
 
@@ -66,7 +69,7 @@ class Guard:
         self._warn = warn
         self.durations = Durations()
         self._new_process, self._stated_deadline = new_process, deadline
-        self._worker = _Worker(new_process())
+        self._worker = _Worker(new_process)
         self._stuck: list[_Worker] = []
         self._call: _Call | None = None  # the one that nobody waited for
         self._kind: object = None
@@ -78,7 +81,8 @@ class Guard:
 
     def warm_up(self, pixels: Array) -> None:
         """Let the backend set itself up before the clock starts."""
-        self._wait_for(self._start(pixels, max(self._stated_deadline or 0, _LONGEST_DEADLINE)))
+        deadline = max(self._stated_deadline or 0, _LONGEST_DEADLINE)
+        self._wait_for(self._start(pixels, deadline, is_trial=True))
 
     def denoise(self, pixels: Array) -> Array | None:
         """None if the raw frame must go out."""
@@ -100,13 +104,13 @@ class Guard:
         elif self._worker.ident:
             self._worker.join()
 
-    def _start(self, pixels: Array, deadline: float | None) -> _Call:
+    def _start(self, pixels: Array, deadline: float | None, is_trial: bool = False) -> _Call:
         if (kind := (pixels.shape, pixels.dtype)) != self._kind:
             self._kind = kind
             self._usual.clear()
         usual = statistics.median(self._usual or [_LONGEST_DEADLINE])
         fitting = min(max(_TIMES_THE_USUAL * usual, _LEAST_DEADLINE), _LONGEST_DEADLINE)
-        self._call = _Call(pixels, deadline or fitting)
+        self._call = _Call(pixels, deadline or fitting, is_trial)
         self._worker.calls.put(self._call)
         if not self._worker.ident:
             self._worker.start()
@@ -162,4 +166,4 @@ class Guard:
         if len(self._stuck) < _MOST_STUCK:
             self._worker.calls.close()
             self._stuck.append(self._worker)
-            self._worker, self._call, self._well_since = _Worker(self._new_process()), None, None
+            self._worker, self._call, self._well_since = _Worker(self._new_process), None, None

@@ -1,0 +1,19 @@
+"""Blocks of 4x4 colour pixels, and their cosine coefficients."""
+
+import numpy as np
+
+from whitener_edge.arrays import Array
+
+BLOCK = 4
+COLOURS = 3
+BLOCK_VALUES = BLOCK * BLOCK * COLOURS
+
+
+def cosine_columns() -> Array:
+    """Orthogonal columns that take a block to its coefficients; the first three are its sums.
+
+    The entries are small integers, so an integer matrix product is exact on 8-bit frames.
+    """
+    cosines = np.array([[1, 1, 1, 1], [2, 1, -1, -2], [1, -1, -1, 1], [1, -2, 2, -1]])
+    opponent_colours = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]])
+    return np.ascontiguousarray(np.kron(np.kron(cosines, cosines), opponent_colours).T, np.float32)

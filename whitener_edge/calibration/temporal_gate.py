@@ -1,0 +1,75 @@
+"""A temporal model's examples and gate: a reduced graph must merge frames as FP32 does."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import onnx
+
+from whitener_edge.arrays import Array, log_uniform, to_uint8
+from whitener_edge.calibration.examples import core_inputs, crops_of
+from whitener_edge.calibration.gate import faint_spots
+from whitener_edge.metrics import psnr
+from whitener_edge.phantom import Phantom
+from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
+from whitener_edge.runtime.block_arithmetic import NO_CHANGE
+from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.frame_runner import FrameRunner
+from whitener_edge.runtime.manifest import GateRow, SizeRule, Target
+from whitener_edge.runtime.past import Past
+
+_GAIN_PERCENT, _SPOT_PERCENT, _CUT_PSNR = 5.0, 3.0, 44.0
+_SIZE, _FRAMES, _MOST_CUTS = (192, 256), 5, 16
+
+
+def changes_in(frames: Sequence[Array], rule: SizeRule) -> list[Array]:
+    """Inputs of the core graph: noise of many levels, and a little or much detail."""
+    rng = np.random.default_rng(0)
+
+    def change(blocks: Array) -> Array:
+        detail = (blocks - blocks.mean(3, keepdims=True)) * log_uniform(rng, 0.05, 1)
+        noise = rng.standard_normal(blocks.shape, np.float32) * log_uniform(rng, 0.004, 0.15)
+        return to_uint8(NO_CHANGE / 255 + detail + noise) / np.float32(255)
+
+    return [change(blocks) for blocks in core_inputs(frames, rule)]
+
+
+class TemporalGate:
+    def __init__(self, core: onnx.ModelProto, rule: SizeRule, frames: Sequence[Array]) -> None:
+        self._core, fast = core, Bundle("fast")
+        self._denoiser = fast.core("fp32", "cpu"), fast.manifest.size_rule
+        self._unrelated = [to_uint8(crop) for crop in crops_of(frames, rule)[:_MOST_CUTS]]
+        self._phantom = Phantom(*_SIZE, seed=11)
+
+    @cached_property
+    def _reference(self) -> tuple[float, float, Array]:
+        return self._results(self._core, "cpu")
+
+    def __call__(self, name: str, graph: onnx.ModelProto, target: Target) -> list[GateRow]:
+        (gain, spot, cuts), wanted = self._results(graph, target), self._reference
+        return [
+            GateRow.of(name, "error left in addition", wanted[0] - gain, _GAIN_PERCENT, "%"),
+            GateRow.of(name, "spot contrast lost", wanted[1] - spot, _SPOT_PERCENT, "%"),
+            GateRow.of(name, "PSNR, after cuts", min(psnr(cuts, wanted[2]), 99), _CUT_PSNR, "dB"),
+        ]
+
+    def _results(self, graph: onnx.ModelProto, target: Target) -> tuple[float, float, Array]:
+        """The percent of error removed and of a new spot kept, and the frames after cuts."""
+        runner = FrameRunner(*self._denoiser, OnnxRuntime(target=target), temporal=graph)
+
+        def last_of(*frames: Array) -> Array:
+            past, result = Past(), np.empty_like(frames[0])
+            for frame in frames:
+                runner.run(frame, result, past=past)
+            return result
+
+        *earlier, last = map(self._phantom.noisy, range(_FRAMES))
+        clean, merged = self._phantom.clean(_FRAMES - 1), last_of(*earlier, last)
+        left = 10 ** ((psnr(last_of(last), clean) - psnr(merged, clean)) / 10)
+        spotted = np.clip(last + faint_spots(*_SIZE), 0, 255).astype(np.uint8)
+        painted = spotted - last.astype(float)
+        shown = last_of(*earlier, spotted) - merged.astype(float)
+        kept = np.sum(shown * painted) / np.sum(painted**2)
+        cuts = [last_of(*pair) for pair in pairwise(self._unrelated)]
+        return 100 * (1 - left), float(100 * kept), np.concatenate(cuts)

@@ -1,0 +1,51 @@
+"""The temporal network: what share to take of each coefficient that `runtime.merging` offers.
+
+It never draws a pixel.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from whitener_edge.blocks import BLOCK, BLOCK_VALUES
+
+_NO_CHANGE = 128 / 255
+_GAIN = 3.2  # the coefficients are small beside the range that holds them
+_FINE, _COARSE = 48, 32
+
+
+def _conv(inputs: int, outputs: int, side: int, stride: int = 1, padding: int = 0) -> nn.Sequential:
+    """Features end at 1, so that in 8 bits faint noise keeps fine steps."""
+    return nn.Sequential(nn.Conv2d(inputs, outputs, side, stride, padding), nn.Hardtanh(0, 1))
+
+
+class TemporalTrust(nn.Module):
+    """For each block, 48 coefficients in (zero is 128/255), and a share from 0 to 1 of each out.
+
+    It costs 0.7 kMAC per pixel.
+    """
+
+    architecture = "temporal"
+    block = BLOCK
+    size_multiple = 16
+    reach = 64
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = nn.Parameter(torch.randn(_FINE, BLOCK_VALUES, 2, 2) / 11)
+        self.stem_bias = nn.Parameter(torch.zeros(_FINE))
+        self.encode8 = _conv(_FINE, _FINE, 2, padding=1) + _conv(_FINE, _FINE, 2)
+        self.encode16 = _conv(_FINE, _COARSE, 3, 2, padding=1) + _conv(
+            _COARSE, _COARSE, 3, padding=1
+        )
+        self.up8 = nn.Sequential(nn.Conv2d(_COARSE, 4 * _FINE, 1), nn.PixelShuffle(2))
+        self.decode8 = _conv(_FINE, _FINE, 1)
+        self.shares = _conv(_FINE, 4 * BLOCK_VALUES, 1).append(nn.PixelShuffle(2))
+
+    def forward(self, offered: Tensor) -> Tensor:
+        weight = _GAIN * self.stem.float()
+        bias = self.stem_bias - _NO_CHANGE * weight.sum((1, 2, 3))
+        at8 = functional.conv2d(offered.permute(0, 3, 1, 2), weight, bias, stride=2)
+        at8 = self.encode8(functional.hardtanh(at8, 0, 1))
+        shares: Tensor = self.shares(self.decode8(at8 + self.up8(self.encode16(at8))))
+        return shares.permute(0, 2, 3, 1)

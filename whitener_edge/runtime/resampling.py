@@ -1,0 +1,43 @@
+"""Filtering and resizing small planes in a graph, as one matrix product for each side.
+
+On planes of a few channels, that is several times as quick as convolution and pooling.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from whitener_edge.arrays import Array
+from whitener_edge.runtime.graph_builder import GraphBuilder
+
+
+class Size(NamedTuple):
+    rows: int
+    columns: int
+
+    def shrunk(self, factor: int) -> "Size":
+        return Size(-(-self.rows // factor), -(-self.columns // factor))
+
+
+def filtering(
+    length: int, taps: Sequence[float], stride: int = 1, repeat_ends: bool = True
+) -> Array:
+    """Beyond the ends are their own values, or zeros. A stride divides the length, rounding up."""
+    starts = np.arange(0, length, stride) - (len(taps) - stride) // 2
+    matrix = np.zeros((len(starts), length), np.float32)
+    for place, tap in enumerate(taps):
+        nearest = (starts + place).clip(0, length - 1)
+        matrix[np.arange(len(starts)), nearest] += tap * (repeat_ends | (nearest == starts + place))
+    return matrix
+
+
+def resizing(length: int, wanted: int) -> Array:
+    """By linear interpolation."""
+    return cv2.resize(np.eye(length, dtype=np.float32), (length, wanted))
+
+
+def mapped(graph: GraphBuilder, planes: str, down: Array, across: Array) -> str:
+    """Each matrix is (new length, old length)."""
+    return graph.add("MatMul", down, graph.add("MatMul", planes, np.ascontiguousarray(across.T)))
