@@ -98,6 +98,6 @@ def test_models_lists_what_is_shipped(cli):
     lines = cli("models").stdout.splitlines()
     assert [line.split()[:2] for line in lines] == [
         ["best", "denoiser"], ["dip-start", "dip-start"], ["fast", "denoiser"], ["iqa", "scorer"],
-        ["whitenner", "denoiser"],
+        ["temporal", "temporal"], ["whitenner", "denoiser"],
     ]  # fmt: skip
-    assert sum("int8" in line for line in lines) == 4
+    assert sum("int8" in line for line in lines) == 5

@@ -74,7 +74,7 @@ def test_the_output_is_a_derived_object_that_refers_to_its_source(through, pictu
     assert result.SOPInstanceUID != data.SOPInstanceUID
     assert result.SeriesInstanceUID != data.SeriesInstanceUID
     assert result.SourceImageSequence[0].ReferencedSOPInstanceUID == data.SOPInstanceUID
-    assert "model fast" in result.DerivationDescription
+    assert "model best" in result.DerivationDescription
     for kept in ("StudyInstanceUID", "PatientName", "FrameTime", 0x00091001, 0x7FE11001):
         assert result[kept].value == data[kept].value
 

@@ -133,7 +133,7 @@ def test_orientation_profile_and_scale_survive(tmp_path, pictures, copy_to, sour
 def test_a_picture_says_what_made_it(tmp_path, pictures, copy_to, name):
     cv2.imwrite(str(tmp_path / "in.png"), pictures[0])
     result = copy_to(tmp_path / "in.png", name, strength=0.5)
-    assert re.search(rb"whitener-edge [\d.]+: model fast .* strength 0.5", result.read_bytes())
+    assert re.search(rb"whitener-edge [\d.]+: model best .* strength 0.5", result.read_bytes())
     assert read(result).shape == pictures[0].shape
 
 

@@ -296,7 +296,7 @@ def test_the_output_says_what_made_it(tmp_path, pictures, copy_to, name):
     source = write_video(tmp_path / "in.mkv", pictures)
     with av.open(str(copy_to(source, name, strength=0.5, enhance=True))) as result:
         record = result.metadata["WHITENER_EDGE"]
-    assert re.search(r"model fast \(weights \w+\), int8 .* strength 0.5, enhance on", record)
+    assert re.search(r"model best \(weights \w+\), int8 .* strength 0.5, enhance on", record)
 
 
 def test_b_frames_in_an_avi_keep_an_even_pace(tmp_path, pictures, copy_to):

@@ -39,7 +39,8 @@ def test_eval_scores_folders_and_videos_alike(cli, tmp_path, folders, phantom, d
         write_video(tmp_path / f"{draw.__name__}.mkv", [draw(0), draw(1)])
         for draw in (phantom.noisy, phantom.clean)
     ]
-    expected = np.mean([psnr(denoise(phantom.noisy(n)), phantom.clean(n)) for n in range(2)])
+    stream = denoise.stream()
+    expected = np.mean([psnr(stream(phantom.noisy(n)), phantom.clean(n)) for n in range(2)])
     for pair in (folders, videos):
         scores = json.loads(cli("eval", *pair, "--json").stdout)
         assert (scores["count"], scores["psnr"]) == (2, pytest.approx(expected))

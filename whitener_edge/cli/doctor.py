@@ -7,6 +7,7 @@ from typer import Exit
 
 from whitener_edge.cli import options
 from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.runners import RUNNERS
 
 
 def doctor(model: options.Model = "fast", as_json: options.Json = False) -> None:
@@ -15,7 +16,7 @@ def doctor(model: options.Model = "fast", as_json: options.Json = False) -> None
 
     versions, backends = (
         diagnosis.installed(),
-        list(diagnosis.backends(Bundle(model, "denoiser", "scorer"))),
+        list(diagnosis.backends(Bundle(model, *RUNNERS))),
     )
     sections = {"backends": [diagnosis.gpu(), *backends], "cameras": list(diagnosis.cameras())}
     if as_json:

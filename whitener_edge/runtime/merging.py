@@ -3,7 +3,7 @@
 The earlier result is moved to fit the frame, block by block and in whole pixels, so it is never
 blurred. Three things may then be added to each block's coarser cosine coefficients: the change to
 that result, what the denoiser removed, and the block's own detail. A small network says what share
-of each. None holds any broad brightness or colour, so those are always the new frame's.
+of each. Broad brightness and colour are taken out of them first, so those never lag.
 
 Temporal models are trained with these operations, so they are part of the bundle format.
 """
@@ -19,7 +19,7 @@ from whitener_edge.blocks import BLOCK, COLOURS, cosine_columns
 from whitener_edge.runtime.block_arithmetic import Arithmetic, InBytes, InFloat
 from whitener_edge.runtime.graph_builder import NEXT, GraphBuilder
 from whitener_edge.runtime.motion import flow_between
-from whitener_edge.runtime.resampling import Size, filtering, mapped, resizing
+from whitener_edge.runtime.resampling import Size, filtering, mapped, resized
 
 MULTIPLE = 16  # of a picture's sides
 # Nearly all the noise that a denoiser leaves is in these: four of each colour, and four of luma.
@@ -27,6 +27,8 @@ _COARSE = [0, 1, 2, 3, 4, 5, 12, 13, 14, 15, 16, 17, 6, 24, 18, 27]
 _COSINES = (cosine_columns() / np.linalg.norm(cosine_columns(), axis=0))[:, _COARSE]
 _IS_MEAN = np.arange(len(_COARSE)) < COLOURS
 _MEANS = np.flatnonzero(np.tile(_IS_MEAN, 2))  # of the change, and of what was removed
+# A change of over 8 levels is not put down to the light, or the network could not see a cut.
+_LARGEST_MEANS = np.repeat(np.array([55 / 255, 1], np.float32), COLOURS)[:, None, None]
 _OWN_MEANS_SEEN = 1 / 14  # so that they fit a byte
 # The largest shares. The first is under 1, so whatever the network says, the past fades.
 _OF_CHANGE, _OF_REMOVED, _OF_DETAIL = 0.85, 0.5, 0.12
@@ -73,7 +75,7 @@ class Merge:
     ) -> tuple[str, str]:
         """Reads the `state`, and writes it under names that start with `NEXT`.
 
-        It gives the merged blocks, and in float what was added to them.
+        It gives the merged pictures, and in float what was added to their blocks.
         """
         return _Merging(self, graph).merged(denoised, noisy, network)
 
@@ -87,7 +89,11 @@ class _Merging:
         form, add, blocks = self._form, self._add, self._blocks
         brightness = self._brightness(denoised)
         is_new = self._is_new(brightness)
-        flow = add("Mul", flow_between(self._graph, brightness, "brightness", form.size), is_new)
+        flow = add(
+            "Mul",
+            flow_between(self._graph, brightness, "brightness", form.count, form.size),
+            is_new,
+        )
         change = blocks.difference(self._past_along(flow), denoised)
         cosines = self._for_channels(_COSINES)
         parts = [
@@ -113,8 +119,7 @@ class _Merging:
         pixels = self._graph.regrouped(
             merged, (form.count * form.size.rows, form.size.columns, BLOCK)
         )
-        add("Reshape", pixels, form.state["past"][1], output=f"{NEXT}past")
-        return merged, taken
+        return add("Reshape", pixels, form.state["past"][1], output=f"{NEXT}past"), taken
 
     def _for_channels(self, weights: Array) -> Array:
         """A grey pixel counts as three equal colours."""
@@ -173,10 +178,10 @@ class _Merging:
         in_runs = add("Reshape", offered, (form.count, squares.rows, side * squares.columns, -1))
         means = blocks.projected_to_float(in_runs, np.tile(picked.T, (side, 1)) / side)
         means = add("Transpose", means, perm=[0, 3, 1, 2])
-        across = resizing(squares.columns, columns) @ filtering(squares.columns, _BROAD)
-        means = mapped(
-            self._graph, means, filtering(squares.rows, _BROAD), np.tile(across, side) / side
-        )
+        means = add("Min", add("Max", means, -_LARGEST_MEANS), _LARGEST_MEANS)
+        across = np.tile(filtering(squares.columns, _BROAD), side) / side
+        means = mapped(self._graph, means, filtering(squares.rows, _BROAD), across)
+        means = resized(self._graph, means, (form.count, len(picked), squares.rows, columns))
         means = blocks.held(add("MatMul", add("Transpose", means, perm=[0, 2, 3, 1]), picked))
         bands = add("Reshape", offered, (form.count, squares.rows, side, -1))
         means = add("Reshape", means, (form.count, squares.rows, 1, -1))
@@ -191,7 +196,7 @@ class _Merging:
             return "has_past"
 
         def sampled(tensor: str, value: int, signed: bool) -> str:
-            ends = ([1, 1, value], [*self._form.size, value + 1], [1, 2, 3], [2, 2, 1])
+            ends = ([1, 1, value], [*self._form.size, value + 1], [1, 2, 3], [4, 4, 1])
             return blocks.in_float(add("Slice", tensor, *ends), signed)
 
         noise = add("Abs", sampled(offered, len(_COARSE) + COLOURS, True))

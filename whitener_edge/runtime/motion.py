@@ -8,64 +8,57 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.runtime.graph_builder import GraphBuilder
-from whitener_edge.runtime.resampling import Size, filtering, mapped, resizing
+from whitener_edge.runtime.resampling import Size, filtering, mapped, resized
 
 _SMALLEST_SIDE = 6  # of the coarsest level
 # Detail is squashed from this contrast on, or highlights and instruments would drag the tissue.
-_STRONG_DETAIL = 6 / 255
-_DAMPING = np.float32(
-    0.015
-)  # where there is less detail than this, a coarser level's motion stands
+_STRONG_DETAIL = 3.5 / 255
+_DAMPING = np.float32(0.02)  # where there is less detail than this, a coarser level's motion stands
 _LOW_PASS = (1 / 8, 3 / 8, 3 / 8, 1 / 8)
-_SURROUND = (1 / 5,) * 5
-_WINDOW = (1 / 18,) * 18
-# Steeper than the true slope, since a central difference misses part of that of fine detail.
-_SLOPE, _ACROSS_SLOPE = (-2 / 3, 0, 2 / 3), (1 / 4, 1 / 2, 1 / 4)
+_WINDOW, _STRIDE = (1 / 16,) * 16, 4
+_SLOPE = 0.44  # of a central difference of two pictures' sum. Fine detail is steeper than it shows.
 
 
-def flow_between(graph: GraphBuilder, new: str, old: str, size: Size) -> str:
+def flow_between(graph: GraphBuilder, new: str, old: str, count: int, size: Size) -> str:
     """`new` and `old` are brightness in 0 to 1. The flow has their `size`, but is smooth."""
-    pair, levels, pyramid = graph.add("Concat", new, old, axis=1), [size], []
-    while len(levels) == 1 or min(levels[-1].shrunk(2)) >= _SMALLEST_SIDE:
-        pair = mapped(graph, pair, *(filtering(side, _LOW_PASS, 2) for side in levels[-1]))
-        levels.append(levels[-1].shrunk(2))
-        pyramid.append((levels[-1], _detail(graph, pair, levels[-1])))
+    pair, level, pyramid = graph.add("Concat", new, old, axis=1), size, []
+    while not pyramid or min(level) >= _SMALLEST_SIDE:
+        coarser = mapped(graph, pair, *(filtering(side, _LOW_PASS, 2) for side in level))
+        detail = graph.add("Sub", pair, resized(graph, coarser, (count, 2, *level)))
+        detail = graph.add("Softsign", graph.add("Mul", detail, np.float32(1 / _STRONG_DETAIL)))
+        pyramid.append((level, _channels(graph, detail, 2)))
+        pair, level = coarser, level.shrunk(2)
 
     level, (new, old) = pyramid.pop()
-    flow, known = _step(graph, new, old, level), level.shrunk(2)
+    flow = _step(graph, new, old, level)
     for level, (new, old) in reversed(pyramid):
-        places = graph.add("Add", mapped(graph, flow, *map(resizing, known, level)), _places(level))
+        places = graph.add("Add", resized(graph, flow, (count, 2, *level)), _places(level))
         places = graph.add("Transpose", places, perm=[0, 2, 3, 1])
         old = graph.add("GridSample", old, places, padding_mode="border")
-        flow = mapped(graph, flow, *map(resizing, known, level.shrunk(2)))
-        flow, known = graph.add("Add", flow, _step(graph, new, old, level)), level.shrunk(2)
-    return mapped(graph, flow, *map(resizing, known, size))
-
-
-def _detail(graph: GraphBuilder, pair: str, level: Size) -> list[str]:
-    """Of each picture, what does not change with the light."""
-    surround = mapped(graph, pair, *(filtering(side, _SURROUND) for side in level))
-    detail = graph.add("Mul", graph.add("Sub", pair, surround), np.float32(1 / _STRONG_DETAIL))
-    return _channels(graph, graph.add("Softsign", detail), 2)
+        flow = resized(graph, flow, (count, 2, *level.shrunk(_STRIDE)))
+        flow = graph.add("Add", flow, _step(graph, new, old, level))
+    return resized(graph, flow, (count, 2, *size))
 
 
 def _step(graph: GraphBuilder, new: str, old: str, level: Size) -> str:
-    """The shift that best explains what still differs around each place, at half the size."""
+    """The shift that best explains what still differs around every `_STRIDE`th place."""
+
+    def inside(plane: str, down: int = 0, across: int = 0) -> str:
+        """Without its rim."""
+        ends = [level.rows - 1 + down, level.columns - 1 + across]
+        return graph.add("Slice", plane, [1 + down, 1 + across], ends, [2, 3])
 
     def crossed(a: str, b: str, c: str, d: str) -> str:
         return graph.add("Sub", graph.add("Mul", a, b), graph.add("Mul", c, d))
 
-    both, change = graph.add("Add", new, old), graph.add("Sub", new, old)
-    across, down = (
-        mapped(graph, both, filtering(level.rows, vertical) / 2, filtering(level.columns, sideways))
-        for vertical, sideways in ((_ACROSS_SLOPE, _SLOPE), (_SLOPE, _ACROSS_SLOPE))
-    )
+    both = graph.add("Mul", graph.add("Add", new, old), np.float32(_SLOPE))
+    across = graph.add("Sub", inside(both, across=1), inside(both, across=-1))
+    down = graph.add("Sub", inside(both, down=1), inside(both, down=-1))
+    change = inside(graph.add("Sub", new, old))
     pairs = ((across, across), (down, down), (across, down), (across, change), (down, change))
     products = graph.add("Concat", *(graph.add("Mul", *pair) for pair in pairs), axis=1)
-    means = mapped(
-        graph, products, *(filtering(side, _WINDOW, 2, repeat_ends=False) for side in level)
-    )
-    xx, yy, xy, xt, yt = _channels(graph, means, len(pairs))
+    windows = (filtering(side, _WINDOW, _STRIDE, repeat_ends=False)[:, 1:-1] for side in level)
+    xx, yy, xy, xt, yt = _channels(graph, mapped(graph, products, *windows), len(pairs))
     xx, yy = graph.add("Add", xx, _DAMPING), graph.add("Add", yy, _DAMPING)
     cells = graph.add("Concat", crossed(yy, xt, xy, yt), crossed(xx, yt, xy, xt), axis=1)
     cells = graph.add("Div", cells, crossed(xx, yy, xy, xy))

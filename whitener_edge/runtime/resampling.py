@@ -1,12 +1,12 @@
-"""Filtering and resizing small planes in a graph, as one matrix product for each side.
+"""Filtering and resizing small planes in a graph.
 
-On planes of a few channels, that is several times as quick as convolution and pooling.
+A filter is one matrix product for each side. On planes of a few channels, that is
+ several times as quick as convolution and pooling.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
@@ -33,9 +33,8 @@ def filtering(
     return matrix
 
 
-def resizing(length: int, wanted: int) -> Array:
-    """By linear interpolation."""
-    return cv2.resize(np.eye(length, dtype=np.float32), (length, wanted))
+def resized(graph: GraphBuilder, planes: str, shape: tuple[int, ...]) -> str:
+    return graph.add("Resize", planes, "", "", shape, mode="linear")
 
 
 def mapped(graph: GraphBuilder, planes: str, down: Array, across: Array) -> str:

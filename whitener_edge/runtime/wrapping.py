@@ -62,7 +62,7 @@ def wrap(
     """Bytes move four times as fast as floats, but TensorRT can do nothing to uint8 but cast it."""
     graph = GraphBuilder("wrap", gathers=frames.for_cpu and rule.block > 1)
     shape = (frames.height, frames.width, frames.channels)
-    white = "white" if frames.deep else np.float32(255)
+    white: str | np.float32 = "white" if frames.deep else np.float32(255)
     as_bytes = rearrange_bytes and not frames.deep
 
     pixels = "frame" if as_bytes else graph.add("Cast", "frame", to=TensorProto.FLOAT)
@@ -83,17 +83,7 @@ def wrap(
         assert temporal
         given = blocks if merge_of(frames).as_bytes else noisy
         finished, result = _with_past(graph, temporal, rule, frames, result, given)
-    if frames.blend or not as_bytes:
-        result = graph.add("Clip", result, np.float32(0), np.float32(1))
-    if frames.blend:
-        change = graph.add("Mul", graph.add("Sub", result, noisy), "strength")
-        result = graph.add("Add", noisy, change)
-
-    if as_bytes:
-        result = finished or InBytes(graph).held(result, signed=False)
-    else:
-        result = graph.add("Round", graph.add("Mul", result, white))
-    result = _from_blocks(graph, result, rule, frames)
+    result = finished or _finished(graph, result, noisy, white, rule, frames, as_bytes)
     if frames.rgb:
         result = graph.add("Gather", result, [2, 1, 0], axis=2)
     if frames.byte_pairs:
@@ -127,6 +117,28 @@ def largest_value_graph(shape: tuple[int, ...]) -> onnx.ModelProto:
     )
 
 
+def _finished(
+    graph: GraphBuilder,
+    result: str,
+    noisy: str,
+    white: str | np.float32,
+    rule: SizeRule,
+    frames: FrameFormat,
+    as_bytes: bool,
+) -> str:
+    """Blended with the frame, rounded, and out of its blocks."""
+    if frames.blend or not as_bytes:
+        result = graph.add("Clip", result, np.float32(0), np.float32(1))
+    if frames.blend:
+        change = graph.add("Mul", graph.add("Sub", result, noisy), "strength")
+        result = graph.add("Add", noisy, change)
+    if as_bytes:
+        result = InBytes(graph).held(result, signed=False)
+    else:
+        result = graph.add("Round", graph.add("Mul", result, white))
+    return _from_blocks(graph, result, rule, frames)
+
+
 def _with_past(
     graph: GraphBuilder,
     temporal: onnx.ModelProto,
@@ -135,7 +147,7 @@ def _with_past(
     denoised: str,
     noisy: str,
 ) -> tuple[str | None, str]:
-    """The merged blocks as bytes if they need no more work, and in float."""
+    """The merged frame if it needs no more work, and its blocks in float."""
     merge = merge_of(frames)
     arithmetic = merge.arithmetic(graph)
     same_blocks = (rule.block, rule.multiple) == (BLOCK, merging.MULTIPLE)
@@ -152,7 +164,7 @@ def _with_past(
     single = regrouped(arithmetic.held(denoised, signed=False), rule, _MERGE_RULE)
     merged, taken = merge.add_to(graph, single, regrouped(noisy, rule, _MERGE_RULE), network)
     is_finished = merge.as_bytes and not frames.blend
-    finished = regrouped(merged, _MERGE_RULE, rule) if is_finished else None
+    finished = _cropped(graph, merged, _MERGE_RULE, frames) if is_finished else None
     clipped = graph.add("Clip", denoised, np.float32(0), np.float32(1))
     return finished, graph.add("Add", clipped, regrouped(taken, _MERGE_RULE, rule))
 
@@ -220,7 +232,11 @@ def _to_blocks(graph: GraphBuilder, pixels: str, rule: SizeRule, frames: FrameFo
 def _from_blocks(graph: GraphBuilder, blocks: str, rule: SizeRule, frames: FrameFormat) -> str:
     height, width = _padded_size(rule, frames)
     rows, columns = height // rule.block, width // rule.block
-    pixels = graph.regrouped(blocks, (rows, columns, rule.block))
+    return _cropped(graph, graph.regrouped(blocks, (rows, columns, rule.block)), rule, frames)
+
+
+def _cropped(graph: GraphBuilder, pixels: str, rule: SizeRule, frames: FrameFormat) -> str:
+    height, width = _padded_size(rule, frames)
     if (height, width) != (frames.height, frames.width):
         pixels = graph.add("Reshape", pixels, [height, -1])
         pixels = graph.add("Slice", pixels, [0, 0], [frames.height, frames.width * frames.channels])

@@ -20,7 +20,7 @@ _SHARE_CHECKED_FOR_SEAMS = 3 / 8  # all crops would slow a step by a tenth
 _FINDING_PIXEL_WEIGHT = 3.0
 _FADING_WEIGHT = 0.2
 _FADING_ALLOWED = 0.12
-_MERGED_FADING_WEIGHT, _HARM_WEIGHT = 0.08, 0.5
+_MERGED_FADING_WEIGHT, _HARM_WEIGHT = 0.25, 0.5
 _SPOT_AREA = 25
 _HIDDEN, _VISIBLE = 5.5, 9.0  # a spot's norm, in deviations of the noise
 

@@ -66,7 +66,7 @@ class TemporalRecipe:
             results = merge(state | dict(zip(("denoised", "noisy"), frames, strict=True)))
             state = {name: results[NEXT + name].detach() for name in state}
             state["past"] = results[f"{NEXT}past"]
-            merged.append(results["merged"])
+            merged.append(to_blocks(state["past"]))
         return torch.stack(merged)
 
     def _merge_of(self, count: int) -> tuple[Merge, TorchGraph]:
@@ -74,9 +74,8 @@ class TemporalRecipe:
         # With no least share, so that the network does not come to lean on that.
         form = Merge(count, CROP_SIDE, CROP_SIDE, COLOURS, as_bytes=False, least_share=0)
         graph = GraphBuilder("merge")
-        merged, _ = form.add_to(graph, "denoised", "noisy", partial(graph.add, "Network"))
-        graph.add("Identity", merged, output="merged")
-        outputs = ["merged", *(NEXT + name for name in form.state)]
+        form.add_to(graph, "denoised", "noisy", partial(graph.add, "Network"))
+        outputs = [NEXT + name for name in form.state]
         model = graph.model([], [onnx.ValueInfoProto(name=name) for name in outputs])
         return form, TorchGraph(model, str(learning_device()), self.network)
 

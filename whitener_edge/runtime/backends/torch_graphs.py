@@ -31,7 +31,15 @@ _TYPES = {
     onnx.TensorProto.FLOAT: torch.float32,
 }
 # Torch takes these as Python numbers. Other constants are put on the device.
-_PLAIN_ARGUMENTS = ("Clip", "DequantizeLinear", "Pad", "QuantizeLinear", "Reshape", "Slice")
+_PLAIN_ARGUMENTS = (
+    "Clip",
+    "DequantizeLinear",
+    "Pad",
+    "QuantizeLinear",
+    "Reshape",
+    "Resize",
+    "Slice",
+)
 
 
 def network_core(bundle: Bundle, precision: Precision) -> onnx.ModelProto:
@@ -65,7 +73,7 @@ class TorchGraph:
                 else constants[name].tolist()
                 if plain
                 else torch.tensor(constants[name], device=device)
-                for name in node.input
+                for name in filter(None, node.input)
             ]
             operation: Callable[..., Tensor] = (
                 learning
@@ -112,6 +120,7 @@ def _operation(name: str, attributes: dict[str, Any], device: str) -> Callable[.
         "Identity": lambda x: x,
         "MatMul": torch.matmul,
         "Max": torch.maximum,
+        "Min": torch.minimum,
         "Mul": torch.mul,
         "Pad": lambda x, pads: _padded(x, pads[x.ndim :], attributes["mode"] == b"reflect"),
         "QuantizeLinear": lambda x, scale, _: (
@@ -120,6 +129,7 @@ def _operation(name: str, attributes: dict[str, Any], device: str) -> Callable[.
         "ReduceMax": torch.amax,
         "ReduceSum": torch.sum,
         "Reshape": torch.reshape,
+        "Resize": lambda x, shape: functional.interpolate(x, shape[2:], mode="bilinear"),
         "Round": torch.round,
         "Sign": torch.sign,
         "Slice": _sliced,
