@@ -7,6 +7,7 @@ DATA holds `pairs/clip`, `pairs/stills` and `clips`.
 
 import argparse
 import itertools
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -117,6 +118,25 @@ def report_spots(denoise, noisy, clean):
         print(f"{depth:4} levels", *(f"{share:6.0%}" for share in np.mean(rows, 0)))
 
 
+def report_lasting_spots(denoise, clean):
+    rng, scene = np.random.default_rng(0), middle_of(clean[0], 256, 256)
+    frames = [with_sensor_noise(rng, scene) for _ in range(24)]
+    mask = small_shapes()["spot, 5 pixels across"]
+    print("spot in every frame of a still scene: kept by single frames, kept by the stream")
+    for depth in (10, 15, 20, 30, 40, 80):
+        painted = np.uint8(
+            np.clip(frames + mask[..., None] * np.array([-depth, -depth, 0]), 0, 255)
+        )
+        put_in = (painted.astype(float) - frames)[8:]
+        shown = (
+            np.subtract(way(painted), way(frames), dtype=float)[8:]
+            for way in (lambda clip: list(map(denoise, clip)), partial(streamed, denoise))
+        )
+        print(
+            f"{depth:4} levels", *(f"{(x * put_in).sum() / (put_in**2).sum():6.0%}" for x in shown)
+        )
+
+
 def report_drift(denoise, clean, frames):
     """The clip goes back and forth, with fresh noise. Whole laps are compared."""
     rng, stream, lap = np.random.default_rng(0), denoise.stream(), [*clean, *clean[-2:0:-1]]
@@ -144,6 +164,7 @@ def main():
         report_gains(denoise, given.data, noisy, clean)
         report_cuts(denoise, given.data, noisy, clean)
         report_spots(denoise, noisy, clean)
+        report_lasting_spots(denoise, clean)
         if given.drift:
             report_drift(denoise, clean, given.drift)
 

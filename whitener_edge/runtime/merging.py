@@ -30,8 +30,8 @@ _MEANS = np.flatnonzero(np.tile(_IS_MEAN, 2))  # of the change, and of what was 
 # A change of over 8 levels is not put down to the light, or the network could not see a cut.
 _LARGEST_MEANS = np.repeat(np.array([55 / 255, 1], np.float32), COLOURS)[:, None, None]
 _OWN_MEANS_SEEN = 1 / 14  # so that they fit a byte
-# The largest shares. The first is under 1, so whatever the network says, the past fades.
-_OF_CHANGE, _OF_REMOVED, _OF_DETAIL = 0.85, 0.5, 0.12
+# Of the three things. The first is under 1, so whatever the network says, the past fades.
+_LARGEST_SHARES = (0.85, 0.5, 0.12 * ~_IS_MEAN)
 _BROAD = (1 / 5,) * 5  # in squares of `MULTIPLE`
 # Uneven, so that hardly any change of a block leaves its brightness the same.
 _LUMA = np.tile([14, 47, 25], BLOCK**2) + np.arange(BLOCK**2 * COLOURS) * 7 % 17
@@ -83,30 +83,19 @@ class Merge:
 class _Merging:
     def __init__(self, form: Merge, graph: GraphBuilder) -> None:
         self._form, self._graph, self._add = form, graph, graph.add
-        self._blocks = form.arithmetic(graph)
+        self._blocks, self._cosines = form.arithmetic(graph), self._for_channels(_COSINES)
 
     def merged(self, denoised: str, noisy: str, network: Network) -> tuple[str, str]:
         form, add, blocks = self._form, self._add, self._blocks
         brightness = self._brightness(denoised)
         is_new = self._is_new(brightness)
-        flow = add(
-            "Mul",
-            flow_between(self._graph, brightness, "brightness", form.count, form.size),
-            is_new,
-        )
-        change = blocks.difference(self._past_along(flow), denoised)
-        cosines = self._for_channels(_COSINES)
-        parts = [
-            blocks.projected(each, cosines) for each in (change, blocks.difference(noisy, denoised))
-        ]
-        own = blocks.projected(denoised, cosines * np.where(_IS_MEAN, _OWN_MEANS_SEEN, 1), False)
-        offered = self._without_broad_means(add("Concat", *parts, own, axis=3))
+        flow = flow_between(self._graph, brightness, "brightness", form.count, form.size)
+        change = blocks.difference(self._past_along(add("Mul", flow, is_new)), denoised)
+        offered = self._offered(change, blocks.difference(noisy, denoised), denoised)
 
         shares = blocks.held(network(blocks.centred(offered)), signed=False)
         taken = blocks.held(add("Mul", blocks.in_float(offered), blocks.in_float(shares, False)))
-        largest = np.hstack(
-            [cosines * most for most in (_OF_CHANGE, _OF_REMOVED, _OF_DETAIL * ~_IS_MEAN)]
-        )
+        largest = np.hstack([self._cosines * most for most in _LARGEST_SHARES])
         taken = blocks.projected(taken, largest.T * form.channels / COLOURS)
         taken = blocks.scaled(taken, add("Mul", self._is_related(offered, shares), is_new))
         # A repeat is no new sample of the noise, so it gives the earlier result again.
@@ -116,10 +105,15 @@ class _Merging:
 
         add("Max", "has_past", np.float32(1), output=f"{NEXT}has_past")
         add("Identity", self._brightness(merged), output=f"{NEXT}brightness")
-        pixels = self._graph.regrouped(
-            merged, (form.count * form.size.rows, form.size.columns, BLOCK)
-        )
+        rows, columns = form.size
+        pixels = self._graph.regrouped(merged, (form.count * rows, columns, BLOCK))
         return add("Reshape", pixels, form.state["past"][1], output=f"{NEXT}past"), taken
+
+    def _offered(self, change: str, removed: str, denoised: str) -> str:
+        parts = [self._blocks.projected(each, self._cosines) for each in (change, removed)]
+        seen = self._cosines * np.where(_IS_MEAN, _OWN_MEANS_SEEN, 1)
+        own = self._blocks.projected(denoised, seen, signed=False)
+        return self._without_broad_means(self._add("Concat", *parts, own, axis=3))
 
     def _for_channels(self, weights: Array) -> Array:
         """A grey pixel counts as three equal colours."""
@@ -151,9 +145,8 @@ class _Merging:
 
         # Rows are counted in FP32, which is exact up to 16 million.
         x, y = self._earlier(flow, 0, form.width), self._earlier(flow, 1, form.height)
-        y = add(
-            "Add", y, form.height * np.arange(form.count, dtype=np.float32)[:, None, None, None]
-        )
+        tops = form.height * np.arange(form.count, dtype=np.float32)
+        y = add("Add", y, tops[:, None, None, None])
         column = add("Ceil", add("Mul", x, np.float32(1 / BLOCK)))
         copy = add("Sub", add("Mul", column, np.float32(BLOCK)), x)
         row = add("Add", add("Mul", y, np.float32(columns)), column)
@@ -185,9 +178,8 @@ class _Merging:
         means = blocks.held(add("MatMul", add("Transpose", means, perm=[0, 2, 3, 1]), picked))
         bands = add("Reshape", offered, (form.count, squares.rows, side, -1))
         means = add("Reshape", means, (form.count, squares.rows, 1, -1))
-        return add(
-            "Reshape", blocks.difference(bands, means, signed=True), (form.count, *form.size, -1)
-        )
+        bands = blocks.difference(bands, means, signed=True)
+        return add("Reshape", bands, (form.count, *form.size, -1))
 
     def _is_related(self, offered: str, shares: str) -> str:
         """1 or 0. Each place counts by its noise, so a black border has no say."""
