@@ -75,7 +75,16 @@ def show_run(name, latency, stats):
 
 
 def show_command(name, folder, *arguments):
-    cli("run", *arguments, "--output", "null", "--stats", file := f"{folder}/stats.json")
+    cli(
+        "run",
+        *arguments,
+        "--temporal",
+        "off",
+        "--output",
+        "null",
+        "--stats",
+        file := f"{folder}/stats.json",
+    )
     stats = json.loads(Path(file).read_text())
     latency, model = (
         (each["p50"], each["p99"])
@@ -163,7 +172,7 @@ def main():
     with closing(VideoReader(arguments.data / "clips/laparoscopy.mp4")) as reader:
         clip = [each.pixels.copy() for each in islice(reader, 50)]
     print(f"{'ms':36}latency    p99   model    p99  limit dropped")
-    with Denoiser() as denoise, tempfile.TemporaryDirectory() as folder:
+    with Denoiser(temporal=False) as denoise, tempfile.TemporaryDirectory() as folder:
         for size in SIZES:
             if size[1] in arguments.heights:
                 print("{}x{} at {} fps".format(*size, FPS))

@@ -1,8 +1,7 @@
-"""Other denoisers, each as a function from a strength to a function of one frame after another."""
+"""Other denoisers, each as a function from a strength to a function of a list of frames."""
 
-from fractions import Fraction
+import subprocess
 
-import av
 import cv2
 import numpy as np
 
@@ -23,22 +22,22 @@ def opencv_nlm(strength):
             return cv2.fastNlMeansDenoising(frame, None, strength)
         return cv2.fastNlMeansDenoisingColored(frame, None, strength, strength)
 
-    return denoise
+    return lambda frames: list(map(denoise, frames))
 
 
 def ffmpeg(name, settings):
-    """Colour conversion is part of the work, as it is for anyone who has OpenCV's frames."""
-    graph = av.filter.Graph()
+    """The program, since PyAV's wheels lack `hqdn3d`. Pipes and colour conversion count too."""
 
-    def denoise(frame):
-        own, planar = FORMATS[frame.ndim, frame.itemsize]
-        if not graph.configured:
-            height, width = frame.shape[:2]
-            source = graph.add_buffer(width=width, height=height, format=own, time_base=Fraction(1))
-            filters = [("format", planar), (name, settings), ("format", own), ("buffersink",)]
-            graph.link_nodes(source, *(graph.add(*each) for each in filters)).configure()
-        graph.push(av.VideoFrame.from_ndarray(frame, own))
-        return graph.pull().to_ndarray()
+    def denoise(frames):
+        (own, planar), (height, width) = (
+            FORMATS[frames[0].ndim, frames[0].itemsize],
+            frames[0].shape[:2],
+        )
+        raw = ["-f", "rawvideo", "-pix_fmt", own]
+        command = ["ffmpeg", *raw, "-s", f"{width}x{height}", "-i", "-"]
+        command += ["-vf", f"format={planar},{name}={settings}", *raw, "-"]
+        done = subprocess.run(command, input=b"".join(frames), capture_output=True, check=True)
+        return np.frombuffer(done.stdout, frames[0].dtype).reshape(-1, *frames[0].shape)
 
     return denoise
 
@@ -60,7 +59,7 @@ def bm3d(strength):
         result = (bm3d_rgb if frame.ndim == 3 else bm3d)(frame / white, strength / 255)
         return np.rint(result.clip(0, 1) * white).astype(frame.dtype)
 
-    return denoise
+    return lambda frames: list(map(denoise, frames))
 
 
 # Each with the strengths to search, in levels of 255.

@@ -3,7 +3,7 @@
     python benchmarks/speed.py DATA [--only start frames ...] [--plot FILE.svg]
 
 DATA holds `clips/laparoscopy.mp4`, which is resized and given fresh noise, and `pairs/clip`.
-It needs the train extra, and `pip install bm3d matplotlib`. Keep the machine idle.
+It needs the train extra, `ffmpeg`, and `pip install bm3d matplotlib`. Keep the machine idle.
 """
 
 import argparse
@@ -42,11 +42,21 @@ def seconds_of(work, *arguments, **options):
 
 
 def milliseconds_each(denoise, frames, seconds=0.4):
-    """The first call sets things up, and counts only if there is no time for another."""
+    """The first call sets things up, and does not count."""
     spans, clip = [], itertools.cycle(frames + frames[-2:0:-1])
-    while sum(spans) < seconds or (len(spans) < 4 and sum(spans) < 1.5):
+    while len(spans) < 4 or sum(spans[1:]) < seconds:
         spans.append(seconds_of(denoise, next(clip)))
-    return 1000 * median(spans[1:] or spans)
+    return 1000 * median(spans[1:])
+
+
+def peer_milliseconds(denoise, frames):
+    """Without the time that it takes to start, unless one frame takes long enough to hide that."""
+    one = seconds_of(denoise, frames[:1])
+    if one > 1:
+        return 1000 * one
+    more = round(np.clip(1.5 / one, 2, 40))
+    longer = [*itertools.islice(itertools.cycle(frames), 1 + more)]
+    return 1000 * (seconds_of(denoise, longer) - seconds_of(denoise, frames[:1])) / more
 
 
 def row(*cells):
@@ -118,7 +128,7 @@ class Bench:
                 frames = list(map(convert, self.clip(size)))
                 ours = [milliseconds_each(f, frames) for d in (fast, best) for f in (d, d.stream())]
                 peers = [
-                    milliseconds_each(make(strengths[1]), frames)
+                    peer_milliseconds(make(strengths[1]), frames)
                     if name != "BM3D" or size == SIZES[0]
                     else ""
                     for name, (make, strengths) in PEERS.items()
@@ -217,7 +227,7 @@ class Bench:
                 row(
                     "{}x{}".format(*size), *cli("clean", picture, self.new_path(".png"), "--dip"),
                     seconds_of(stream, frames[0]), seconds_of(stream, frames[1]),
-                    seconds_of(PEERS["BM3D"][0](14), frames[0]),
+                    seconds_of(PEERS["BM3D"][0](14), frames[:1]),
                 )  # fmt: skip
 
     def tradeoff(self):
@@ -225,21 +235,19 @@ class Bench:
         noisy, clean = (read(self.data / "pairs/clip" / name) for name in ("sensor", "clean"))
         points = {}
 
-        def measure(denoise, part=np.s_[:]):
-            started = time.perf_counter()
-            results = list(map(denoise, noisy[part]))
-            each = 1000 * (time.perf_counter() - started) / len(results)
-            return mean_psnr(results, clean[part]), each
-
         for model in ("fast", "best"):
             with Denoiser(model) as denoise:
-                denoise(noisy[0]), denoise.stream()(noisy[0])
-                points[f"{model}, single frames"] = measure(denoise)
-                points[f"{model}, stream"] = measure(denoise.stream())
+                for name, way in (("single frames", denoise), ("stream", denoise.stream())):
+                    score = mean_psnr(list(map(way, noisy)), clean)
+                    points[f"{model}, {name}"] = score, milliseconds_each(way, noisy)
         for name, (make, strengths) in PEERS.items():
-            trial, part = (np.s_[:1], np.s_[4::8]) if name == "BM3D" else (np.s_[:6], np.s_[:])
-            points[name] = measure(
-                make(max(strengths, key=lambda s: measure(make(s), trial))), part
+            trial, part = (np.s_[:1], np.s_[2::4]) if name == "BM3D" else (np.s_[:], np.s_[:])
+            denoise = max(
+                map(make, strengths), key=lambda f: mean_psnr(f(noisy[trial]), clean[trial])
+            )
+            points[name] = (
+                mean_psnr(denoise(noisy[part]), clean[part]),
+                peer_milliseconds(denoise, noisy),
             )
         row("pairs/clip", "dB", "ms a frame")
         for name, (score, each) in points.items():

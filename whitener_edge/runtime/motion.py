@@ -23,7 +23,8 @@ _SLOPE = 0.44  # of a central difference of two pictures' sum. Fine detail is st
 
 def flow_between(graph: GraphBuilder, new: str, old: str, count: int, size: Size) -> str:
     """`new` and `old` are brightness in 0 to 1. The flow has their `size`, but is smooth."""
-    pair, level, pyramid = graph.add("Concat", new, old, axis=1), size, []
+    pair, level = graph.add("Concat", new, old, axis=1), size
+    pyramid: list[tuple[Size, list[str]]] = []
     while not pyramid or min(level) >= _SMALLEST_SIDE:
         coarser = mapped(graph, pair, *(filtering(side, _LOW_PASS, 2) for side in level))
         detail = graph.add("Sub", pair, resized(graph, coarser, (count, 2, *level)))
