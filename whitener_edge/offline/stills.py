@@ -1,5 +1,6 @@
 """Taking a job's stills through three stages: read and written side by side, denoised in order."""
 
+import math
 import os
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
@@ -40,10 +41,10 @@ def cleaned_stills(
 
     def treat(given: _Read) -> _Treated:
         task, still = given
+        if not isinstance(still, Still):
+            return task, still
         try:
-            return task, (still, cleaner.treat_still(task, still)) if isinstance(
-                still, Still
-            ) else still
+            return task, (still, cleaner.treat_still(task, still))
         except Exception as error:
             return task, error
         finally:
@@ -53,9 +54,9 @@ def cleaned_stills(
     def write(given: _Treated) -> Result:
         task, still = given
         try:
-            return (
-                cleaner.write_still(task, *still, abandoned) if isinstance(still, tuple) else still
-            )
+            if not isinstance(still, tuple):
+                return still
+            return cleaner.write_still(task, *still, abandoned)
         except Exception as error:
             return error
         finally:
@@ -72,13 +73,12 @@ def cleaned_stills(
 
 def _needed(plan: Plan, wanted: set[str]) -> list[Task]:
     """The wanted tasks, and the earlier stills that they draw on."""
-    needed, firsts = [], {}
+    needed: list[Task] = []
+    firsts: dict[str, int] = {}  # by folder
     for task in reversed(plan.tasks):
-        folder, is_wanted = os.path.dirname(task.name), task.name in wanted
-        if is_wanted and task.kind != "video":
+        folder, may_be_still = os.path.dirname(task.name), task.kind != "video"
+        if task.name in wanted and may_be_still:
             firsts[folder] = first_needed_for(task.number)
-        if is_wanted or (
-            task.kind != "video" and task.number >= firsts.get(folder, task.number + 1)
-        ):
+        if task.name in wanted or (may_be_still and task.number >= firsts.get(folder, math.inf)):
             needed.append(task)
     return needed[::-1]

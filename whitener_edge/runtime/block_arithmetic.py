@@ -12,7 +12,7 @@ from whitener_edge.arrays import Array
 from whitener_edge.runtime.graph_builder import LARGEST_WEIGHT, ONE_LEVEL, GraphBuilder
 
 NO_CHANGE = 128
-_ZERO, _ONE = np.float32(0), np.float32(1)
+_ZERO, _MIDDLE, _ONE = np.float32(0), np.float32(NO_CHANGE / 255), np.float32(1)
 
 
 class Arithmetic(ABC):
@@ -55,14 +55,14 @@ class InFloat(Arithmetic):
         return self._add("Sub", one, other)
 
     def projected(self, blocks: str, weights: Array, signed: bool = True) -> str:
-        limit = np.float32(NO_CHANGE * ONE_LEVEL)  # as in bytes, so that one network serves both
-        return self._add("Clip", self.projected_to_float(blocks, weights), -limit, limit)
+        # Limited as in bytes, so that one network serves both.
+        return self._add("Clip", self.projected_to_float(blocks, weights), -_MIDDLE, _MIDDLE)
 
     def projected_to_float(self, blocks: str, weights: Array, signed: bool = True) -> str:
         return self._add("MatMul", blocks, weights.astype(np.float32))
 
     def centred(self, signed: str) -> str:
-        return self.held(self._add("Add", signed, NO_CHANGE * ONE_LEVEL), signed=False)
+        return self.held(self._add("Add", signed, _MIDDLE), signed=False)
 
     def scaled(self, signed: str, factor: str) -> str:
         return self._add("Mul", signed, factor)
