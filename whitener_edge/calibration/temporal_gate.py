@@ -1,7 +1,7 @@
 """A temporal model's examples and gate: a reduced graph must merge frames as FP32 does."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -17,7 +17,7 @@ from whitener_edge.runtime.block_arithmetic import NO_CHANGE
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.frame_runner import FrameRunner
 from whitener_edge.runtime.manifest import GateRow, SizeRule, Target
-from whitener_edge.runtime.past import Past
+from whitener_edge.runtime.merge_runner import last_result_of
 
 _GAIN_PERCENT, _SPOT_PERCENT, _CUT_PSNR = 5.0, 3.0, 44.0
 _SIZE, _FRAMES, _MOST_CUTS = (192, 256), 5, 16
@@ -57,13 +57,7 @@ class TemporalGate:
     def _results(self, graph: onnx.ModelProto, target: Target) -> tuple[float, float, Array]:
         """The percent of error removed and of a new spot kept, and the frames after cuts."""
         runner = FrameRunner(*self._denoiser, OnnxRuntime(target=target), temporal=graph)
-
-        def last_of(*frames: Array) -> Array:
-            past, result = Past(), np.empty_like(frames[0])
-            for frame in frames:
-                runner.run(frame, result, past=past)
-            return result
-
+        last_of = partial(last_result_of, runner)
         *earlier, last = map(self._phantom.noisy, range(_FRAMES))
         clean, merged = self._phantom.clean(_FRAMES - 1), last_of(*earlier, last)
         left = 10 ** ((psnr(last_of(last), clean) - psnr(merged, clean)) / 10)

@@ -1,7 +1,5 @@
 """Running a temporal core after a denoiser that has no weights, to check it by itself."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import onnx
 
@@ -25,10 +23,13 @@ class MergeRunner:
         ends = ([onnx.ValueInfoProto(name=name)] for name in (CORE_INPUT, CORE_OUTPUT))
         self._runner = FrameRunner(graph.model(*ends), rule, backend, temporal=core)
 
-    def last_result(self, frames: Iterable[Array]) -> Array:
-        """Of a clip of 8-bit frames."""
-        past = Past()
-        for frame in frames:
-            result = np.empty_like(frame)
-            self._runner.run(frame, result, past=past)
-        return result
+    def last_result(self, *frames: Array) -> Array:
+        return last_result_of(self._runner, *frames)
+
+
+def last_result_of(runner: FrameRunner, *frames: Array) -> Array:
+    """Of a clip of 8-bit frames."""
+    past, result = Past(), np.empty_like(frames[0])
+    for frame in frames:
+        runner.run(frame, result, past=past)
+    return result

@@ -13,9 +13,8 @@ from whitener_edge.runtime.resampling import Size, filtering, mapped, resized
 _SMALLEST_SIDE = 6  # of the coarsest level
 # Detail is squashed from this contrast on, or highlights and instruments would drag the tissue.
 _STRONG_DETAIL = 3.5 / 255
-_DAMPING = np.float32(
-    0.007
-)  # where there is less detail than this, a coarser level's motion stands
+# Where there is less detail than this, a coarser level's motion stands.
+_DAMPING = np.float32(0.007)
 _LOW_PASS = (1 / 8, 3 / 8, 3 / 8, 1 / 8)
 _WINDOW, _STRIDE = (1 / 16,) * 16, 4
 _SLOPE = 0.44  # of a central difference of two pictures' sum. Fine detail is steeper than it shows.

@@ -1,7 +1,7 @@
 """Filtering and resizing small planes in a graph.
 
-A filter is one matrix product for each side. On planes of a few channels, that is
- several times as quick as convolution and pooling.
+A filter is one matrix product for each side. On planes of a few channels, that is several times as
+quick as convolution and pooling.
 """
 
 from collections.abc import Sequence

@@ -39,7 +39,7 @@ def result_of(runner: Runner) -> Array:
     if isinstance(runner, ScoreRunner):
         return 255 * runner.shares(picture(), 255)
     if isinstance(runner, MergeRunner):
-        return runner.last_result([picture(), picture(1)])[_STORED]
+        return runner.last_result(picture(), picture(1))[_STORED]
     result = np.empty_like(picture())
     runner.run(picture(), result)
     return result[_STORED]

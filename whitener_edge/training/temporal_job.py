@@ -55,5 +55,5 @@ def _scores(bundle: Path, scenes: Scenes, seed: int) -> dict[str, float]:
                 scores.append(
                     [psnr(each, clean) for each in (noisy, denoise(noisy), stream(noisy))]
                 )
-    means = np.mean([row for row in scores if np.isfinite(row).all()], 0)
+    means = np.mean(scores, 0)
     return dict(zip(("noisy", "single frames", "stream"), means.tolist(), strict=True))
