@@ -347,7 +347,7 @@ def install(monkeypatch):
     global machine
     machine = Machine()
     modules = {
-        "tensorrt": TENSORRT | {"__version__": "10.3.0"},
+        "tensorrt": TENSORRT | {"__version__": "10.13.3"},
         "pycuda": {},
         "pycuda.driver": PYCUDA,
     }

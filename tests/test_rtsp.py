@@ -195,7 +195,6 @@ def test_a_wrong_password_is_named_as_the_cause_and_not_shown(server, publisher)
 
 
 def test_a_server_that_never_answers_holds_up_no_other_output():
-    """With PyAV 17, connecting within this process would stop every thread for the timeout."""
     seen = Collector()
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"rtsp://nurse:{PASSWORD}@127.0.0.1:{silent.getsockname()[1]}/scope"

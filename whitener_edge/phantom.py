@@ -18,7 +18,8 @@ def fractal_field(rng: np.random.Generator, height: int, width: int, slope: floa
     for octave in range(int(math.log2(max(height, width, 4))) - 1, -1, -1):
         shape = (max(2, height >> octave), max(2, width >> octave))
         field = cv2.resize(field, shape[::-1], interpolation=cv2.INTER_CUBIC)
-        field += (rng.random(shape, np.float32) - 0.5) * 2 ** (octave * (slope - 1))
+        detail: Array = rng.random(shape, np.float32) - 0.5
+        field += detail * 2 ** (octave * (slope - 1))
     normalised: Array = (field - field.mean()) / field.std()
     return normalised[:height, :width]
 

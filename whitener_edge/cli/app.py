@@ -53,7 +53,7 @@ def _root(
 def main() -> None:
     # A service manager's stop closes files as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Our one line names the cause. Older OpenCV has this function at its top level.
+    # Our one line names the cause. OpenCV 4.8 has this function at its top level.
     getattr(cv2.utils, "logging", cv2).setLogLevel(0)
     try:
         app(prog_name="whitener-edge")

@@ -57,7 +57,7 @@ def conditioned(network: EdgeDenoiser) -> EdgeDenoiser:
                 parameter.zero_()
         network.keep.weight.mul_(0.1)
         network.add.weight.mul_(0.1)
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     for layer, name, derive in [
         (network.encode4[0], "weight", _stem_weight),
         (network.keep, "weight", _keep_weight),

@@ -42,7 +42,7 @@ class GuidedSkipNet(nn.Module):
         # From a 2x2 block of colours to luma and two chromas. It is orthonormal.
         opponent = functional.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]))
         self.register_buffer("to_opponent", torch.kron(torch.eye(4), opponent).T, persistent=False)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, picture: Tensor, level: Tensor) -> Tensor:
         coarse = functional.avg_pool2d(picture, 8)
@@ -108,7 +108,7 @@ class PaperSkipNet(nn.Module):
         super().__init__()
         self.scales = _Scale(NOISE_CHANNELS, width, scales=5)
         self.head = nn.Conv2d(width, 3, 1)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, noise: Tensor) -> Tensor:
         features = self.scales(noise)

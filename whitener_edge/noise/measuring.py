@@ -142,7 +142,7 @@ def _levels(parts: Sequence[_Part], spectrum: Spectrum, trust: Array) -> _Levels
 def _by_brightness(means: Array, energies: Array) -> tuple[Array, Array]:
     order = np.argsort(means)
     cuts = [0]
-    for cut in np.searchsorted(means[order], _BINS[1:-1]):
+    for cut in np.searchsorted(means[order], _BINS[1:-1]).tolist():
         fewest = max(_FEWEST_CELLS, len(means) // 200)
         cuts += [cut] if min(cut - cuts[-1], len(means) - cut) >= fewest else []
     bins = np.split(order, cuts[1:])

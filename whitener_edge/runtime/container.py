@@ -10,19 +10,8 @@ from whitener_edge.runtime.frames import MAX_SIDE
 # Opening a file decodes a few frames, whatever size they claim. Decoders pad their sides a little.
 DECODING = {"max_pixels": str((MAX_SIDE + 64) ** 2)}
 
-# Recorders write titles in any encoding. PyAV 19 keeps such bytes unasked.
-_KEEP_METADATA_BYTES = (
-    {"metadata_errors": "surrogateescape"} if int(av.__version__.partition(".")[0]) < 19 else {}
-)
-
 
 def open_container(path: Path, mode: str, **muxing: str) -> Any:
     options = DECODING if mode == "r" else {}
     # An absolute path cannot be mistaken for one of FFmpeg's protocols.
-    return av.open(
-        str(path.absolute()),
-        mode,
-        options=options,
-        container_options=muxing,
-        **_KEEP_METADATA_BYTES,
-    )  # type: ignore[call-overload]
+    return av.open(str(path.absolute()), mode, options=options, container_options=muxing)  # type: ignore[call-overload]

@@ -12,8 +12,8 @@ _ON_THE_SAMPLE = 124  # the ramp's middle reads 128 there, and 120 if samples li
 
 
 def field_order(frame: av.VideoFrame, stream: av.VideoStream) -> str | None:
-    if not frame.interlaced_frame:  # then only the container knows, and PyAV 17 does not say
-        return _FIELD_ORDERS.get(getattr(stream.codec_context, "field_order", 0))
+    if not frame.interlaced_frame:  # then only the container knows
+        return _FIELD_ORDERS.get(stream.codec_context.field_order)
     graph = av.filter.Graph()
     graph.link_nodes(
         graph.add_buffer(
@@ -38,7 +38,7 @@ def chroma_location(frame: av.VideoFrame) -> str:
     if tagged is frame:
         tagged = frame.reformat(32, 32).reformat(16, 16)
     for plane, ramp in zip(tagged.planes[1:], (_RAMP, _RAMP[:, None]), strict=True):
-        np.frombuffer(plane, np.uint8).reshape(8, -1)[:, :8] = ramp  # type: ignore[call-overload]
+        np.frombuffer(plane, np.uint8).reshape(8, -1)[:, :8] = ramp
     _, across, down = tagged.reformat(format="yuv444p").to_ndarray()[:, 8, 8] > _ON_THE_SAMPLE
     if not across:
         return "center"

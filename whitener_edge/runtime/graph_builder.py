@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 from whitener_edge.arrays import Array
 
-OPSET = 19  # the first with Q/DQ on FP16, and one that TensorRT 10.3 reads
+OPSET = 19  # the first with Q/DQ on FP16, and one that TensorRT 10 reads
 CORE_INPUT, CORE_OUTPUT = "noisy", "denoised"
 SCORER_OUTPUT = "shares"
 NEXT = "next/"  # before an input's name: the output that is its value in the next call

@@ -8,5 +8,5 @@ from whitener_edge.arrays import Array
 
 def bytes_of(plane: VideoPlane) -> Array:
     """A view of its rows, each with its padding."""
-    rows: Array = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)  # type: ignore[call-overload]
+    rows: Array = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)
     return rows

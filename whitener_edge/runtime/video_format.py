@@ -7,17 +7,21 @@ from typing import Any
 import av
 import cv2
 import numpy as np
-from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from whitener_edge.arrays import Array
 from whitener_edge.runtime import frame_probes, yuv
 from whitener_edge.runtime.planes import bytes_of
 
-# swscale flags, as numbers because PyAV 17 lacks names for some. Repeating chroma on the way in and
-# averaging it on the way out undo each other. Without the exact mode, pictures darken by a level.
-_POINT, _AREA, _FULL_CHROMA, _EXACT = 0x10, 0x20, 0x2000 | 0x4000, 0x40000
+# Repeating chroma on the way in and averaging it on the way out undo each other.
+_POINT, _AREA = Interpolation.POINT, Interpolation.AREA
+# Without these flags, pictures darken by a level.
+_EXACT = Interpolation.FULL_CHR_H_INT | Interpolation.FULL_CHR_H_INP | Interpolation.ACCURATE_RND
 # From FFmpeg's colour space tags to swscale's matrices. Any other tag means BT.601.
-_MATRICES = {1: Colorspace.ITU709, 4: Colorspace.FCC, 7: Colorspace.SMPTE240M, 9: 9, 10: 9}
+_MATRICES = {
+    1: Colorspace.ITU709, 4: Colorspace.FCC, 7: Colorspace.SMPTE240M,
+    9: Colorspace.BT2020, 10: Colorspace.BT2020,
+}  # fmt: skip
 _UNSPECIFIED = 2
 _BT601 = 6
 _CHROMAS = {
@@ -33,7 +37,7 @@ _HIGHEST_RATE = 1000  # a higher guess is only the clock of a variable rate
 
 
 def as_fraction(ratio: Any) -> Fraction | None:
-    """PyAV 19 has a type of its own for ratios. FFmpeg gives 0 for one that it does not know."""
+    """PyAV has a type of its own for ratios. FFmpeg gives 0 for one that it does not know."""
     return Fraction(ratio.numerator, ratio.denominator) if ratio else None
 
 
@@ -146,7 +150,6 @@ class Converter:
         if video.frame_format.startswith("gbrp"):
             pixels = pixels[..., ::-1]
         frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), video.frame_format)
-        frame.colorspace = video.colorspace  # PyAV 17 takes BT.2020 only from the frame
         plain_range = video.color_range if video.is_grey else ColorRange.JPEG
         return self._convert(frame, stored.pixel_format, _AREA, plain_range, stored.color_range)
 
@@ -185,7 +188,7 @@ class Converter:
             format=pixel_format,
             src_colorspace=matrix,
             dst_colorspace=matrix,
-            interpolation=scaling | _FULL_CHROMA | _EXACT,
+            interpolation=scaling | _EXACT,
             src_color_range=from_range,
             dst_color_range=to_range,
             threads=1,
@@ -205,7 +208,7 @@ def _field_of(frame: av.VideoFrame, first_row: int) -> av.VideoFrame:
 def _colour_planes(frame: av.VideoFrame) -> list[Array]:
     """Views of a frame in a format that we store."""
     kind = np.uint8 if frame.format.components[0].bits == 8 else np.uint16
-    planes = [np.frombuffer(plane, kind).reshape(plane.height, -1) for plane in frame.planes[:3]]  # type: ignore[call-overload]
+    planes = [np.frombuffer(plane, kind).reshape(plane.height, -1) for plane in frame.planes[:3]]
     if frame.format.name in ("bgr0", "bgra"):
         return [planes[0][:, colour : 4 * frame.width : 4] for colour in range(3)]
     if frame.format.name == "ya8":

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from whitener_edge.runtime.frame_runner import FrameRunner
 from whitener_edge.runtime.frames import bits_within, check_frame
 from whitener_edge.runtime.past import Past
 from whitener_edge.sdk.loading import Temporal, load, temporal_bundle, temporal_core
-
-Frame = TypeVar("Frame")  # a numpy array, or an array on the GPU
 
 
 def check_strength(strength: float) -> float:
@@ -72,7 +70,7 @@ class Denoiser:
     def strength(self, strength: float) -> None:
         self._strength = check_strength(strength)
 
-    def __call__(self, frame: Frame, out: Frame | None = None) -> Frame:
+    def __call__[Frame](self, frame: Frame, out: Frame | None = None) -> Frame:
         """Denoise one picture, with no memory of earlier calls.
 
         `frame` is HxWx3 or HxW, uint8 or uint16, 1 to 8192 pixels a side, with any strides. It is
@@ -125,7 +123,7 @@ class Stream:
         self.bits_seen = 8  # carry it over to go on with a video in a new stream
         self._past = Past() if temporal else None
 
-    def __call__(self, frame: Frame, out: Frame | None = None) -> Frame:
+    def __call__[Frame](self, frame: Frame, out: Frame | None = None) -> Frame:
         denoise = self._on_gpu if device_arrays.is_on_gpu(frame) else self._on_host
         return cast(Frame, denoise(self._denoiser._open_runner(), cast(Any, frame), cast(Any, out)))
 

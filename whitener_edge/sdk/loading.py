@@ -12,7 +12,7 @@ from whitener_edge.runtime.backends.base import Backend
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.manifest import Precision
 from whitener_edge.runtime.merge_runner import MergeRunner
-from whitener_edge.runtime.runners import AnyRunner, kind_run_by
+from whitener_edge.runtime.runners import Runner, kind_run_by
 from whitener_edge.runtime.selection import checked, choose
 
 Temporal = bool | str | os.PathLike[str]
@@ -33,7 +33,7 @@ class ModelInfo:
         return f"{self.model} ({self.precision}, {self.backend} on {self.device})"
 
 
-def load(
+def load[AnyRunner: Runner](
     runner_type: type[AnyRunner],
     model: str | os.PathLike[str],
     backend: str,

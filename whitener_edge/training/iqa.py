@@ -44,7 +44,7 @@ class IqaRecipe:
         self.network: nn.Module = network.requires_grad_(False)
         for part in learning:
             part.requires_grad_(True)
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(memory_format=torch.channels_last)
         self.batch, self.identity, self.learning_rate = batch, identity, learning_rate
 
     def loss(self, *batch: Tensor) -> Tensor:

@@ -73,7 +73,9 @@ def draw_versions(
         has_fit = bool(fits) and rng.random() < _FITTED_SHARE
         if has_fit:
             example, snapshots = fits[int(rng.integers(len(fits)))]
-            versions = [to_float(snapshots[n]) for n in rng.permutation(len(snapshots))[:_VERSIONS]]
+            versions = [
+                to_float(snapshots[n]) for n in rng.permutation(len(snapshots)).tolist()[:_VERSIONS]
+            ]
             if rng.random() < 0.4:
                 versions[0] = example.guide
         else:

@@ -1,6 +1,7 @@
 """The one training loop: seeded, bounded by time or steps, and resumable."""
 
 import gc
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -200,6 +201,8 @@ def _loader(
         num_workers=workers,
         prefetch_factor=8 if workers else None,
         pin_memory=device.type == "cuda",
+        # Any other way would run the caller's script again in each worker, and copy the pictures.
+        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
     )
     # A forked worker must not collect this process's garbage: freeing an ONNX Runtime session
     # waits for threads that the worker does not have.

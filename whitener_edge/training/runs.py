@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import JsonValue
 
@@ -13,7 +12,6 @@ from whitener_edge.runtime.bundle import WEIGHTS_FILE, Bundle, shipped_names
 from whitener_edge.runtime.runners import RUNNERS
 from whitener_edge.training.checkpoint import Progress
 
-Kind = TypeVar("Kind", bound=Network)
 Report = Callable[[float, Progress], None]
 
 
@@ -22,7 +20,9 @@ def checkpoint_of(bundle: Path, stage: str = "") -> Path:
     return bundle.with_name(f"{bundle.name}{stage}.checkpoint")
 
 
-def starting_point(model: str, kind: type[Kind]) -> tuple[Kind, dict[str, JsonValue]]:
+def starting_point[Kind: Network](
+    model: str, kind: type[Kind]
+) -> tuple[Kind, dict[str, JsonValue]]:
     """The network of a checkpoint or a bundle, and what is known of its training."""
     if model not in shipped_names() and Path(model).is_file():
         network, training = read_checkpoint(Path(model))

@@ -73,7 +73,7 @@ class WhitennerRecipe:
         self, devices: Sequence[NoisyFrames], network: WhiteNNer, terms: Terms, learning_rate: float
     ) -> None:
         self._whitenner, self._terms = network, terms
-        self.network: nn.Module = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network: nn.Module = network.to(memory_format=torch.channels_last)
         self.learning_rate = learning_rate
         checksum = sum(pictures_checksum(device.frames) for device in devices) % (1 << 32)
         frames = sum(len(device.frames) for device in devices)

@@ -4,7 +4,6 @@ import copy
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -19,7 +18,6 @@ from whitener_edge.networks.replay import Replay
 from whitener_edge.offline.dip.presets import Preset
 from whitener_edge.offline.dip.problems import GuidedProblem, PaperProblem, Question
 
-Result = TypeVar("Result")
 _MOST_CPU_LANES, _GPU_LANES = 16, 6
 
 
@@ -49,7 +47,7 @@ class Fitter:
         self.lanes = lanes if preset.side_by_side else 1
         self._pool = ThreadPoolExecutor(self.lanes, "whitener-dip", self._open_lane)
 
-    def submit(self, work: Callable[[], Result]) -> Future[Result]:
+    def submit[Result](self, work: Callable[[], Result]) -> Future[Result]:
         """`work` may follow one `trajectory` at a time."""
         return self._pool.submit(work)
 

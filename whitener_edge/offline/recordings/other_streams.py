@@ -62,8 +62,7 @@ class OtherStreams:
             return
         with suppress(av.FFmpegError):  # the reader of the picture has named that damage
             for packet in self._source.demux(streams=list(self._carriers)):
-                assert packet.stream  # `stream_index` is 0 in the last packet of PyAV 17
-                yield from self._carriers[packet.stream.index](packet)
+                yield from self._carriers[packet.stream_index](packet)
 
     def close(self) -> None:
         self._source.close()

@@ -1,4 +1,4 @@
-"""Building TensorRT engines, on 10.3 to 11 and on TensorRT-RTX. Building needs no pycuda."""
+"""Building TensorRT engines, on 10.13 to 11 and on TensorRT-RTX. Building needs no pycuda."""
 
 import importlib
 import logging
@@ -13,7 +13,7 @@ from whitener_edge.runtime.backends.engine_cache import EngineCache
 from whitener_edge.runtime.cuda_driver import Gpu
 
 _log = logging.getLogger(__name__)
-_OLDEST = (10, 3)
+_OLDEST = (10, 13)
 _building = Lock()  # two builds at once would spoil each other's kernel timings
 INSTALL = 'in the checkout, run pip install ".[tensorrt]"; on a Jetson, see docs/jetson.md'
 
@@ -24,7 +24,7 @@ def import_tensorrt() -> Any:
             trt = importlib.import_module(name)
             version = tuple(map(int, re.findall(r"\d+", trt.__version__)))
             if name == "tensorrt" and version < _OLDEST:
-                raise BackendError(f"TensorRT is {trt.__version__}; upgrade it to 10.3 or later")
+                raise BackendError(f"TensorRT is {trt.__version__}; upgrade it to 10.13 or later")
             return trt
     raise NotInstalledError(f"TensorRT is missing; {INSTALL}")
 

@@ -38,7 +38,6 @@ def open_session(
     if target == "tensorrt":
         # Fused into integer kernels, 8-bit weights would saturate on a CPU without VNNI.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
-        model = _quantising_from_fp32(model)
     # Its planned layout is allocated beside the first run's memory: 100 MB more at 1080p.
     options.enable_mem_pattern = False
     options.log_severity_level = 4
@@ -46,23 +45,6 @@ def open_session(
         return onnxruntime.InferenceSession(model.SerializeToString(), options, list(providers))
     except Exception as error:  # its exceptions share no narrower base
         raise BackendError(f"ONNX Runtime cannot load the model: {first_line(error)}") from error
-
-
-def _quantising_from_fp32(model: onnx.ModelProto) -> onnx.ModelProto:
-    """From FP16, ONNX Runtime 1.23 truncates where it should round."""
-    changed = onnx.ModelProto()
-    changed.CopyFrom(model)
-    del changed.graph.node[:]
-    for node in model.graph.node:
-        narrow = node.input[:2] if node.op_type == "QuantizeLinear" else []
-        wide = [f"{node.output[0]}/wide{place}" for place in range(len(narrow))]
-        changed.graph.node.extend(
-            onnx.helper.make_node("Cast", [source], [name], to=onnx.TensorProto.FLOAT)
-            for source, name in zip(narrow, wide, strict=True)
-        )
-        changed.graph.node.append(node)
-        changed.graph.node[-1].input[: len(wide)] = wide
-    return changed
 
 
 class OnnxRuntime(Backend):

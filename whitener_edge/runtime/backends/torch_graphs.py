@@ -208,7 +208,7 @@ def _is_pointwise(conv: nn.Conv2d) -> bool:
 
 
 def _for_inference(network: nn.Module, half: bool) -> Callable[[Tensor], Tensor]:
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     for parameter in network.parameters() if half else ():
         parameter.data = parameter.data.half()  # buffers belong to the pixel path, and stay FP32
     for chain in [each for each in network.modules() if isinstance(each, nn.Sequential)]:

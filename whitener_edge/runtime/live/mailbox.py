@@ -3,12 +3,9 @@
 from collections import deque
 from collections.abc import Iterator
 from threading import Condition
-from typing import Generic, TypeVar
-
-Item = TypeVar("Item")
 
 
-class Mailbox(Generic[Item]):
+class Mailbox[Item]:
     def __init__(self, capacity: int) -> None:
         self._items: deque[Item] = deque(maxlen=capacity)
         self._changed = Condition()

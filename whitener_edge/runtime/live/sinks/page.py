@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import asdict
 from importlib import resources
 from threading import Thread
-from typing import TypeVar
 
 import cv2
 from aiohttp import web
@@ -35,8 +34,6 @@ _JPEG = (
 )
 _SECONDS_PER_REQUEST = 0.2
 _ANY_ADDRESS = ("", "0.0.0.0", "::")
-
-Form = TypeVar("Form", bound=BaseModel)
 
 
 class _Wanted(BaseModel):
@@ -146,7 +143,7 @@ class Page(Sink):
         wanted = _parsed(_Wanted, dict(request.query))
         self._arrived.clear()
         if self._newest[0] == wanted.after:
-            with suppress(asyncio.TimeoutError):
+            with suppress(TimeoutError):
                 await asyncio.wait_for(self._arrived.wait(), _SECONDS_PER_REQUEST)
         number, frame = self._newest
         if (key := (number, wanted.view, wanted.split)) != self._encoded[0]:
@@ -169,7 +166,7 @@ class Page(Sink):
         return await self._state(request)
 
 
-def _parsed(form: type[Form], given: bytes | dict[str, str]) -> Form:
+def _parsed[Form: BaseModel](form: type[Form], given: bytes | dict[str, str]) -> Form:
     try:
         return form.model_validate_json(given) if isinstance(given, bytes) else form(**given)
     except ValidationError as error:

@@ -1,7 +1,7 @@
 """The process behind an RTSP output: frames on stdin, and an empty line or an error for each.
 
-It is a process because PyAV 17 holds the interpreter's lock while it connects and disconnects, so a
-server that hangs would freeze every thread. It imports nothing of the package, to start quickly.
+It is a process so that it can be killed when a server hangs, which a thread cannot be. It imports
+nothing of the package, to start quickly.
 """
 
 import math

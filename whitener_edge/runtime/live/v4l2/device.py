@@ -8,13 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from whitener_edge.errors import MediaError, NotFoundError, WhitenerError
 from whitener_edge.runtime.live.v4l2 import raw
 from whitener_edge.runtime.live.v4l2.layout import Layout, fourcc_of, name_of
-
-Argument = TypeVar("Argument")
 
 
 class Identity(NamedTuple):
@@ -67,7 +65,7 @@ class Device:
                 f"{self.path} does not capture video; `whitener-edge doctor` lists those that do"
             )
 
-    def ask(self, request: int, argument: Argument) -> Argument:
+    def ask[Argument](self, request: int, argument: Argument) -> Argument:
         import fcntl  # Windows has none
 
         buffer: Any = argument
