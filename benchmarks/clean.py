@@ -26,6 +26,7 @@ JOBS = [  # the input, the output and more options
     ("study.avi", "out.mp4", []),
     ("study.avi", "out.mkv", ["--enhance", "--report", "report.html"]),
     ("study", "out", []),
+    ("study", "out", ["--sequence"]),
     ("study", "out", ["--format", "png"]),
     ("study.dcm", "out.dcm", []),
 ]

@@ -38,6 +38,7 @@ def measure(source, references, every, scratch):
     clean, noisy = read(references)[::every], read(scratch / "in")
     results, costs = {}, {}
     for name, options in {"plain": [], "dip": ["--dip"]}.items():
+        options += ["--sequence"] * (source.parent.name == "clip")
         costs[name] = cli("clean", scratch / "in", scratch / name, "--format", "png", *options)
         results[name] = read(scratch / name)
     scores = {name: np.array(list(map(psnr, each, clean))) for name, each in results.items()}

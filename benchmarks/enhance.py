@@ -31,7 +31,9 @@ def read(folder):
 
 def enhanced(folder, model, strength):
     with tempfile.TemporaryDirectory() as out:
-        clean(folder, out, model=model, strength=strength, enhance=True, format="png")
+        clean(
+            folder, out, model=model, strength=strength, enhance=True, sequence=True, format="png"
+        )
         return read(Path(out))
 
 

@@ -82,6 +82,7 @@ def show_command(name, folder, *arguments):
         "off",
         "--output",
         "null",
+        "--overwrite",
         "--stats",
         file := f"{folder}/stats.json",
     )

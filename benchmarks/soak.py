@@ -11,6 +11,7 @@ import ctypes
 import faulthandler
 import logging
 import os
+import secrets
 import sys
 import tempfile
 import threading
@@ -19,7 +20,7 @@ from collections import Counter
 from contextlib import closing, suppress
 from itertools import cycle
 from pathlib import Path
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 import numpy as np
 
@@ -28,6 +29,7 @@ from whitener_edge.live import Page, Sink
 from whitener_edge.phantom import Phantom
 from whitener_edge.runtime.video_reader import VideoReader
 
+TOKEN = secrets.token_urlsafe()
 SIZES = [(96, 128), (120, 160), (75, 101), (128, 128)]
 SECONDS_PER_FAULT = 12
 MOST_RESIDENT_GROWTH_MB, MOST_HEAP_GROWTH_MB = 10, 2
@@ -128,14 +130,15 @@ def main():
     arguments = parser.parse_args()
     logging.disable()
     faulthandler.dump_traceback_later(2 * arguments.frames / arguments.fps + 60, exit=True)
-    camera, tally, page, samples = Camera(**vars(arguments)), Tally(), Page(), []
+    camera, tally, page, samples = Camera(**vars(arguments)), Tally(), Page(token=TOKEN), []
+    picture = Request(f"{page.url}frame.jpg", headers={"Authorization": f"Bearer {TOKEN}"})
     started = time.monotonic()
     with Faulty() as denoise, tempfile.TemporaryDirectory() as folder:
         with Pipeline(camera, denoise, [tally, f"{folder}/out.mp4", blocked, page]) as live:
             while not live.wait(0.5) and camera.sent < camera.frames:
                 if camera.size == SIZES[-1]:  # the encoder's threads and memory vary with the size
                     samples.append(resources())
-                with suppress(OSError), urlopen(f"{page.url}frame.jpg", timeout=5) as response:
+                with suppress(OSError), urlopen(picture, timeout=5) as response:
                     response.read()
             live.wait()
         recorded = frames_in_files(folder)

@@ -22,6 +22,12 @@ settings.load_profile("quick")
 REAL_DRIVER = cuda_driver._driver
 
 
+def pytest_configure():
+    """The workers of pytest-xdist share the cores, so their libraries' threads must not spin."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _on_the_cpu(tmp_path_factory):
     """A test sees a GPU only if it asks for one, and never the user's engine cache."""
@@ -130,3 +136,21 @@ def copy_to(tmp_path):
 @pytest.fixture
 def pictures(phantom):
     return [phantom.noisy(number)[60:156, 80:208].copy() for number in range(8)]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Write a DICOM dataset."""
+
+    def save(data, name="in.dcm"):
+        data.save_as(tmp_path / name, enforce_file_format=True)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.fixture
+def through(saved, copy_to):
+    """Clean a DICOM dataset, and read the result."""
+    pydicom = pytest.importorskip("pydicom", reason="needs the dicom extra")
+    return lambda data, **how: pydicom.dcmread(copy_to(saved(data), "out.dcm", **how))

@@ -14,6 +14,7 @@ import pytest
 
 from whitener_edge import Pipeline
 from whitener_edge.live import Feed, Sink
+from whitener_edge.sdk.loading import ModelInfo
 
 
 def wait_until(condition, seconds=30):
@@ -54,6 +55,9 @@ class Backend:
     """Stands in for a `Denoiser`. It copies each frame, after calling `before` with it."""
 
     channels, bit_depth, strength, passed_through = "bgr", None, 1.0, False
+
+    info = ModelInfo("copy", "numpy", "cpu", "fp32")
+    model_label, temporal_label = "copy", "off"
 
     def __init__(self, before=lambda frame: None):
         self.before = before

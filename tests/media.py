@@ -69,3 +69,22 @@ def planes_of(frame):
         np.frombuffer(plane, kind).reshape(plane.height, -1)[:, : plane.width].astype(int)
         for plane in frame.planes
     ]
+
+
+def write_interlaced(path, woven, order):
+    graph = av.filter.Graph()
+    height, width, _ = woven[0].shape
+    graph.link_nodes(
+        graph.add_buffer(width=width, height=height, format="bgr24", time_base=Fraction(1, 25)),
+        graph.add("setfield", order),
+        graph.add("scale", "interl=1"),  # each field has its own chroma
+        graph.add("format", "yuv420p"),
+        graph.add("buffersink"),
+    ).configure()
+
+    def flagged(frame):
+        graph.push(frame)
+        return graph.pull()
+
+    options = {"flags": "+ildct+ilme", "qp": "0"}
+    return write_video(path, woven, "libx264", "yuv420p", encoding=options, change=flagged)

@@ -54,10 +54,7 @@ def test_format_png_is_exact_and_gives_each_picture_its_own_name(tmp_path, pictu
     assert not clean(study, tmp_path / "out", format="png").problems
     assert names_in(tmp_path / "out") == {"a.jpg.png", "A.png", "b.png", "c.png", "pages.tif"}
     result = cv2.imread(str(tmp_path / "out/b.png"))
-    *_, wanted = map(
-        best.stream(), (cv2.imread(str(study / n)) for n in ("a.jpg", "A.png", "b.JPG"))
-    )
-    assert np.array_equal(result, wanted)
+    assert np.array_equal(result, best(cv2.imread(str(study / "b.JPG"))))
 
 
 def test_an_output_inside_its_input_is_not_cleaned_again(tmp_path, pictures):

@@ -2,7 +2,6 @@ import io
 import struct
 
 import av
-import cv2
 import imagecodecs
 import numpy as np
 import pytest
@@ -10,57 +9,14 @@ from media import write_video
 
 pydicom = pytest.importorskip("pydicom", reason="needs the dicom extra")
 
+from dicoms import dataset, encapsulated, jpeg_dataset
 from pydicom import uid
-from pydicom.encaps import encapsulate, generate_frames
+from pydicom.encaps import generate_frames
 from stopping import stop_after
 
 from whitener_edge import WhitenerError
 from whitener_edge.metrics import psnr
 from whitener_edge.offline import clean
-
-
-def dataset(frames, model="RGB", bits=None, **more):
-    frames, data = np.asarray(frames), pydicom.Dataset()
-    data.file_meta = pydicom.FileMetaDataset()
-    data.set_pixel_data(
-        frames[0] if len(frames) == 1 else frames, model, bits or 8 * frames.itemsize
-    )
-    data.update(
-        {
-            "SOPClassUID": uid.VideoEndoscopicImageStorage, "SpecificCharacterSet": "ISO_IR 100",
-            "StudyInstanceUID": "1.2.3", "SeriesInstanceUID": "1.2.3.4", "PatientName": "Étude^7",
-            "ImageType": ["ORIGINAL", "PRIMARY"], "FrameTime": 250,
-            "FrameIncrementPointer": "FrameTime", **more,
-        }
-    )  # fmt: skip
-    return data
-
-
-def encapsulated(data, syntax, parts, model=None, **how):
-    data.PixelData = encapsulate(parts, **how)
-    data["PixelData"].VR, data["PixelData"].is_undefined_length = "OB", True
-    data.file_meta.TransferSyntaxUID = syntax
-    data.PhotometricInterpretation = model or data.PhotometricInterpretation
-    return data
-
-
-def jpeg_dataset(pictures, **how):
-    parts = [cv2.imencode(".jpg", each)[1].tobytes() for each in pictures]
-    return encapsulated(dataset(pictures), uid.JPEGBaseline8Bit, parts, "YBR_FULL_422", **how)
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(data, name="in.dcm"):
-        data.save_as(tmp_path / name, enforce_file_format=True)
-        return tmp_path / name
-
-    return save
-
-
-@pytest.fixture
-def through(saved, copy_to):
-    return lambda data, **how: pydicom.dcmread(copy_to(saved(data), "out.dcm", **how))
 
 
 def test_the_output_is_a_derived_object_that_refers_to_its_source(through, pictures, best):
@@ -102,6 +58,12 @@ def test_every_lossless_syntax_gives_the_same(through, pictures, best, syntax, d
                 for f in frames
             ],
         )
+    elif syntax == uid.JPEGLSLossless:
+        encapsulated(data, syntax, [imagecodecs.jpegls_encode(f.copy()) for f in frames])
+    elif syntax == uid.JPEG2000Lossless:
+        how = {"codecformat": "j2k", "reversible": True, "bitspersample": data.BitsStored}
+        parts = [imagecodecs.jpeg2k_encode(f.copy(), 0, **how) for f in frames]
+        encapsulated(data, syntax, parts, None if deep else "YBR_RCT")
     elif syntax.is_encapsulated:
         data.compress(syntax)
     data.file_meta.TransferSyntaxUID = syntax
@@ -153,7 +115,8 @@ def test_a_large_study_is_compressed_without_loss(through, pictures, monkeypatch
     monkeypatch.setattr("whitener_edge.offline.recordings.dicom._MOST_PLAIN_BYTES", 99_999)
     result = through(dataset(pictures))
     assert result.file_meta.TransferSyntaxUID == uid.JPEGLSLossless
-    assert np.array_equal(result.pixel_array, pictures)
+    frames = generate_frames(result.PixelData, number_of_frames=8)
+    assert np.array_equal(list(map(imagecodecs.jpegls_decode, frames)), pictures)
 
 
 def test_a_series_stays_one_series(cli, tmp_path, saved, pictures):
@@ -233,7 +196,8 @@ def test_a_resumed_file_equals_an_unbroken_one(tmp_path, saved, pictures):
     [
         ({"Rows": 60_000}, "8192"),
         ({"NumberOfFrames": 2**30}, "limit"),
-        ({"BitsAllocated": 32}, "32 bits"),
+        ({"BitsAllocated": 24}, "24 bits"),
+        ({"BitsAllocated": 1}, "mask of 1 bit"),
     ],
 )
 def test_a_header_past_the_limits_is_refused(tmp_path, saved, pictures, claim, cause):

@@ -86,10 +86,10 @@ def test_a_jpeg_with_a_hole_is_not_passed_off_as_whole(cli, tmp_path, phantom):
 
 @pytest.mark.parametrize(
     ("picture", "cause"),
-    [(np.zeros((2, 8193), np.uint8), "8192"), (np.zeros((8, 8), np.float32), "float32")],
+    [(np.zeros((2, 8193), np.uint8), "8192"), (np.zeros((8, 8), np.complex64), "complex64")],
 )
 def test_a_picture_past_the_limits_gets_one_line(cli, tmp_path, picture, cause):
-    cv2.imwrite(str(tmp_path / "in.tif"), picture)
+    tifffile.imwrite(tmp_path / "in.tif", picture)
     (line,) = cli("clean", "in.tif", "out.tif", status=1).stderr.splitlines()
     assert "in.tif" in line
     assert cause in line
@@ -206,11 +206,6 @@ def test_an_imagej_stack_keeps_its_axes_and_scale(tmp_path, pictures, copy_to, o
         assert result.series[0].axes == "TCYX"
         assert result.imagej_metadata["Info"] == "probe 4"
         assert result.pages.first.get_resolution() == (2.5, 2.5)
-
-
-def test_a_stack_that_hides_its_pages_is_refused(cli, tmp_path, pictures):
-    tifffile.imwrite(tmp_path / "in.tif", np.array(pictures)[..., 0], imagej=True, truncate=True)
-    assert "no list of pages" in cli("clean", "in.tif", "out.tif", status=1).stderr
 
 
 def test_a_cut_tiff_gives_its_first_pages(tmp_path, pictures):

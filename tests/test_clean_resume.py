@@ -1,6 +1,7 @@
 import os
 import random
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from stopping import stop_after
 
 from whitener_edge.errors import ExistsError, MediaError
 from whitener_edge.offline import clean, spans
-from whitener_edge.offline import job as jobs
+from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 
 # Says when the frames begin, and commits often, so that a short video can be killed many times.
 KILLABLE = """
@@ -115,11 +116,30 @@ def test_a_resumed_mp4_has_every_frame(tmp_path, pictures, best):
 
 
 @pytest.mark.parametrize(
-    "change", [{"strength": 0.5}, {"enhance": True}, {"model": "fast"}, {"temporal": False}]
-)
-def test_other_settings_start_afresh(tmp_path, video, change):
+    "change",
+    [
+        {"strength": 0.5}, {"enhance": True}, {"model": "fast"}, {"temporal": False},
+        {"sequence": True}, {"format": "mkv"},
+    ],
+)  # fmt: skip
+def test_work_under_other_settings_is_discarded_only_on_request(tmp_path, video, change):
+    for name in ("kept.mkv", "discarded.mkv"):
+        stop_after(10, video, tmp_path / name)
+    with pytest.raises(ExistsError, match=f"another --{next(iter(change))};.*--restart"):
+        clean(video, tmp_path / "kept.mkv", overwrite=True, **change)
+    assert clean(video, tmp_path / "kept.mkv").resumed == 9
+    assert clean(video, tmp_path / "discarded.mkv", restart=True, **change).resumed == 0
+
+
+def test_work_on_another_file_or_by_another_release_is_kept_too(tmp_path, video, monkeypatch):
     stop_after(10, video, tmp_path / "out.mkv")
-    assert clean(video, tmp_path / "out.mkv", **change).resumed == 0
+    with pytest.raises(ExistsError, match="another input"):
+        clean(shutil.copy(video, tmp_path / "other.mkv"), tmp_path / "out.mkv")
+    with monkeypatch.context() as patch:
+        patch.setattr("importlib.metadata.version", lambda _: "99")
+        with pytest.raises(ExistsError, match="another release"):
+            clean(video, tmp_path / "out.mkv")
+    assert clean(video, tmp_path / "out.mkv").resumed == 9
 
 
 def test_another_input_starts_afresh(tmp_path, video, pictures, best):
@@ -133,9 +153,9 @@ def test_another_input_starts_afresh(tmp_path, video, pictures, best):
 
 
 def test_the_job_remembers_what_auto_chose(tmp_path, video, monkeypatch):
-    monkeypatch.setattr("whitener_edge.runtime.selection._quicker", lambda exact, _: exact)
+    monkeypatch.setattr(OnnxRuntime, "preferred", ("fp32",))
     stop_after(10, video, tmp_path / "out.mkv")
-    monkeypatch.setattr("whitener_edge.runtime.selection._quicker", lambda _, reduced: reduced)
+    monkeypatch.setattr(OnnxRuntime, "preferred", ("int8",))
     outcome = clean(video, tmp_path / "out.mkv")
     assert (outcome.info.precision, outcome.resumed) == ("fp32", 9)
 
@@ -151,18 +171,18 @@ def _short_spans(monkeypatch):
 def test_a_stop_anywhere_in_a_span_changes_nothing(tmp_path, study, video, stop):
     for source, read in ((study, contents), (video, Path.read_bytes)):
         whole, resumed = source.with_stem("whole"), source.with_stem("resumed")
-        clean(source, whole, model="fast", precision="int8")
-        stop_after(stop, source, resumed, model="fast", precision="int8")
-        assert clean(source, resumed, model="fast", precision="int8").resumed >= stop - 1
+        clean(source, whole, model="fast", sequence=True)
+        stop_after(stop, source, resumed, model="fast", sequence=True)
+        assert clean(source, resumed, model="fast", sequence=True).resumed >= stop - 1
         assert read(resumed) == read(whole)
 
 
 @pytest.mark.usefixtures("_short_spans")
-def test_each_span_starts_early_and_a_folder_is_cleaned_as_a_video_is(
+def test_each_span_starts_early_and_a_sequence_is_cleaned_as_a_video_is(
     tmp_path, study, video, pictures, best
 ):
     clean(video, tmp_path / "out.mkv")
-    clean(study, tmp_path / "out")
+    clean(study, tmp_path / "out", sequence=True)
     *_, wanted = map(best.stream(), pictures[3:6])
     assert (wanted != best(pictures[5])).any()
     assert np.array_equal(read_video(tmp_path / "out.mkv")[5].to_ndarray(format="bgr24"), wanted)
@@ -170,15 +190,20 @@ def test_each_span_starts_early_and_a_folder_is_cleaned_as_a_video_is(
 
 
 @pytest.mark.usefixtures("_short_spans")
-def test_a_folder_redoes_only_what_changed_and_what_drew_on_that(tmp_path, study, pictures):
-    stop_after(12, study, tmp_path / "out")
+@pytest.mark.parametrize(
+    ("sequence", "kept"), [(True, [0, 1, 5, 6, 8, 9, 10]), (False, [0, 1, 3, 4, 5, 6, 8, 9, 10])]
+)
+def test_a_folder_redoes_only_what_changed_and_what_drew_on_that(
+    tmp_path, study, pictures, sequence, kept
+):
+    stop_after(12, study, tmp_path / "out", sequence=sequence)
     assert not (tmp_path / "out").exists()
     cv2.imwrite(str(study / "2.png"), pictures[7])
     (study / "11.png").unlink()
     (emptied,) = tmp_path.glob(".out*/*/7.png")
     emptied.write_bytes(b"")  # as after a power cut
-    assert clean(study, tmp_path / "out").resumed == len([0, 1, 5, 6, 8, 9, 10])
-    clean(study, tmp_path / "whole")
+    assert clean(study, tmp_path / "out", sequence=sequence).resumed == len(kept)
+    clean(study, tmp_path / "whole", sequence=sequence)
     assert contents(tmp_path / "out") == contents(tmp_path / "whole")
 
 
@@ -192,7 +217,7 @@ def test_a_stop_while_the_files_are_moved_is_finished_too(tmp_path, study, monke
         replace(*paths)
 
     with monkeypatch.context() as patch:
-        patch.setattr(jobs.os, "replace", replace_five)
+        patch.setattr(os, "replace", replace_five)
         with pytest.raises(KeyboardInterrupt):
             clean(study, target)
     with pytest.raises(ExistsError):

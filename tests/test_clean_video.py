@@ -5,7 +5,7 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
-from media import planes_of, read_video, with_white_noise, write_video
+from media import planes_of, read_video, with_white_noise, write_interlaced, write_video
 
 from whitener_edge.metrics import psnr
 from whitener_edge.offline import clean
@@ -192,25 +192,6 @@ def test_the_place_of_the_chroma_samples_is_kept(tmp_path, pictures, copy_to, na
         assert reader.format.chroma_location == place
 
 
-def write_interlaced(path, woven, order):
-    graph = av.filter.Graph()
-    height, width, _ = woven[0].shape
-    graph.link_nodes(
-        graph.add_buffer(width=width, height=height, format="bgr24", time_base=Fraction(1, 25)),
-        graph.add("setfield", order),
-        graph.add("scale", "interl=1"),  # each field has its own chroma
-        graph.add("format", "yuv420p"),
-        graph.add("buffersink"),
-    ).configure()
-
-    def flagged(frame):
-        graph.push(frame)
-        return graph.pull()
-
-    options = {"flags": "+ildct+ilme", "qp": "0"}
-    return write_video(path, woven, "libx264", "yuv420p", encoding=options, change=flagged)
-
-
 @pytest.mark.parametrize("name", ["out.mkv", "out.mp4"])
 @pytest.mark.parametrize(("order", "stated"), [("tff", "tt"), ("bff", "bb")])
 def test_fields_are_denoised_apart_and_keep_their_order(tmp_path, copy_to, name, order, stated):
@@ -275,10 +256,12 @@ def test_chapters_attachments_subtitles_and_tags_are_kept(tmp_path, pictures, co
         assert (bytes(line), line.pts, line.duration) == (b"polype", 80, 100)
 
     problems = clean(source, tmp_path / "out.mp4").problems
-    assert {re.search(r"(\w+) stream", each)[1] for each in problems} == {"attachment", "subtitle"}
+    assert {re.search(r"(\w+) stream", each)[1] for each in problems} == {"attachment"}
     with av.open(str(tmp_path / "out.mp4")) as result:
         assert result.metadata["OPERATOR"] == "room 2"
         assert result.chapters()[0]["metadata"] == {"title": "caecum"}
+        (line,) = (each for each in result.demux(subtitles=0) if each.size > 2)
+        assert (bytes(line)[2:], line.pts * line.time_base) == (b"polype", Fraction(80, 1000))
 
 
 def test_sound_that_mp4_cannot_hold_is_converted_without_loss(tmp_path, pictures, copy_to):

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,9 +10,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from media import with_white_noise
 
-from whitener_edge import Denoiser, WhitenerError
+from whitener_edge import Denoiser, QualityScorer, WhitenerError
 from whitener_edge.metrics import psnr
 from whitener_edge.runtime import strips
+from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.manifest import SizeRule
 
 sides = st.integers(1, 70)
@@ -114,6 +116,8 @@ def test_a_deep_stream_may_start_black_and_go_dark_again(denoise, phantom):
     stream = denoise.stream()
     assert stream(np.zeros_like(bright)).max() <= 1
     assert np.array_equal(stream(bright), stated(bright))
+    for number in (1, 2):
+        stream(phantom.noisy(number).astype(np.uint16) * 16)
     dark = bright // 8
     assert not np.array_equal(stream(dark), denoise(dark))
     assert psnr(stream(dark), denoise(dark), white=511) > 35
@@ -172,11 +176,82 @@ def test_a_bad_frame_is_refused_with_its_cause(denoise, frame, cause):
         ({"strength": float("nan")}, "nan"),
         ({"channels": "yuv"}, "yuv"),
         ({"bit_depth": 17}, "17"),
+        ({"bit_depth": "12"}, "bit depth is '12'"),
+        ({"temporal": 0.5}, "temporal is 0.5"),
+        ({"temporal": None}, "temporal is None"),
+        ({"strength": (1, 0.5)}, r"strength is \(1, 0.5\)"),
+        ({"strength": "1"}, "strength is '1'"),
+        ({"strength": np.ones((2, 2))}, "strength is array"),
+        ({"threads": 1.5}, "threads is 1.5"),
+        ({"model": None}, "model is None"),
+        ({"backend": ["auto"]}, "unknown backend"),
+        ({"precision": 8}, "unknown precision"),
     ],
 )
 def test_a_bad_setting_is_refused_with_its_cause(arguments, cause):
-    with pytest.raises(WhitenerError, match=cause):
+    with pytest.raises(WhitenerError, match=cause) as raised:
         Denoiser(**arguments)
+    assert "\n" not in str(raised.value)
+
+
+def test_numpys_own_numbers_are_settings_too():
+    denoiser = Denoiser(strength=np.float32(0.5), bit_depth=np.int64(12), temporal=np.False_)
+    assert (denoiser.strength, denoiser.bit_depth, denoiser.info.temporal) == (0.5, 12, None)
+
+
+def test_at_strength_0_a_stream_says_that_it_did_not_denoise(phantom):
+    with Denoiser(strength=0) as denoiser:
+        stream = denoiser.stream()
+        stream(phantom.noisy(0))
+        assert stream.passed_through
+        denoiser.strength = 0.1
+        stream(phantom.noisy(0))
+        assert not stream.passed_through
+
+
+def test_the_load_of_the_machine_does_not_choose_the_precision(monkeypatch, phantom):
+    """Here INT8 is by far the slower, as it can be for a moment on a busy machine."""
+    idle, load = QualityScorer()(phantom.noisy(0)), OnnxRuntime.load
+
+    def load_slowed(backend, model):
+        program = load(backend, model)
+        is_int8 = any(node.op_type == "QLinearConv" for node in model.graph.node)
+        return lambda *tensors: (time.sleep(0.02 * is_int8), program(*tensors))
+
+    monkeypatch.setattr(OnnxRuntime, "load", load_slowed)
+    assert QualityScorer()(phantom.noisy(0)) == idle
+
+
+FORKING = """
+import os, signal, sys
+import numpy as np
+from whitener_edge import Denoiser, QualityScorer
+
+denoise, score = Denoiser(threads=2), QualityScorer(threads=2)
+frame = np.random.default_rng(0).integers(90, 140, (96, 128, 3), np.uint8)
+stream, wanted = denoise.stream(), (denoise(frame), score(frame))
+stream(frame)
+
+def work():
+    np.testing.assert_equal((denoise(frame), score(frame)), wanted)
+    for rows in range(6):
+        stream(frame[rows:])
+
+for steps in ([denoise.close, score.close], [work, denoise.close], []):
+    if not (child := os.fork()):
+        signal.alarm(60)
+        [step() for step in steps]
+        sys.exit()
+    print(os.waitpid(child, 0)[1])
+work()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_the_child_of_a_fork_can_denoise_close_and_exit():
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    statuses = subprocess.check_output([sys.executable, "-u", "-c", FORKING], env=hidden)
+    assert statuses.split() == [b"0"] * 3
 
 
 def test_values_past_the_stated_depth_are_refused_and_not_clipped():
@@ -198,6 +273,15 @@ def test_onnx_runtime_keeps_no_usage_record(tmp_path):
     bare = {"HOME": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", program], env=bare, check=True)
     assert not list(tmp_path.iterdir())
+
+
+def test_telemetry_is_turned_off_if_onnx_runtime_was_imported_first():
+    program = (
+        "import onnxruntime; onnxruntime.disable_telemetry_events = lambda: print('off')\n"
+        "import whitener_edge"
+    )
+    quiet = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}  # so that the test itself reports nothing
+    assert subprocess.check_output([sys.executable, "-c", program], env=quiet).split() == [b"off"]
 
 
 def test_using_the_product_never_imports_torch():

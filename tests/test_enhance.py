@@ -99,12 +99,14 @@ def test_dark_tissue_holds_steady_while_the_light_elsewhere_jumps(tmp_path, scen
     assert np.ptp(means) < 0.5
 
 
-def test_deep_pictures_of_a_study_share_one_white(tmp_path, scene, copy_to, enhanced):
+def test_deep_pictures_of_a_sequence_share_one_white(tmp_path, scene, copy_to, enhanced):
     (study := tmp_path / "study").mkdir()
     dim = scene // 5
     for name, picture in {"1.png": scene, "2.png": dim}.items():
         cv2.imwrite(str(study / name), picture.astype(np.uint16) * 16)
-    result = cv2.imread(str(copy_to(study, "out", enhance=True) / "2.png"), cv2.IMREAD_UNCHANGED)
+    result = cv2.imread(
+        str(copy_to(study, "out", enhance=True, sequence=True) / "2.png"), cv2.IMREAD_UNCHANGED
+    )
     assert np.abs(result / 16 - enhanced(dim, 0)).mean() < 0.5
 
 

@@ -19,6 +19,7 @@ from whitener_edge.runtime.backends.onnx_runtime import open_session
 from whitener_edge.runtime.backends.torch_graphs import TorchGraph, network_core
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.manifest import SizeRule
+from whitener_edge.runtime.value_range import range_of
 from whitener_edge.runtime.wrapping import FrameFormat, wrap
 
 pytestmark = pytest.mark.usefixtures("quick_calibration")
@@ -189,10 +190,16 @@ def test_checkpoints_are_read_as_users_save_them(tmp_path, weights):
     prefixed = {f"module._orig_mod.{name}": tensor.double() for name, tensor in weights.items()}
     torch.save(weights, tmp_path / "a.pt")
     torch.save({"epoch": 3, "state_dict": prefixed, "optimizer": {}}, tmp_path / "b.ckpt")
-    torch.save({"model": weights}, tmp_path / "c.pth", _use_new_zipfile_serialization=False)
+    torch.save({"model": weights}, tmp_path / "c.pth")
     for path in [*tmp_path.iterdir(), Bundle("fast").folder / "weights.safetensors"]:
         read = read_checkpoint(path)[0].state_dict()
         assert all(torch.equal(read[name], tensor) for name, tensor in weights.items())
+
+
+def test_the_format_that_torch_cannot_read_safely_is_named(tmp_path, weights):
+    torch.save(weights, tmp_path / "old.pth", _use_new_zipfile_serialization=False)
+    with pytest.raises(WhitenerError, match=r"format of torch 1\.5.*torch\.save"):
+        read_checkpoint(tmp_path / "old.pth")
 
 
 def test_a_checkpoint_never_runs_its_code(tmp_path):
@@ -232,7 +239,13 @@ def test_the_torch_backends_graph_gives_onnx_runtimes_picture(phantom, precision
     bundle, strength = Bundle("fast"), 0.5 if frames.blend else 1.0
     graph = wrap(network_core(bundle, precision), bundle.manifest.size_rule, frames, True)
     pixels = frame.view(np.uint8).reshape(frames.height, -1, 2) if frames.deep else frame
-    inputs = {"frame": pixels, "white": 65535.0, "strength": strength}
+    values = range_of(frame)
+    inputs = {
+        "frame": pixels,
+        "black": float(values.black),
+        "span": float(values.span),
+        "strength": strength,
+    }
     result = TorchGraph(graph, "cpu")({name: torch.tensor(each) for name, each in inputs.items()})
     result = result["result"].contiguous().numpy().view(frame.dtype).reshape(frame.shape)
     exact = Denoiser(precision="fp32", strength=strength, channels="rgb" if frames.rgb else "bgr")

@@ -36,7 +36,7 @@ def test_no_frame_is_both_calibrated_on_and_held_out(count, showings):
 def test_rare_dark_bright_and_glinting_frames_survive_a_long_clip():
     frames = [SMALL.noisy(number) for number in range(300)]
     frames[20] //= 8
-    frames[90] = cv2.multiply(frames[90], (1.8,) * 3)
+    frames[90] = cv2.multiply(frames[90], (1.8,) * 4)
     frames[150][30:44, 40:60] = 255
     kept = chosen(iter(frames))
     assert all(contains(kept, frames[number]) for number in (20, 90, 150))

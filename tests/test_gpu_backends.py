@@ -134,7 +134,19 @@ def test_a_stream_keeps_its_past_on_the_gpu(request, exact, gpu, upload, phantom
         transfers = counts.get("transfers")
         *_, on_gpu = map(denoise.stream(), (upload(each.copy()) for each in frames))
         assert psnr(on_gpu.get(), result, white) > 60
-        assert counts.get("transfers") == transfers
+        # No frame or state crosses. For its range, a deep frame sends a sample and its extremes.
+        more = counts.get("transfers", 0) - (transfers or 0)
+        assert more <= 4 * len(frames) * deep  # it may ask twice
+
+
+@pytest.mark.parametrize("shape", [(101, 131), (101, 131, 3), (1, 9)])
+def test_an_offset_and_outliers_are_treated_as_on_the_cpu(exact, gpu, upload, frame, shape):
+    deep = deepened(frame)[: shape[0], : shape[1], slice(None) if shape[2:] else 1] // 4 + 30_000
+    deep.flat[::1009], deep.flat[500::1013] = 65535, 0
+    with alone(backend=gpu, precision="fp32") as denoise:
+        for result in (denoise(deep), denoise(upload(deep)).get()):
+            assert np.abs(result - exact(deep).astype(int)).max() <= 1
+            assert (result.flat[::1009] == 65535).all()
 
 
 def test_several_pipelines_share_a_gpu(gpu, phantom):

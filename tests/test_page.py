@@ -25,6 +25,9 @@ JSON = {"Content-Type": "application/json"}
 
 
 def ask(page, path, body=None, headers=None):
+    """With the token of the page's address, if that has one."""
+    if token := page.url.partition("#token=")[2]:
+        headers = {"Authorization": f"Bearer {token}"} | (headers or {})
     with closing(http.client.HTTPConnection(urlsplit(page.url).netloc, timeout=30)) as connection:
         connection.request("GET" if body is None else "POST", path, body, headers or {})
         response = connection.getresponse()
@@ -81,6 +84,16 @@ def test_on_another_address_a_foreign_name_is_still_refused():
     requests = [make_mocked_request("GET", "/state", {"Host": host}) for host in hosts]
     assert list(map(access.is_own_page, requests)) == [True, True, True, False, False]
     assert not access.has_token(requests[0])
+
+
+def test_by_default_only_the_printed_address_gives_access():
+    with serving() as (page, live), serving() as (other, _):
+        for token in ("", other.url.partition("#token=")[2]):
+            given = {"Authorization": f"Bearer {token}"}
+            assert ask(page, "/frame.jpg", None, given) == (401, b"")
+            assert ask(page, "/state", '{"bypass": true}', JSON | given) == (401, b"")
+        assert not live.bypass
+        assert ask(page, "/frame.jpg")[0] == 200
 
 
 def test_with_a_token_nothing_is_given_without_it():
@@ -155,6 +168,8 @@ def test_the_controls_do_what_they_say(browser, phantom):
     with Denoiser() as denoise, Pipeline(camera, denoise, [page], deadline_ms=9000) as live:
         browser.get(page.url)
         says("Denoised")
+        # A browser asks for the page itself without the token.
+        assert all("401" in each["message"] for each in browser.get_log("browser"))
         assert np.abs(canvas_of(browser) - denoise(phantom.noisy(0)).astype(int)).mean() < 1.5
         wait_until(lambda: float(element(browser, "figures").text.split()[0]) > 0)
         assert "latency" in element(browser, "figures").text
@@ -208,8 +223,9 @@ def test_a_page_of_another_origin_gets_no_picture(browser):
         browser.execute_cdp_cmd("Page.setBypassCSP", {"enabled": True})  # another site has none
         browser.get(other.url)
         load = (
-            "const [url, done] = arguments, image = new Image();"
-            "image.onload = () => done(true); image.onerror = () => done(false); image.src = url"
+            "const [url, done] = arguments, [address, token] = url.split('#token=');"
+            "fetch(`${address}frame.jpg`, {headers: {Authorization: `Bearer ${token}`}})"
+            ".then((answer) => done(answer.ok), () => done(false))"
         )
-        assert browser.execute_async_script(load, f"{other.url}frame.jpg")
-        assert not browser.execute_async_script(load, f"{page.url}frame.jpg")
+        assert browser.execute_async_script(load, other.url)
+        assert not browser.execute_async_script(load, page.url)

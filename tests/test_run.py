@@ -6,12 +6,12 @@ import signal
 import sys
 import time
 from contextlib import closing
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 import cv2
 import numpy as np
 import pytest
-from live_parts import running
+from live_parts import running, wait_until
 from media import read_video, write_video
 
 from whitener_edge.runtime.video_reader import VideoReader
@@ -59,15 +59,65 @@ def test_a_killed_run_leaves_a_playable_recording(tmp_path, name):
 @linux_only
 def test_with_no_desktop_the_demo_is_on_a_page_before_and_after(tmp_path):
     with running(tmp_path, "--demo") as run:
-        url = re.search(r"http://127\.0\.0\.1:\d+/", run.stderr.readline())[0]
-        assert b'value="0.5"' in urlopen(url).read()
+        url, token = re.search(
+            r"(http://127\.0\.0\.1:\d+/)#token=(\S+)", run.stderr.readline()
+        ).groups()
+        headers = {"Authorization": f"Bearer {token}"}
+        assert b'value="0.5"' in urlopen(Request(url, headers=headers)).read()
         run.stderr.readline()  # the first live line
-        content = urlopen(f"{url}frame.jpg?split=0.5").read()
+        content = urlopen(Request(f"{url}frame.jpg?split=0.5", headers=headers)).read()
         picture = cv2.imdecode(np.frombuffer(content, np.uint8), 0)
         before, after = picture[99:, :310], picture[99:, 330:]
         assert cv2.Laplacian(after, cv2.CV_32F).std() < cv2.Laplacian(before, cv2.CV_32F).std() / 2
         run.send_signal(signal.SIGINT)
         assert run.wait(60) == 0
+
+
+@linux_only
+def test_the_browser_gets_the_token_from_a_private_file(tmp_path):
+    (browser := tmp_path / "browser").write_text('#!/bin/sh\necho "$1" > next && mv next opened\n')
+    browser.chmod(0o755)
+    desktop = {"DISPLAY": ":99", "BROWSER": str(browser), "HOME": str(tmp_path)}
+    with running(tmp_path, "--demo", **desktop) as run:
+        url = re.search(r"http://\S+#token=\S+", run.stderr.readline())[0]
+        wait_until((tmp_path / "opened").exists)
+        (link,) = tmp_path.glob("*.html")
+        assert (tmp_path / "opened").read_text().strip() == link.as_uri()
+        assert (url in link.read_text(), link.stat().st_mode & 0o077) == (True, 0)
+        run.send_signal(signal.SIGINT)
+        assert run.wait(60) == 0
+    assert not link.exists()
+
+
+def test_stats_replace_a_file_only_on_request(cli, tmp_path):
+    (stats := tmp_path / "s.json").write_text("precious")
+    stats.chmod(0o600)
+    command = ("run", "--demo", "--frames", 2, "--output", "null", "--stats", "s.json")
+    assert "--overwrite" in cli(*command, status=1).stderr
+    assert stats.read_text() == "precious"
+    cli(*command, "--overwrite")
+    assert json.loads(stats.read_text())["frames_in"] == 2
+    assert stats.stat().st_mode & 0o777 == 0o600
+
+
+@linux_only
+def test_a_recording_has_one_writer(cli, tmp_path, phantom):
+    write_video(tmp_path / "in.mkv", [phantom.noisy(0)])
+    (tmp_path / "link.mp4").symlink_to("r.mp4")
+    with running(tmp_path, "--demo", "--output", "r.mp4", "--overwrite") as first:
+        wait_until((tmp_path / "r.mp4").exists)
+        for second in (("run", "--demo", "--output", "link.mp4"), ("clean", "in.mkv", "r.mp4")):
+            assert "another clean or run" in cli(*second, "--overwrite", status=1).stderr
+        first.send_signal(signal.SIGINT)
+        assert first.wait(60) == 0
+    assert read_video(tmp_path / "r.mp4")
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["in.mkv", "link.mp4", "r.mp4"]
+
+
+def test_no_command_ignores_one_of_two_values(cli):
+    for command in (("eval", "a", "b"), ("clean", "a", "b"), ("score", "a"), ("bench",)):
+        (line,) = cli(*command, "--model", "a", "--model", "b", status=2).stderr.splitlines()
+        assert "--model is given 2 times" in line
 
 
 @pytest.mark.parametrize(
@@ -85,6 +135,7 @@ def test_with_no_desktop_the_demo_is_on_a_page_before_and_after(tmp_path):
         (("in.mkv", "--output", "./in.mkv", "--overwrite"), 2, "the same"),
         (("in.mkv", "--stats", "in.mkv"), 2, "the same"),
         (("--demo", "--stats", "in.mkv"), 1, "--overwrite"),
+        (("--demo", "--model", "fast", "--model=best"), 2, "--model is given 2 times"),
         (("--demo", "--strength", "2"), 2, "strength"),
         (("--demo", "--host", "0.0.0.0"), 2, "needs a token"),
         (("--demo", "--output", "in.mkv/out.mkv"), 1, "cannot write"),

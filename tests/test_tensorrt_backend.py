@@ -191,8 +191,8 @@ def test_a_wrong_picture_fails_the_self_check(machine, caplog):
     assert Denoiser().info.device == "cpu"
 
 
-@pytest.mark.parametrize(("slow", "chosen"), [(True, "fp16"), (False, "int8")])
-def test_auto_takes_the_faster_precision(machine, monkeypatch, slow, chosen):
+@pytest.mark.parametrize("slow", [True, False])
+def test_auto_takes_int8_whatever_the_clock_says(machine, monkeypatch, slow):
     """The clock is the test's own: an engine takes one or two of its seconds."""
     clock = [0]
 
@@ -202,7 +202,7 @@ def test_auto_takes_the_faster_precision(machine, monkeypatch, slow, chosen):
 
     machine.spoil = take_time
     monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
-    assert str(Denoiser().info) == f"fast ({chosen}, tensorrt on Stand-in GPU)"
+    assert str(Denoiser().info) == "fast (int8, tensorrt on Stand-in GPU)"
 
 
 def test_neither_library_is_touched_without_a_driver(machine, monkeypatch):
@@ -229,5 +229,5 @@ def test_a_missing_library_is_named_with_the_command_that_installs_it(
 
 def test_an_old_tensorrt_is_refused(machine):
     sys.modules["tensorrt"].__version__ = "8.5.2.2"
-    with pytest.raises(WhitenerError, match=r"8\.5.*10\.3"):
+    with pytest.raises(WhitenerError, match=r"8\.5.*10\.13"):
         opened()

@@ -5,7 +5,8 @@ from onnx import TensorProto, shape_inference
 
 from whitener_edge import WhitenerError
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.wrapping import FrameFormat, largest_value_graph, wrap
+from whitener_edge.runtime.range_graphs import extent_graph
+from whitener_edge.runtime.wrapping import FrameFormat, wrap
 
 
 def wrapped(precision, frames):
@@ -35,8 +36,8 @@ def test_tensorrt_builds_an_engine(rtx_build, precision, frames):
     assert len(rtx_build(wrapped(precision, frames))) > 100_000
 
 
-def test_tensorrt_builds_the_search_for_the_largest_value(rtx_build):
-    assert rtx_build(largest_value_graph((1080, 1920, 3)))
+def test_tensorrt_builds_the_search_for_a_frames_range(rtx_build):
+    assert rtx_build(extent_graph((1080, 1920, 3)))
 
 
 def test_tensorrt_says_why_it_refuses_a_graph(rtx_build):

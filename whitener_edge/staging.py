@@ -3,11 +3,13 @@
 import itertools
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from whitener_edge.errors import ArgumentError, ExistsError, MediaError
+from whitener_edge.errors import ArgumentError, ExistsError, MediaError, writing
+from whitener_edge.permissions import restrict
 
 
 def refuse_same_file(*paths: Path) -> None:
@@ -26,11 +28,48 @@ def refuse_to_replace(target: Path, ignoring: Path | None = None) -> None:
         raise ExistsError(f"{target} already exists; choose another name, or pass --overwrite")
 
 
+def check_writable(file: Path) -> None:
+    """Raise before the work, and not after it, if the file cannot be made."""
+    folder = next(each for each in file.absolute().parents if each.exists())
+    if file.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise MediaError(f"cannot write {file}: give a file in a folder that you may write to")
+
+
+def hidden_name(target: Path, suffix: str) -> str:
+    """A name that belongs to `target`, and is short enough however long its own is."""
+    return f".{target.name[:40]}-{zlib.crc32(os.fsencode(target.name)):08x}{suffix}"
+
+
 @contextmanager
-def staged(target: Path, overwrite: bool) -> Iterator[Path]:
+def claimed(file: Path) -> Iterator[None]:
+    """Refuse every other whitener-edge process that wants to write the same file."""
+    from filelock import FileLock, Timeout  # slow to load
+
+    real = file.resolve()
+    if real.exists() and not real.is_file():  # a device or a pipe
+        yield
+        return
+    path = real.with_name(hidden_name(real, ".lock"))
+    lock = FileLock(path, timeout=0, thread_local=False)
+    with writing(file):
+        try:
+            lock.acquire()
+        except Timeout as error:
+            raise ExistsError(f"another clean or run is writing {file}") from error
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            path.unlink()
+        lock.release()
+
+
+@contextmanager
+def staged(target: Path, overwrite: bool, sources: Sequence[Path] = ()) -> Iterator[Path]:
     """Give a path at which to make a file or a flat folder; on success, move it to `target`.
 
-    In a folder that exists already, only the files of the same names are replaced.
+    In a folder that exists already, only the files of the same names are replaced. The output is no
+    more open to other users than its `sources`, or than what it replaces.
     """
     if not overwrite:
         refuse_to_replace(target)
@@ -45,8 +84,16 @@ def staged(target: Path, overwrite: bool) -> Iterator[Path]:
     with temporary as scratch:
         partial = Path(scratch, target.name)
         yield partial
-        if partial.is_dir() and target.is_dir():
-            for file in partial.iterdir():
-                os.replace(file, target / file.name)
-        else:
-            os.replace(partial, target)
+        for file in partial.iterdir() if partial.is_dir() else ():
+            restrict(file, target / file.name, sources)
+        restrict(partial, target, sources)
+        move_into_place(partial, target)
+
+
+def move_into_place(made: Path, target: Path) -> None:
+    """A folder that exists already keeps the files that `made` does not have."""
+    if made.is_dir() and target.is_dir():
+        for each in list(made.iterdir()):
+            move_into_place(each, target / each.name)
+    else:
+        os.replace(made, target)

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from whitener_edge.arrays import Array, to_uint8
+from whitener_edge.arrays import Array, to_float, to_uint8
 from whitener_edge.phantom import paint_tissue
-from whitener_edge.runtime.frames import bits_needed
 from whitener_edge.runtime.manifest import SizeRule
+from whitener_edge.runtime.value_range import range_of
 from whitener_edge.synthesis.scenes import Scenes
 
 _SIDE = 128
@@ -46,8 +46,8 @@ def _hard_patterns(rng: np.random.Generator, tissues: Sequence[Array]) -> Iterat
         shadow = shadow * (rng.uniform(0.6, 1, 3) if number % 4 == 0 else np.ones(3))
         shadow += rng.normal(0, rng.uniform(1, 4), shadow.shape) * (number % 3 == 0)
         deep = (257 * shadow.clip(0)).astype(np.uint16)
-        deep[-1, -1] = 65535  # sets the scale, as a highlight would
-        yield deep
+        deep[-1, -1] = 65535  # a highlight
+        yield to_float(deep)  # which stays dark, where a deep frame would be stretched
         # Smooth tissue under heavy noise, where a clipped feature lets noise through.
         smooth = cv2.GaussianBlur(tissues[number % len(tissues)][:_SIDE, :_SIDE], (0, 0), 2)
         yield to_uint8(
@@ -75,8 +75,8 @@ def extreme_inputs(rule: SizeRule) -> list[Array]:
 
 
 def _as_float_colour(frame: Array) -> Array:
-    scaled = np.atleast_3d(frame) / np.float32(2 ** bits_needed(frame) - 1)
-    return np.broadcast_to(scaled.astype(np.float32), (*frame.shape[:2], 3))
+    scaled = frame if frame.dtype.kind == "f" else range_of(frame).scaled(frame)
+    return np.broadcast_to(np.atleast_3d(scaled), (*frame.shape[:2], 3))
 
 
 def _crops(rng: np.random.Generator, frame: Array, side: int) -> Iterator[Array]:

@@ -13,8 +13,9 @@ import numpy as np
 from whitener_edge.arrays import Array, middle_of
 from whitener_edge.errors import ExportError, NotFoundError
 from whitener_edge.runtime import video_reader
-from whitener_edge.runtime.frames import bits_needed, check_frame
+from whitener_edge.runtime.frames import check_frame
 from whitener_edge.runtime.pictures import files as picture_files
+from whitener_edge.runtime.value_range import range_of, white_for
 from whitener_edge.runtime.video_reader import VideoReader
 
 FEWEST_FRAMES = 4
@@ -121,23 +122,26 @@ class _Candidate:
         middle = middle_of(np.atleast_3d(frame), *_LARGEST_KEPT)
         self.frame = middle.astype(frame.dtype.type, order="C")
         height, width, _ = self.frame.shape
-        level = np.float32(255 / (2 ** bits_needed(self.frame) - 1) if frame.itemsize > 1 else 1)
+        values = range_of(self.frame).nominal()
+        pixels = self.frame if frame.itemsize == 1 else values.above_black(self.frame)
+        level = np.float32(255 / values.span)
 
         step = max(1, min(height, width) // _SAMPLED_SIDE)
-        self.sample = self.frame[::step, ::step] * level
-        beside = self.frame[::step, 1::step] * level
+        self.sample = pixels[::step, ::step] * level
+        beside = pixels[::step, 1::step] * level
         self.size = self.frame.nbytes + self.sample.nbytes
         self.grain = _rms(self.sample[:, : beside.shape[1]] - beside) if beside.size else 0.0
 
         rows, columns = max(1, height // _CELL), max(1, width // _CELL)
-        whole = self.frame[: rows * _CELL, : columns * _CELL]
+        whole = pixels[: rows * _CELL, : columns * _CELL]
         cells = np.atleast_3d(
             cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA) * level
         )
         contrast = float(np.ptp(cells.reshape(rows * columns, -1), axis=0).max())
         cell_noise = float(np.abs(np.diff(cells, axis=1)).mean()) if columns > 1 else 0.0
         # Noise alone spreads the cells over about 8 times their mean step.
-        faint = contrast <= 2 + 10 * cell_noise and self.sample.std((0, 1)).max() < 10
+        spread = self.sample.std((0, 1)).max() * values.span / white_for(values.white)
+        faint = contrast <= 2 + 10 * cell_noise and spread < 10
         # A very dark scene is as faint, but it outlasts more averaging than noise does.
         shading = cv2.blur(cells, (5, 5)).std((0, 1)).max()
         self.is_flat = faint and shading <= 0.1 + cell_noise / 3

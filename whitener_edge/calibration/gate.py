@@ -13,8 +13,8 @@ from whitener_edge.metrics import psnr
 from whitener_edge.phantom import Phantom
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.frame_runner import FrameRunner
-from whitener_edge.runtime.frames import bits_needed
 from whitener_edge.runtime.manifest import GateRow, SizeRule, Target
+from whitener_edge.runtime.value_range import SIXTEEN_BITS, ValueRange, range_of
 
 MEAN_PSNR = 48.0  # adds 0.3 dB of error to a result of 37 dB, if nothing of it cancels
 _WORST_FRAME_ALLOWANCE, _OTHER_SCENES_ALLOWANCE = 5.0, 2.0  # dB below the mean's limit
@@ -22,7 +22,8 @@ _CAST_LEVELS = 0.5
 _BANDING_LEVELS = 0.5
 _SPOT_PERCENT = 3.0
 
-_RAMP_BITS, _RAMP_WIDTH, _RAMP_TOP = 12, 512, 32  # the top is in levels of 255
+_RAMP_RANGE = ValueRange(0, 4095)
+_RAMP_WIDTH, _RAMP_TOP = 512, 32  # the top is in levels of 255
 _SPOT_CHANGE = np.array([-20, -20, 0])
 
 
@@ -91,12 +92,11 @@ class DenoiserGate:
     def _results(self, graph: onnx.ModelProto, target: Target) -> _Results:
         runner = FrameRunner(graph, self._rule, OnnxRuntime(target=target))
 
-        def denoised(frame: Array, bits: int | None = None) -> Array:
+        def denoised(frame: Array, values: ValueRange | None = None) -> Array:
             """8-bit frames go through deep, so that rounding neither hides nor adds an error."""
-            white = 2 ** (bits or bits_needed(frame)) - 1
-            deep = np.rint(frame * np.float32(65535 / white)).astype(np.uint16)
-            runner.run(deep, deep, bits=16)
-            return np.atleast_3d(deep / np.float32(257))
+            deep = np.rint(65535 * (values or range_of(frame)).scaled(frame)).astype(np.uint16)
+            runner.run(deep, deep, SIXTEEN_BITS)
+            return np.asarray(np.atleast_3d(deep) / np.float32(257))
 
         frames = list(map(denoised, self._frames))
         plain, spotted = _spot_pair()
@@ -110,7 +110,7 @@ class DenoiserGate:
             list(map(denoised, self._scenes)),
             np.concatenate(means),
             np.array(
-                [denoised(ramp, _RAMP_BITS)[16:-16, 16:-16].mean((0, 2)) for ramp in _dark_ramps()]
+                [denoised(ramp, _RAMP_RANGE)[16:-16, 16:-16].mean((0, 2)) for ramp in _dark_ramps()]
             ),
             float(100 * kept),
         )
@@ -137,7 +137,7 @@ def _flat_colours() -> list[Array]:
 
 def _dark_ramps() -> list[Array]:
     """Smooth, and under noise of 3 levels: steps show as soon as a viewer raises the contrast."""
-    level = (2**_RAMP_BITS - 1) / 255
+    level = _RAMP_RANGE.white / 255
     ramp = np.linspace(0, _RAMP_TOP, _RAMP_WIDTH)[:, None]
     noise = np.random.default_rng(0).normal(size=(288, _RAMP_WIDTH, 3))
     return [np.rint(level * (ramp + size * noise).clip(0)).astype(np.uint16) for size in (0, 3)]

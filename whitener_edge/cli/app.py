@@ -16,6 +16,7 @@ from whitener_edge.cli import (
     evaluate,
     export,
     models,
+    options,
     run,
     score,
     train,
@@ -23,16 +24,16 @@ from whitener_edge.cli import (
 from whitener_edge.errors import ArgumentError, WhitenerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command("run")(run.run)
+app.command("run", cls=options.Command)(run.run)
 app.command("clean", cls=clean.CleanCommand)(clean.clean)
-app.command("score")(score.score)
-app.command("eval")(evaluate.evaluate)
-app.command("bench")(bench.bench)
-app.command("export")(export.export)
-app.command("doctor")(doctor.doctor)
-app.command("models")(models.models)
-app.command("train")(train.train)
-app.command("adapt")(adapt.adapt)
+app.command("score", cls=options.Command)(score.score)
+app.command("eval", cls=options.Command)(evaluate.evaluate)
+app.command("bench", cls=options.Command)(bench.bench)
+app.command("export", cls=options.Command)(export.export)
+app.command("doctor", cls=options.Command)(doctor.doctor)
+app.command("models", cls=options.Command)(models.models)
+app.command("train", cls=options.Command)(train.train)
+app.command("adapt", cls=options.Command)(adapt.adapt)
 
 
 def _print_version(wanted: bool) -> None:

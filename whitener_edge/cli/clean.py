@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, format_filename
-from typer.core import TyperCommand
 
 from whitener_edge.cli import options
 from whitener_edge.cli.progress import progress_line, quiet_parsers
 from whitener_edge.errors import some_of
 
 
-class CleanCommand(TyperCommand):
+class CleanCommand(options.Command):
     """Typer has no option whose value may be left out."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -44,6 +43,10 @@ def clean(
     precision: options.Precision = "auto",
     strength: options.Strength = 1.0,
     temporal: options.Temporal = "on",
+    sequence: Annotated[
+        bool,
+        Option("--sequence", help="The pictures of each folder are the frames of one video."),
+    ] = False,
     bit_depth: options.BitDepth = None,
     enhance: Annotated[bool, Option("--enhance", help="Brighten dark regions too.")] = False,
     dip: Annotated[
@@ -70,6 +73,9 @@ def clean(
         Path | None, Option(help="Write an HTML page that compares before and after.")
     ] = None,
     overwrite: options.Overwrite = False,
+    restart: Annotated[
+        bool, Option("--restart", help="Discard the work of an unfinished job, and start again.")
+    ] = False,
 ) -> None:
     """Denoise every frame of a recording. The same command resumes a stopped job."""
     from whitener_edge import offline
@@ -82,13 +88,14 @@ def clean(
             outcome = offline.clean(
                 source, target, model=model, backend=backend, precision=precision,
                 strength=strength, bit_depth=bit_depth, enhance=enhance, format=output_format,
-                temporal=options.temporal_of(temporal),
+                temporal=options.temporal_of(temporal), sequence=sequence, restart=restart,
                 dip=dip, dip_preset=dip_preset, dip_start=dip_start, dip_scorer=dip_scorer,
                 report=report, overwrite=overwrite, on_estimate=_print_estimate,
                 progress=lambda share, frames: show(share, f"{frames} frames"),
             )  # fmt: skip
     except KeyboardInterrupt:
-        print("stopped; the same command goes on from here", file=sys.stderr)
+        command = "the same command" + " without --restart" * restart
+        print(f"stopped; {command} goes on from here", file=sys.stderr)
         raise
     seconds, name = time.monotonic() - started, format_filename(target)
     print(f"wrote {outcome.frames} frames to {name} in {seconds:.1f} s with {outcome.info}")
@@ -106,6 +113,9 @@ def clean(
         print(
             f"skipped {outcome.skipped} files that are no picture, video or DICOM", file=sys.stderr
         )
+    if outcome.already_cleaned:
+        names = some_of(list(map(format_filename, outcome.already_cleaned)))
+        print(f"skipped the outputs of an earlier clean: {names}", file=sys.stderr)
     for problem in outcome.problems:
         print(f"error: {problem}", file=sys.stderr)
     if outcome.problems:

@@ -1,9 +1,11 @@
 """Options that mean the same in every command."""
 
 import re
-from typing import Annotated
+from collections import Counter
+from typing import Annotated, Any
 
 from typer import Option
+from typer.core import TyperCommand
 
 from whitener_edge.errors import ArgumentError
 from whitener_edge.runtime.frames import check_size
@@ -25,6 +27,17 @@ Steps = Annotated[
 Seed = Annotated[int, Option(min=0, help="Seeds the weights and the examples.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that exists already.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+class Command(TyperCommand):
+    """Refuses a repeated option. Typer would keep the last value and ignore the others."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                raise ArgumentError(f"{option.opts[0]} is given {count} times; it takes one value")
+        return super().parse_args(ctx, args)
 
 
 def temporal_of(option: str) -> bool | str:

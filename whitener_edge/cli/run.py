@@ -1,6 +1,8 @@
 """`whitener-edge run`."""
 
+import html
 import json
+import os
 import signal
 import sys
 import webbrowser
@@ -8,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from threading import Event, Thread
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,7 +22,7 @@ from whitener_edge.errors import ArgumentError
 from whitener_edge.runtime.live.stats import Stats
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.sdk.pipeline import Pipeline, files_among
-from whitener_edge.staging import refuse_same_file, refuse_to_replace
+from whitener_edge.staging import claimed, refuse_same_file, refuse_to_replace, staged
 
 if TYPE_CHECKING:
     from whitener_edge.runtime.live.sinks import Output
@@ -96,6 +99,8 @@ def run(
         _check_stats_file(stats, files_among(chosen, *(output or ())), overwrite)
     outputs, url = _chosen_outputs(output or [], host, port, token, split=0.5 if demo else 0)
     with ExitStack() as stack:
+        if stats:
+            stack.enter_context(claimed(stats))
         denoiser = stack.enter_context(
             Denoiser(
                 model,
@@ -112,10 +117,16 @@ def run(
         )  # fmt: skip
         _stop_on_signals(live)
         # Runs after the pipeline has closed, and also if it failed.
-        stack.callback(lambda: _summarise(live.stats, denoiser, stats))
+        stack.callback(lambda: _summarise(live.stats, denoiser))
+        if stats:
+            stack.callback(
+                lambda: _write_stats(live.stats, denoiser, stats, overwrite, files_among(chosen))
+            )
         stack.enter_context(live)
         if url:
-            _announce(url, in_browser=not (output or token))
+            print(f"watch at {url} (Ctrl-C ends)", file=sys.stderr, flush=True)
+        if url and not (output or token):
+            stack.enter_context(_in_browser(url))
         with _status_line(live):
             live.wait()
 
@@ -153,7 +164,7 @@ def _chosen_outputs(
 def _check_stats_file(stats: Path, videos: list[Path], overwrite: bool) -> None:
     for video in videos:
         refuse_same_file(video, stats)
-    if stats.is_file() and stats.suffix != ".json" and not overwrite:
+    if stats.is_file() and not overwrite:
         refuse_to_replace(stats)
     if stats.is_dir() or not stats.parent.is_dir():
         raise ArgumentError(f"cannot write --stats to {stats}: give a file in a folder that exists")
@@ -174,12 +185,22 @@ def _stop_on_signals(live: Pipeline) -> None:
         signal.signal(number, stop)
 
 
-def _announce(url: str, in_browser: bool) -> None:
+@contextmanager
+def _in_browser(url: str) -> Iterator[None]:
+    """Through a private file, since other users could read the token on a command line."""
     from whitener_edge.runtime.live.sinks.window import has_desktop
 
-    print(f"watch at {url} (Ctrl-C ends)", file=sys.stderr, flush=True)
-    if in_browser and has_desktop():
-        Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+    if not (has_desktop() and os.access(Path.home(), os.W_OK)):
+        yield
+        return
+    # A browser in a sandbox, such as Ubuntu's, can read neither /tmp nor a hidden folder.
+    with NamedTemporaryFile(
+        "w", prefix="whitener-edge-", suffix=".html", dir=Path.home(), delete_on_close=False
+    ) as link:
+        link.write(f'<meta http-equiv="refresh" content="0; url={html.escape(url)}">')
+        link.close()
+        Thread(target=webbrowser.open, args=(Path(link.name).as_uri(),), daemon=True).start()
+        yield
 
 
 @contextmanager
@@ -215,9 +236,18 @@ def _status(stats: Stats, fps: float, latency_ms: float) -> str:
     return ", ".join(parts)
 
 
-def _summarise(stats: Stats, denoiser: Denoiser, file: Path | None) -> None:
-    if file:
-        file.write_text(json.dumps(asdict(stats) | asdict(denoiser.info), indent=2) + "\n")
+def _write_stats(
+    stats: Stats, denoiser: Denoiser, file: Path, overwrite: bool, sources: list[Path]
+) -> None:
+    text = json.dumps(asdict(stats) | asdict(denoiser.info), indent=2) + "\n"
+    if file.exists() and not file.is_file():  # such as /dev/stdout
+        file.write_text(text)
+        return
+    with staged(file, overwrite, [each for each in sources if each.is_file()]) as partial:
+        partial.write_text(text)
+
+
+def _summarise(stats: Stats, denoiser: Denoiser) -> None:
     if stats.frames_out:
         status = _status(stats, stats.fps, stats.latency_ms.p50)
         print(f"{stats.frames_out} frames with {denoiser.info}: {status}\nfrom {stats.source}")

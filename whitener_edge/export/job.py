@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, cast, get_args
 
 import numpy as np
 
+from whitener_edge.arguments import check_choice, check_flags, checked_number
 from whitener_edge.arrays import Array, middle_of
 from whitener_edge.calibration import examples
-from whitener_edge.calibration.footage import Footage, read_footage
+from whitener_edge.calibration.footage import Footage, footage_files, read_footage
 from whitener_edge.calibration.gate import MEAN_PSNR, DenoiserGate
 from whitener_edge.calibration.layers import Plan
 from whitener_edge.calibration.rank_gate import ScorerGate, versions_of
@@ -85,12 +86,10 @@ def export(
         size: the engines' width and height. The default is the footage's, or 1920x1080.
         channels: "rgb" or "bgr", the order that a module of your own expects.
     """
-    if precision not in get_args(Precision):
-        raise ArgumentError(f"unknown precision {precision!r}; use int8, fp16 or fp32")
-    if channels not in ("bgr", "rgb"):
-        raise ArgumentError(f"channels is {channels!r}; it must be 'bgr' or 'rgb'")
-    if not 0 < min_psnr < 90:
-        raise ArgumentError(f"the least PSNR is {min_psnr}; it must be between 0 and 90 dB")
+    check_choice("precision", precision, get_args(Precision))
+    check_choice("channels", channels, ("bgr", "rgb"))
+    check_flags(engine=engine, overwrite=overwrite)
+    checked_number("the least PSNR", min_psnr, 1, 89)
     if size:
         if not engine:
             raise ArgumentError("--size is the size of the engines; pass --engine too")
@@ -104,7 +103,10 @@ def export(
     source = _source(model, rgb=channels == "rgb")
     report(None, "choosing frames")
     footage = None if calibration is None else read_footage(Path(calibration))
-    with staged(target, overwrite) as folder:
+    inputs = [] if calibration is None else footage_files(Path(calibration))
+    if isinstance(model, str | os.PathLike) and model not in shipped_names():
+        inputs.append(Path(model))
+    with staged(target, overwrite, inputs) as folder:
         manifest = write_gated(
             source, folder, footage, cast(Precision, precision), min_psnr, report
         )

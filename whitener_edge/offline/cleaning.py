@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from whitener_edge.arguments import check_flags, checked_path
 from whitener_edge.errors import (
     ArgumentError,
     BackendError,
@@ -24,12 +25,14 @@ from whitener_edge.offline.dip.runs import follows
 from whitener_edge.offline.file_cleaner import FileCleaner
 from whitener_edge.offline.job import Job, open_job
 from whitener_edge.offline.journal import Done, Fit
-from whitener_edge.offline.plan import Plan, Task, plan_for, refuse_inputs_among
+from whitener_edge.offline.originals import refuse_originals_among, refuse_to_replace_inputs
+from whitener_edge.offline.plan import Plan, Task, group_stills, plan_for
 from whitener_edge.offline.recordings.base import NoPictureError
 from whitener_edge.offline.stills import Result, cleaned_stills
 from whitener_edge.offline.survey import Survey, survey_of
 from whitener_edge.offline.treatment import DipSettings, Settings, Treated
-from whitener_edge.sdk.loading import ModelInfo, Temporal
+from whitener_edge.sdk.denoiser import check_strength
+from whitener_edge.sdk.loading import ModelInfo, Temporal, checked_bit_depth, checked_temporal
 from whitener_edge.staging import refuse_same_file
 
 Progress = Callable[[float, int], None]  # the share done, and the frames done
@@ -44,6 +47,7 @@ class Outcome:
     frames: int = 0
     resumed: int = 0  # of those, done by earlier runs
     skipped: int = 0  # stray files
+    already_cleaned: list[str] = field(default_factory=list)  # earlier outputs in the input
     problems: list[str] = field(default_factory=list)  # what is missing from the output
     fitted: int = 0  # frames that went through DIP
     diverged: list[str] = field(default_factory=list)  # those where the ordinary result stands
@@ -59,6 +63,7 @@ def clean(
     strength: float = 1.0,
     bit_depth: int | None = None,
     temporal: Temporal = True,
+    sequence: bool = False,
     enhance: bool = False,
     dip: str | None = None,
     dip_preset: str = "default",
@@ -67,6 +72,7 @@ def clean(
     format: str | None = None,
     report: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
+    restart: bool = False,
     progress: Progress = lambda share, frames: None,
     on_estimate: OnEstimate = lambda frames, seconds: None,
 ) -> Outcome:
@@ -74,30 +80,46 @@ def clean(
 
     It raises if nothing can be written. Anything less is in the outcome's `problems`: check them.
     """
-    source, target = Path(source), Path(target)
-    pages = [Path(report)] if report else []
+    source, target = (
+        Path(checked_path("the input", source)),
+        Path(checked_path("the output", target)),
+    )
+    pages = [Path(checked_path("the report", report))] if report else []
+    check_flags(sequence=sequence, enhance=enhance, overwrite=overwrite, restart=restart)
     refuse_same_file(source, target, *pages)
     reports.check_names(pages)
     fits = None
     if dip is not None:
-        start = os.fspath(dip_start) if dip_start else None
-        fits = DipSettings(Choice.parse(dip), dip_preset, start, os.fspath(dip_scorer))
+        start = checked_path("dip_start", dip_start) if dip_start else None
+        fits = DipSettings(
+            Choice.parse(str(dip)), dip_preset, start, checked_path("dip_scorer", dip_scorer)
+        )
         require_torch()
     elif (dip_preset, dip_start, dip_scorer) != ("default", None, "iqa"):
         raise ArgumentError("--dip-preset, --dip-start and --dip-scorer need --dip")
-    plan = plan_for(source, target, format)
-    temporal = os.fspath(temporal) if isinstance(temporal, str | os.PathLike) else bool(temporal)
     settings = Settings(
-        os.fspath(model), backend, precision, float(strength), bit_depth, enhance, temporal, fits
-    )
+        checked_path("the model", model), backend, precision, check_strength(strength),
+        checked_bit_depth(bit_depth), bool(enhance), checked_temporal(temporal), bool(sequence),
+        format, fits,
+    )  # fmt: skip
+    plan = plan_for(source, target, format)
+    if sequence or fits or pages:
+        group_stills(plan, sequence)
     try:
-        with open_job(plan, target) as job:
-            refuse_inputs_among(plan, pages, map(job.destination_of, plan.tasks))
+        with open_job(plan, target, restart) as job:
+            refuse_to_replace_inputs(job.inputs(), [*pages, *map(job.destination_of, plan.tasks)])
+            if source.resolve().is_relative_to(target.resolve()):
+                refuse_originals_among(map(job.destination_of, plan.tasks))
             if not overwrite:
                 job.refuse_to_replace(*pages, settings=settings)
             with job.open_denoiser(settings) as denoiser, settings.open_prior(denoiser) as prior:
                 cleaner = FileCleaner(plan, job, settings, denoiser, prior)
-                outcome = Outcome(denoiser.info, skipped=plan.skipped, problems=[*plan.problems])
+                outcome = Outcome(
+                    denoiser.info,
+                    skipped=plan.skipped,
+                    already_cleaned=plan.already_cleaned,
+                    problems=[*plan.problems],
+                )
                 survey = survey_of(plan, job, cleaner, fits.frames) if fits else Survey(0, {})
                 cleaner.for_dip = survey.chosen
                 run = _Run(plan, job, cleaner, survey, outcome, bool(pages), progress)
@@ -111,7 +133,7 @@ def clean(
                 job.publish()
             for page in pages:
                 reports.write(
-                    page, source.resolve().name, job, cleaner.provenance, outcome.problems
+                    page, source.resolve().name, job, cleaner.provenance.text, outcome.problems
                 )
             job.is_over = True
     except sqlite3.OperationalError as error:

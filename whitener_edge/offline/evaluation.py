@@ -1,7 +1,7 @@
 """Scoring a denoiser against clean references."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +10,11 @@ from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, FrameError, MediaError, NotFoundError
 from whitener_edge.metrics import psnr, ssim
 from whitener_edge.offline.plan import natural_order
-from whitener_edge.runtime.frames import bits_needed, check_frame
+from whitener_edge.runtime.frames import check_frame
 from whitener_edge.runtime.pictures import files as picture_files
+from whitener_edge.runtime.value_range import range_of, white_for, white_of
 from whitener_edge.runtime.video_reader import VideoReader
-from whitener_edge.sdk.denoiser import Denoiser, Stream
+from whitener_edge.sdk.denoiser import Denoiser
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,28 @@ def evaluate(noisy: Path, clean: Path, denoiser: Denoiser) -> Iterator[Score]:
             raise NotFoundError(f"{path} does not exist")
     if noisy.is_dir() != clean.is_dir():
         raise ArgumentError(f"{noisy} and {clean} must be two folders, or two files")
-    stream = denoiser.stream()
+    stream = (
+        _of_stills(denoiser)
+        if picture_files.is_picture(noisy) or noisy.is_dir()
+        else denoiser.stream()
+    )
     for pair in _matching_pictures(noisy, clean) if noisy.is_dir() else [(noisy, clean)]:
         yield from _evaluate_files(*pair, stream, denoiser.bit_depth)
+
+
+def _of_stills(denoiser: Denoiser) -> Callable[[Array], Array]:
+    """One stream, which starts afresh at a picture of another depth: that is of another camera."""
+    stream, last_white = denoiser.stream(), 0
+
+    def denoised(picture: Array) -> Array:
+        nonlocal last_white
+        white = white_for(range_of(picture).span)
+        if white != last_white or not denoiser.info.temporal:
+            stream.reset()
+        last_white = white
+        return stream(picture)
+
+    return denoised
 
 
 def _matching_pictures(noisy: Path, clean: Path) -> list[tuple[Path, Path]]:
@@ -61,7 +81,7 @@ def _frames(path: Path) -> Iterator[tuple[Array, int | None]]:
 
 
 def _evaluate_files(
-    noisy: Path, clean: Path, stream: Stream, bit_depth: int | None
+    noisy: Path, clean: Path, stream: Callable[[Array], Array], bit_depth: int | None
 ) -> Iterator[Score]:
     for number, (given, wanted) in enumerate(itertools.zip_longest(_frames(noisy), _frames(clean))):
         if given is None or wanted is None:
@@ -74,10 +94,8 @@ def _evaluate_files(
                 f"{noisy} is {frame.dtype} {frame.shape}, "
                 f"but {clean} is {reference.dtype} {reference.shape}"
             )
-        bits = bit_depth or stated_bits or bits_needed(reference)
-        white = 2**bits - 1 if frame.itemsize > 1 else 255
-        if picture_files.is_picture(noisy):
-            stream.bits_seen = 8  # as in `clean`, a picture's range is its own
+        bits = frame.itemsize > 1 and (bit_depth or stated_bits)
+        white = (1 << bits) - 1 if bits else white_of(reference)
         scores = (
             metric(picture, reference, white)
             for picture in (stream(frame), frame)

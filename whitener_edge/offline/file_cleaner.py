@@ -2,8 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Container, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from threading import Event
@@ -17,17 +18,17 @@ from whitener_edge.offline.dip.prior import DeepImagePrior
 from whitener_edge.offline.dip.runs import fitted_frames, run_start
 from whitener_edge.offline.job import Job
 from whitener_edge.offline.journal import Done, FrameJournal, Note
-from whitener_edge.offline.plan import Plan, Task
+from whitener_edge.offline.plan import Plan, Task, study_of
 from whitener_edge.offline.recordings.base import Frame, Packed, Recording, StartOverError
 from whitener_edge.offline.recordings.opening import open_recording
 from whitener_edge.offline.spans import first_needed_for
 from whitener_edge.offline.treatment import Settings, Treated, Treatment
 from whitener_edge.offline.workers import map_ahead
-from whitener_edge.runtime.frames import bits_needed
+from whitener_edge.runtime.value_range import extent_of, white_for
 from whitener_edge.sdk.denoiser import Denoiser
 
 _STILLS_FOR_DEPTH = 16
-_NO_FRAME = Note(-1, None, 0, 8)
+_NO_FRAME = Note(-1, None, 0)
 
 
 class Still(NamedTuple):
@@ -48,10 +49,9 @@ class FileCleaner:
         self.for_dip: Mapping[str, Container[int]] = {}  # frame numbers, by task key
         self._plan, self._job, self._prior = plan, job, prior
         self._open = partial(open_recording, plan)
-        self._measuring = partial(Treatment, denoiser, False, lambda: 8)
-        self._treatment = partial(Treatment, denoiser, settings.enhance)
-        self._treatment_of_folder = lru_cache(1)(
-            lambda folder: self._treatment(cache(partial(self._bits_of_folder, folder)))
+        self._denoiser, self._enhance = denoiser, settings.enhance
+        self._treatment_of_stills = lru_cache(1)(
+            lambda study: self._treatment(partial(self._white_of_stills, study))
         )
 
     def look_at(
@@ -62,9 +62,10 @@ class FileCleaner:
             self._job.temporary_folder() as scratch,
             closing(self._open_sequence(task, Path(scratch))) as recording,
         ):
-            treatment = self._measuring()
+            treatment = Treatment(self._denoiser, None)
             for frame in recording.frames(0):
-                yield recording.is_still, frame, treatment(frame).noise if for_noise else 0
+                noise = treatment(frame, frame.number).noise if for_noise else 0
+                yield recording.is_still, frame, noise
 
     def read_still(self, task: Task) -> Still | None:
         """Any thread may call this. It gives nothing for a file of several frames."""
@@ -80,16 +81,18 @@ class FileCleaner:
 
     def treat_still(self, task: Task, still: Still) -> Treated:
         """In the plan's order, from one thread."""
-        treatment = self._treatment_of_folder(os.path.dirname(task.name))
         with self._naming(task):
-            return treatment.still(still.frame, task.number)
+            if self._plan.has_sequences:
+                return self._treatment_of_stills(study_of(task, True))(still.frame, task.number)
+            alone = replace(still.frame, unrelated=True)
+            return self._treatment(partial(_white_of, [alone]))(alone, 0)
 
     def write_still(
         self, task: Task, still: Still, treated: Treated, abandoned: Event
     ) -> tuple[Done, Treated]:
         """Any thread may call this."""
         if self._prior and task.key in self.for_dip:
-            treated = self._treatment(lambda: 8).fitted(treated, self._prior, abandoned)
+            treated = self._treatment(lambda: treated.white).fitted(treated, self._prior, abandoned)
         packed = still.recording.pack(still.frame, treated.cleaned)
         series = np.array([[np.nan, treated.noise]], np.float32)
         return self._write(task, still.recording, [0], lambda: packed, series), treated
@@ -105,6 +108,8 @@ class FileCleaner:
                 closing(self._open_sequence(task, scratch)) as recording,
                 closing(FrameJournal(scratch / f"{recording.packing}.sqlite")) as journal,
             ):
+                with writing(self._job.destination_of(task)):
+                    recording.rehearse(self.provenance)
                 self._pack_frames(task, recording, journal, on_frame)
                 journal.commit()
                 return self._write(
@@ -121,12 +126,11 @@ class FileCleaner:
         last, chosen = journal.last() or _NO_FRAME, self.for_dip.get(task.key, ())
         first_fitted = run_start(last.number + 1, chosen)
         first = first_needed_for(first_fitted)
-        bits_seen = (journal.last(before=first) or _NO_FRAME).bits_seen
-        treatment = self._treatment(cache(partial(self._bits_of_sequence, task)), bits_seen)
+        treatment = self._treatment(partial(self._white_of_file, task))
 
         def treat(frame: Frame) -> Treated:
             with self._naming(task):
-                return treatment(frame)
+                return treatment(frame, frame.number)
 
         def pack(treated: Treated) -> tuple[Treated, list[bytes]]:
             return treated, recording.pack(treated.frame, treated.cleaned)
@@ -146,11 +150,14 @@ class FileCleaner:
             for treated, packed in results:
                 on_frame(treated)
                 frame = treated.frame
-                waiting.append(Note(frame.number, frame.seconds, treated.noise, treated.bits_seen))
+                waiting.append(Note(frame.number, frame.seconds, treated.noise))
                 for content in packed:
                     journal.add(waiting.popleft(), content)
         for note, content in zip(waiting, recording.flush(), strict=True):
             journal.add(note, content)
+
+    def _treatment(self, study_white: Callable[[], int]) -> Treatment:
+        return Treatment(self._denoiser, cache(study_white) if self._enhance else None)
 
     @contextmanager
     def _naming(self, task: Task) -> Iterator[None]:
@@ -185,22 +192,24 @@ class FileCleaner:
         assert recording
         return recording
 
-    def _bits_of_sequence(self, task: Task) -> int:
+    def _white_of_file(self, task: Task) -> int:
         with closing(self._open_sequence(task, self._job.scratch_of(task))) as recording:
-            return _bits_of(recording.frames(0))
+            return _white_of(recording.frames(0))
 
-    def _bits_of_folder(self, folder: str) -> int:
-        tasks = [task for task in self._plan.tasks if os.path.dirname(task.name) == folder]
-        bits = 8
+    def _white_of_stills(self, study: str) -> int:
+        tasks = [task for task in self._plan.tasks if study_of(task, True) == study]
+        white = 255
         for task in tasks[:: -(-len(tasks) // _STILLS_FOR_DEPTH)]:
             with suppress(WhitenerError):
-                if recording := self._open(task, None):
-                    with closing(recording):
-                        bits = max(bits, _bits_of(recording.frames(0)) if recording.is_still else 8)
-        return bits
+                if still := self.read_still(task):
+                    still.recording.close()
+                    white = max(white, _white_of([still.frame]))
+        return white
 
 
-def _bits_of(frames: Iterator[Frame]) -> int:
-    """Sensors have an even number. One depth for a whole study keeps its brightening steady."""
-    bits = max(bits_needed(frame.pixels) for frame in frames)
-    return bits + bits % 2
+def _white_of(frames: Iterable[Frame]) -> int:
+    """Sensors have an even number of bits. One white for a study keeps its brightening steady."""
+    extents = (extent_of(frame.pixels) for frame in frames)
+    _, high = max((each.low < each.high, each.high) for each in extents)  # blank frames come last
+    bits = white_for(high).bit_length()
+    return (1 << bits + bits % 2) - 1

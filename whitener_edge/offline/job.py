@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import sqlite3
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
@@ -17,42 +16,68 @@ from whitener_edge.errors import BackendError, ExistsError, MediaError, writing
 from whitener_edge.offline.journal import Done, JobJournal
 from whitener_edge.offline.plan import Plan, Task
 from whitener_edge.offline.treatment import Settings
+from whitener_edge.permissions import make_private_folder, restrict
 from whitener_edge.sdk.denoiser import Denoiser
-from whitener_edge.staging import refuse_to_replace
+from whitener_edge.staging import claimed, hidden_name, move_into_place, refuse_to_replace
 
-_JOURNAL, _LOCK = "job.sqlite", "lock"
+_JOURNAL, _LOCK, _OUTPUTS, _SCRATCH = "job.sqlite", "lock", "outputs", "scratch"
+_RESTART = "pass --restart to discard it"
 
 
 class Job:
     def __init__(self, plan: Plan, target: Path, folder: Path, journal: JobJournal) -> None:
         self.journal = journal
         self._plan, self._target, self._folder = plan, target, folder
-        self._outputs, self._scratch = folder / "outputs", folder / "scratch"
+        self._outputs, self._scratch = folder / _OUTPUTS, folder / _SCRATCH
         self.is_over = False
 
     def open_denoiser(self, settings: Settings) -> Denoiser:
-        """The one that the job began with. Work done under other settings is dropped."""
-        asked = settings.identity()
-        if self.journal.fact("asked") == asked:
-            backend, precision = json.loads(self.journal.fact("chosen") or "")
-            try:
-                denoiser = replace(settings, backend=backend, precision=precision).open_denoiser()
-            except BackendError as error:
-                raise BackendError(
-                    f"this job began with {precision} on {backend}, and {error}. To start afresh, "
-                    f"delete {self._folder}"
-                ) from error
-            if denoiser.info.device == self.journal.fact("device"):
-                return denoiser
+        """The one that the job began with. Raises if that, or any setting, has changed."""
+        if not self.holds_work():
+            denoiser = settings.open_denoiser()
+            self.journal.clear()
+            info = denoiser.info
+            self.journal.set_facts(
+                asked=json.dumps(settings.identity()),
+                chosen=json.dumps([info.backend, info.precision]),
+                device=info.device,
+                source=json.dumps(str(self._source)),
+            )
+            return denoiser
+        if changed := self._changes(settings):
+            raise ExistsError(
+                f"an unfinished job for {self._target} has another {' and '.join(changed)}; "
+                f"go on with its command and release, or {_RESTART}"
+            )
+        backend, precision = json.loads(self.journal.fact("chosen") or "")
+        device = self.journal.fact("device")
+        began = f"this job began with {precision} on {backend} ({device})"
+        try:
+            denoiser = replace(settings, backend=backend, precision=precision).open_denoiser()
+        except BackendError as error:
+            raise BackendError(f"{began}, and {error}; {_RESTART}") from error
+        if denoiser.info.device != device:
             denoiser.close()
-        denoiser = settings.open_denoiser()
-        self.journal.clear()
-        _remove(self._scratch)
-        info = denoiser.info
-        self.journal.set_facts(
-            asked=asked, chosen=json.dumps([info.backend, info.precision]), device=info.device
-        )
+            raise BackendError(f"{began}, and this is {denoiser.info.device}; {_RESTART}")
         return denoiser
+
+    def _changes(self, settings: Settings) -> list[str]:
+        """The names of what differs from the job's first run."""
+        asked, now = json.loads(self.journal.fact("asked") or "{}"), settings.identity()
+        if asked.get("versions") != now["versions"]:
+            return ["release"]
+        changed = [f"--{name.replace('_', '-')}" for name in now if asked[name] != now[name]]
+        source = Path(json.loads(self.journal.fact("source") or ""))
+        # If the first input has gone, this one may be the same at a new place.
+        return changed + ["input"] * (source != self._source and source.exists())
+
+    @property
+    def _source(self) -> Path:
+        plan = self._plan
+        return (plan.root if plan.is_folder else plan.root / plan.tasks[0].name).resolve()
+
+    def inputs(self) -> list[Path]:
+        return [self._plan.root / task.name for task in self._plan.tasks]
 
     def _is_publishing(self) -> bool:
         """Whether what is at the target came from this job, which was stopped in its last step."""
@@ -108,20 +133,23 @@ class Job:
         return ((task, done) for task in self._plan.tasks if (done := self.journal.done(task)))
 
     def refuse_to_replace(self, *others: Path, settings: Settings) -> None:
-        if not (self._is_publishing() and self.journal.fact("asked") == settings.identity()):
+        if not (self._is_publishing() and not self._changes(settings)):
             for path in (self._target, *others):
                 refuse_to_replace(path, ignoring=self._folder)
 
     def publish(self) -> None:
         self._drop_unfinished_outputs()
+        outputs = [task for task, _ in self.finished() if self.output_of(task).exists()]
+        for task in outputs:
+            restrict(self.output_of(task), self.destination_of(task), [self._plan.root / task.name])
         self.journal.set_facts(publishing=self._plan.checksum())
-        if self._plan.is_folder and not self._target.exists():
-            os.replace(self._outputs, self._target)
-            return
-        for task, _ in self.finished():
-            if (output := self.output_of(task)).exists():
-                self.destination_of(task).parent.mkdir(parents=True, exist_ok=True)
-                os.replace(output, self.destination_of(task))
+        if not self._plan.is_folder:
+            for task in outputs:
+                os.replace(self.output_of(task), self._target)
+        elif outputs:
+            for folder in {each for task in outputs for each in Path(task.output).parents}:
+                restrict(self._outputs / folder, self._target / folder, [self._plan.root / folder])
+            move_into_place(self._outputs, self._target)
 
     def _drop_unfinished_outputs(self) -> None:
         wanted = {task.output for task, _ in self.finished()}
@@ -138,20 +166,27 @@ class Job:
 
 
 @contextmanager
-def open_job(plan: Plan, target: Path) -> Iterator[Job]:
+def open_job(plan: Plan, target: Path, restart: bool) -> Iterator[Job]:
     """The folder is removed at the end, unless it holds work that a later run can use."""
     target = target.resolve()
-    name = f".{target.name[:40]}-{zlib.crc32(os.fsencode(target.name)):08x}.partial"
+    name = hidden_name(target, ".partial")
     # Inside an existing folder, since that may be a mount point, and a move cannot cross one.
     beside = target.parent / name
     folder = target / name if target.is_dir() and not beside.exists() else beside
-    with writing(target):
-        folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
+        if not plan.is_folder:
+            stack.enter_context(claimed(target))
+        with writing(target):
+            make_private_folder(folder)
         try:
             stack.enter_context(FileLock(folder / _LOCK, timeout=0))
         except Timeout as error:
             raise ExistsError(f"another clean is writing {target}") from error
+        if restart:
+            for work in (_OUTPUTS, _SCRATCH):
+                _remove(folder / work)
+            for file in folder.glob(f"{_JOURNAL}*"):
+                file.unlink()
         try:
             job = Job(
                 plan, target, folder, stack.enter_context(closing(JobJournal(folder / _JOURNAL)))
@@ -166,7 +201,7 @@ def open_job(plan: Plan, target: Path) -> Iterator[Job]:
             raise  # the disk's fault
         except sqlite3.DatabaseError as error:
             raise MediaError(
-                f"the unfinished work is damaged; to start afresh, delete {folder}"
+                f"the unfinished work is damaged; delete {folder}, or {_RESTART}"
             ) from error
 
 

@@ -1,7 +1,6 @@
 """What a job has done so far, in SQLite, so that it is whole after any kind of stop."""
 
 import json
-import math
 import os
 import sqlite3
 import time
@@ -26,7 +25,6 @@ class Note(NamedTuple):
     number: int
     seconds: float | None
     noise: float
-    bits_seen: int
 
 
 class Done(NamedTuple):
@@ -84,19 +82,18 @@ class FrameJournal(_Database):
         super().__init__(
             path,
             """PRAGMA page_size=16384;
-            CREATE TABLE IF NOT EXISTS notes (number INTEGER PRIMARY KEY, seconds, noise, bits);
+            CREATE TABLE IF NOT EXISTS notes (number INTEGER PRIMARY KEY, seconds, noise);
             CREATE TABLE IF NOT EXISTS packed (number INTEGER PRIMARY KEY, content)""",
         )
 
     def add(self, note: Note, content: bytes) -> None:
         # Ctrl-C may come between the two. A frame counts once it has its note.
         self._db.execute("REPLACE INTO packed VALUES (?, ?)", (note.number, content))
-        self._db.execute("INSERT INTO notes VALUES (?, ?, ?, ?)", note)
+        self._db.execute("INSERT INTO notes VALUES (?, ?, ?)", note)
         self._commit_if_due()
 
-    def last(self, before: float = math.inf) -> Note | None:
-        query = "SELECT * FROM notes WHERE number < ? ORDER BY number DESC"
-        row = self._db.execute(query, (before,)).fetchone()
+    def last(self) -> Note | None:
+        row = self._db.execute("SELECT * FROM notes ORDER BY number DESC").fetchone()
         return Note(*row) if row else None
 
     def numbers(self) -> Sequence[int]:

@@ -1,19 +1,18 @@
 """Which files a `clean` takes, in what order, and what their outputs are called."""
 
 import hashlib
-import itertools
 import os
 import re
 import stat
 import zlib
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal
 
+from whitener_edge.arguments import check_choice
 from whitener_edge.errors import (
     ArgumentError,
     MediaError,
@@ -22,13 +21,20 @@ from whitener_edge.errors import (
     WhitenerError,
     reading,
 )
+from whitener_edge.offline.file_kinds import (
+    FORMATS,
+    Kind,
+    is_rare_picture,
+    kind_by_name,
+    kind_of,
+    output_of,
+)
+from whitener_edge.offline.originals import is_cleaned
 from whitener_edge.offline.spans import spans_with
-from whitener_edge.runtime import video_encoding, video_reader
-from whitener_edge.runtime.pictures import files as picture_files
+from whitener_edge.runtime import video_encoding
+from whitener_edge.runtime.pictures import formats as picture_formats
 
-Kind = Literal["picture", "video", "dicom"]
-FORMATS: dict[str, Kind] = {"png": "picture", "tif": "picture", "mkv": "video", "mp4": "video"}
-_DICOM_SUFFIXES = (".dcm", ".dicom")
+SERIES = "\0"  # in the name of a study, before its series. No file name holds it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +45,8 @@ class Task:
     size: int
     stamp: int  # changes with the file
     place: float = 0  # among the files of its folder, from 0 to 1
-    number: int = 0  # among the pictures and DICOM files of its folder
+    series: str = ""  # of a DICOM file, if the job groups its stills. It tells patients apart too.
+    number: int = 0  # in its sequence, if the job has sequences
     past: int = 0  # changes with the files that it draws on, if it is a still
 
     @property
@@ -54,7 +61,9 @@ class Plan:
     root: Path  # the folder that holds the inputs
     is_folder: bool
     tasks: list[Task] = field(default_factory=list)
+    has_sequences: bool = False  # the stills of each study are the frames of one video
     skipped: int = 0
+    already_cleaned: list[str] = field(default_factory=list)  # earlier outputs, which are left out
     problems: list[str] = field(default_factory=list)
 
     def checksum(self) -> str:
@@ -65,8 +74,32 @@ class Plan:
 
 
 def plan_for(source: Path, target: Path, output_format: str | None) -> Plan:
-    if output_format not in (None, *FORMATS):
-        raise ArgumentError(f"unknown format {output_format!r}; use {', '.join(FORMATS)}")
+    plan = _every_file(source, target, output_format)
+    if plan.is_folder:
+        _leave_out_earlier_outputs(plan, target)
+    return plan
+
+
+def group_stills(plan: Plan, as_sequences: bool) -> None:
+    """Sort each folder's stills into studies. That reads the header of every DICOM file."""
+    plan.has_sequences = as_sequences
+    studies: dict[str, list[Task]] = defaultdict(list)
+    for task in plan.tasks:
+        if task.kind == "dicom":
+            from whitener_edge.offline.recordings.dicom_header import series_of  # needs its extra
+
+            task = replace(task, series=series_of(plan.root / task.name))
+        studies[study_of(task, task.kind != "video")].append(task)
+    plan.tasks = [
+        task
+        for study in studies.values()
+        for task in (_in_sequence(study) if as_sequences else study)
+    ]
+
+
+def _every_file(source: Path, target: Path, output_format: str | None) -> Plan:
+    if output_format is not None:
+        check_choice("format", output_format, FORMATS)
     if not source.exists():
         raise NotFoundError(f"{source} does not exist")
     if target.exists() and target.is_dir() != source.is_dir():
@@ -86,22 +119,37 @@ def inputs_of(source: Path) -> Plan:
     nowhere = Path(os.devnull, "none")
     if source.is_file():
         with reading(source):
-            suffix = {"picture": ".tif", "dicom": ".dcm"}.get(_kind_of(source) or "", ".mkv")
+            suffix = {"picture": ".tif", "dicom": ".dcm"}.get(kind_of(source) or "", ".mkv")
         nowhere = nowhere.with_suffix(suffix)
-    return plan_for(source, nowhere, None)
+    return _every_file(source, nowhere, None)
 
 
 def study_of(task: Task, is_still: bool) -> str:
-    """A study is a file of many frames, or the stills of one folder."""
-    return f"{os.path.dirname(task.name)}/" if is_still else task.name
+    """A study is a file of many frames, or one folder's stills of one DICOM series or of none."""
+    series = task.series and SERIES + task.series
+    return f"{os.path.dirname(task.name)}/{series}" if is_still else task.name
 
 
-def refuse_inputs_among(plan: Plan, *outputs: Iterable[Path]) -> None:
-    """An output folder may hold the input, or what the input links to."""
-    existing = {os.path.realpath(path) for path in itertools.chain(*outputs) if path.exists()}
-    for task in plan.tasks if existing else ():
-        if os.path.realpath(plan.root / task.name) in existing:
-            raise ArgumentError(f"an output is the same as {plan.root / task.name}; name another")
+def _leave_out_earlier_outputs(plan: Plan, target: Path) -> None:
+    """A folder that holds nothing else is cleaned again, since that must be what is wanted."""
+    real_target = target.resolve()
+    is_around_target = target.exists() and not plan.root.resolve().is_relative_to(real_target)
+    originals: list[Task] = []
+    earlier: list[Task] = []
+    for task in plan.tasks:
+        path, was_cleaned = plan.root / task.name, False
+        with suppress(OSError):  # it is named when its turn comes
+            was_cleaned = is_cleaned(path)
+        if not (is_around_target and path.parent.resolve().is_relative_to(real_target)):
+            (earlier if was_cleaned else originals).append(task)
+        elif not was_cleaned:
+            raise ArgumentError(
+                f"{target} is part of the input, and holds the original {path}; name another output"
+            )
+    plan.tasks = originals or earlier
+    plan.already_cleaned = [task.name for task in earlier] if originals else []
+    if not plan.tasks:
+        raise NotFoundError(f"{plan.root} holds only the output {target}")
 
 
 def _plan_file(source: Path, target: Path, output_format: str | None) -> Plan:
@@ -109,12 +157,14 @@ def _plan_file(source: Path, target: Path, output_format: str | None) -> Plan:
         status = source.stat()
         if not stat.S_ISREG(status.st_mode):
             raise MediaError(f"{source} is not a file or a folder; for a camera, use `run`")
-        kind = _kind_of(source) or "video"
-    wanted = _kind_by_name(target)
+        kind = kind_of(source) or "video"
+    wanted = kind_by_name(target)
+    if wanted == "video" and is_rare_picture(source):
+        kind = "video"  # FFmpeg reads these too
     if kind == "video":
         video_encoding.check_video_name(target)
-    elif kind == "picture" and wanted != kind:
-        raise ArgumentError(f"cannot write a picture to {target}: name it .png, .jpg, .bmp or .tif")
+    elif kind == "picture":
+        picture_formats.check_picture_name(target)
     elif wanted not in (None, kind):
         raise ArgumentError(f"{source} is DICOM, and so is its output; name that .dcm")
     if output_format and not target.suffix.lower().startswith(f".{output_format}"):
@@ -123,19 +173,19 @@ def _plan_file(source: Path, target: Path, output_format: str | None) -> Plan:
 
 
 def _plan_folder(source: Path, target: Path, output_format: str | None) -> Plan:
-    if _kind_by_name(target) == "video" and not target.exists():
+    if kind_by_name(target) == "video" and not target.exists():
         raise ArgumentError(f"a folder gives a folder, and {target} is named like a video")
     plan = Plan(source, True)
-    _add_folder(plan, "", output_format, {os.path.realpath(target)})
+    _add_folder(plan, "", output_format, set())
     if not plan.tasks:
         if plan.problems:
             raise MediaError(plan.problems[0])
-        raise NotFoundError(f"{source} holds no PNG, JPEG, BMP or TIFF picture, video or DICOM")
+        raise NotFoundError(f"{source} holds no PNG, JPEG or other picture, video or DICOM")
     return plan
 
 
 def _add_folder(plan: Plan, prefix: str, output_format: str | None, avoided: set[str]) -> None:
-    """`avoided` has the output, and the folders that a link could lead round to."""
+    """`avoided` has the folders that a link could lead round to."""
     folder, folders, tasks = plan.root / prefix, [], []
     if (real := os.path.realpath(folder)) in avoided:
         return
@@ -152,27 +202,23 @@ def _add_folder(plan: Plan, prefix: str, output_format: str | None, avoided: set
                     plan.skipped += 1
                 elif path.is_dir():
                     folders.append(name)
-                elif kind := _kind_of(path):
+                elif kind := kind_of(path):
                     relative = prefix + name
-                    output = _output_of(relative, path, kind, output_format)
+                    output = output_of(relative, path, kind, output_format)
                     tasks.append(_task(relative, output, kind, path.stat(), place / len(names)))
                 else:
                     plan.skipped += 1
         except WhitenerError as error:
             plan.problems.append(str(error))
-    plan.tasks += _in_sequence(_with_distinct_outputs(tasks, {prefix + name for name in folders}))
+    plan.tasks += _with_distinct_outputs(tasks, {prefix + name for name in folders})
     for name in folders:
         _add_folder(plan, f"{prefix}{name}/", output_format, avoided | {real})
 
 
 def _in_sequence(tasks: list[Task]) -> Iterator[Task]:
-    numbers = itertools.count()
     checksums: dict[int, int] = {}  # of the files so far in each span
-    for task in tasks:
-        if task.kind == "video":
-            yield task
-            continue
-        spans = spans_with(number := next(numbers))
+    for number, task in enumerate(tasks):
+        spans = spans_with(number)
         yield replace(task, number=number, past=checksums.get(spans[0], 0))
         checksums = {span: zlib.crc32(task.key.encode(), checksums.get(span, 0)) for span in spans}
 
@@ -185,41 +231,6 @@ def natural_order(name: str) -> tuple[str, str]:
 def _task(name: str, output: str, kind: Kind, status: os.stat_result, place: float = 0) -> Task:
     stamp = hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return Task(name, output, kind, status.st_size, stamp, place)
-
-
-def _kind_by_name(path: Path) -> Kind | None:
-    suffix = path.suffix.lower()
-    if suffix in picture_files.SUFFIXES:
-        return "picture"
-    if suffix in _DICOM_SUFFIXES:
-        return "dicom"
-    return "video" if suffix in video_reader.SUFFIXES else None
-
-
-def _kind_of(path: Path) -> Kind | None:
-    if path.exists() and not path.is_file():
-        return None
-    if (kind := _kind_by_name(path)) or not path.exists():
-        return kind
-    with path.open("rb") as file:  # archives name DICOM files by number
-        return "dicom" if file.read(132)[128:] == b"DICM" else None
-
-
-def _output_of(name: str, path: Path, kind: Kind, output_format: str | None) -> str:
-    suffix = path.suffix.lower()
-    if output_format and FORMATS[output_format] == kind:
-        stays = suffix.startswith(f".{output_format}") or _has_pages(path)
-    else:
-        stays, output_format = kind != "video" or suffix in video_encoding.SUFFIXES, "mkv"
-    return name if stays else f"{name[: -len(suffix)]}.{output_format}"
-
-
-def _has_pages(path: Path) -> bool:
-    if path.suffix.lower() not in picture_files.TIFF_SUFFIXES:
-        return False
-    with suppress(WhitenerError), closing(picture_files.PictureFile(path)) as file:
-        return file.pages > 1
-    return False
 
 
 def _with_distinct_outputs(tasks: list[Task], folders: set[str]) -> list[Task]:

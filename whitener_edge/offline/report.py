@@ -15,10 +15,10 @@ from whitener_edge.errors import ArgumentError, writing
 from whitener_edge.offline.dip.chart import Chart, chart_of
 from whitener_edge.offline.job import Job
 from whitener_edge.offline.journal import JobJournal, Sample
-from whitener_edge.offline.plan import Task, study_of
+from whitener_edge.offline.plan import SERIES, Task, study_of
 from whitener_edge.offline.recordings.base import Frame
 from whitener_edge.offline.treatment import Treated
-from whitener_edge.staging import staged
+from whitener_edge.staging import check_writable, staged
 
 _SLOTS = 6  # parts of a study, each shown by its noisiest frame
 _NOISIER = 1.05  # than the frame that it replaces, or a slow rise would encode every frame
@@ -33,6 +33,7 @@ def check_names(pages: Sequence[Path]) -> None:
     for page in pages:
         if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
             raise ArgumentError(f"cannot write a report to {page}: name it .html")
+        check_writable(page)
 
 
 def label_of(task: Task, frame: Frame, is_still: bool) -> str:
@@ -92,7 +93,7 @@ def write(page: Path, title: str, job: Job, provenance: str, problems: Sequence[
     each = max(1, _SAMPLES_IN_ALL // len(rows))
     studies = [
         _study(
-            name.rstrip("/") or title,
+            _title_of(name, title),
             np.frombuffer(series, np.float32).reshape(-1, 2),
             job.journal.samples(name, each if place < _STUDIES_WITH_SAMPLES else 0),
             charts[name],
@@ -111,8 +112,13 @@ def write(page: Path, title: str, job: Job, provenance: str, problems: Sequence[
         gain=_REMOVED_GAIN,
         charts_left_out=max(0, fitted - _MOST_CHARTS),
     )
-    with writing(page), staged(page, overwrite=True) as file:
+    with writing(page), staged(page, overwrite=True, sources=job.inputs()) as file:
         file.write_text(text, "utf-8", errors="replace")
+
+
+def _title_of(study: str, of_the_input: str) -> str:
+    folder, _, series = study.partition("/" + SERIES)
+    return (folder.rstrip("/") or of_the_input) + (f", series {series[:8]}" if series else "")
 
 
 def _study(name: str, series: Array, samples: list[Sample], charts: list[Chart]) -> _Study:

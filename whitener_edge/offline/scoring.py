@@ -6,13 +6,15 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from whitener_edge.cores import usable_cores
 from whitener_edge.errors import BackendError, WhitenerError, reading
 from whitener_edge.offline.plan import Plan, Task, inputs_of
 from whitener_edge.offline.recordings.base import Frame, NoPictureError
 from whitener_edge.offline.recordings.opening import open_recording
 from whitener_edge.offline.workers import map_ahead
-from whitener_edge.runtime.frames import bits_needed
+from whitener_edge.runtime.value_range import StreamRange, extent_of
 from whitener_edge.sdk.scorer import QualityScorer
 
 _MOST_THREADS = 8
@@ -32,9 +34,11 @@ def scores_of(source: Path, scorer: QualityScorer, problems: list[str]) -> Itera
 
     def scored(item: tuple[Task, Frame, int]) -> FrameScore:
         task, frame, bits = item
-        pixels = frame.pixels
+        white = (1 << bits) - 1
+        # Outliers may be above a white that was found, but not above one that was stated.
+        pixels = frame.pixels if scorer.bit_depth else np.minimum(frame.pixels, white)
         with reading(plan.root / task.name):
-            score = scorer((1 << bits) - 1 - pixels if frame.inverted else pixels, bits)
+            score = scorer(white - pixels if frame.inverted else pixels, bits)
         return FrameScore(task.name, frame.number + 1, frame.seconds, score)
 
     frames = (
@@ -51,10 +55,11 @@ def _frames(
             recording = open_recording(plan, task, Path(scratch))
             assert recording
             with closing(recording):
-                numbers, bits = [], 8
+                numbers, values = [], StreamRange()
                 for frame in recording.frames(0):
-                    if frame.pixels.itemsize > 1:
-                        bits = stated_bits or max(bits, frame.bits or 8, bits_needed(frame.pixels))
+                    values = StreamRange() if frame.unrelated else values
+                    bits = 8 if frame.pixels.itemsize == 1 else stated_bits or frame.bits
+                    bits = bits or values.white_for(extent_of(frame.pixels)).bit_length()
                     numbers.append(frame.number)
                     yield task, frame, bits
                 problems += recording.damage(numbers)

@@ -1,7 +1,6 @@
 """Taking a job's stills through three stages: read and written side by side, denoised in order."""
 
 import math
-import os
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 from threading import Event
@@ -9,7 +8,7 @@ from threading import Event
 from whitener_edge.cores import usable_cores
 from whitener_edge.offline.file_cleaner import FileCleaner, Still
 from whitener_edge.offline.journal import Done
-from whitener_edge.offline.plan import Plan, Task
+from whitener_edge.offline.plan import Plan, Task, study_of
 from whitener_edge.offline.spans import first_needed_for
 from whitener_edge.offline.treatment import Treated
 from whitener_edge.offline.workers import map_ahead
@@ -73,12 +72,14 @@ def cleaned_stills(
 
 def _needed(plan: Plan, wanted: set[str]) -> list[Task]:
     """The wanted tasks, and the earlier stills that they draw on."""
+    if not plan.has_sequences:
+        return [task for task in plan.tasks if task.name in wanted]
     needed: list[Task] = []
-    firsts: dict[str, int] = {}  # by folder
+    firsts: dict[str, int] = {}  # by study
     for task in reversed(plan.tasks):
-        folder, may_be_still = os.path.dirname(task.name), task.kind != "video"
+        study, may_be_still = study_of(task, True), task.kind != "video"
         if task.name in wanted and may_be_still:
-            firsts[folder] = first_needed_for(task.number)
-        if task.name in wanted or (may_be_still and task.number >= firsts.get(folder, math.inf)):
+            firsts[study] = first_needed_for(task.number)
+        if task.name in wanted or (may_be_still and task.number >= firsts.get(study, math.inf)):
             needed.append(task)
     return needed[::-1]

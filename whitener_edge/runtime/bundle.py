@@ -11,6 +11,7 @@ import safetensors.numpy
 from google.protobuf.message import DecodeError
 from pydantic import ValidationError
 
+from whitener_edge.arguments import checked_path
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, BackendError, BundleError, NotFoundError
 from whitener_edge.runtime.manifest import (
@@ -42,7 +43,7 @@ class Bundle:
 
     def __init__(self, model: str | os.PathLike[str], *kinds: Kind) -> None:
         """With `kinds`, it must be of one of them."""
-        self.name = os.fspath(model)
+        self.name = checked_path("the model", model)
         self.folder = _SHIPPED / model if model in shipped_names() else Path(model)
         if not self.folder.exists():
             raise NotFoundError(

@@ -7,6 +7,7 @@ import av
 
 from whitener_edge.runtime.frames import MAX_SIDE
 
+PROVENANCE_TAG = "WHITENER_EDGE"  # says what made a video
 # Opening a file decodes a few frames, whatever size they claim. Decoders pad their sides a little.
 DECODING = {"max_pixels": str((MAX_SIDE + 64) ** 2)}
 

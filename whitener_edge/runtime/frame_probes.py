@@ -14,20 +14,36 @@ _ON_THE_SAMPLE = 124  # the ramp's middle reads 128 there, and 120 if samples li
 def field_order(frame: av.VideoFrame, stream: av.VideoStream) -> str | None:
     if not frame.interlaced_frame:  # then only the container knows
         return _FIELD_ORDERS.get(stream.codec_context.field_order)
-    graph = av.filter.Graph()
-    graph.link_nodes(
-        graph.add_buffer(
-            width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)
-        ),
-        graph.add("select", "eq(interlace_type,TOPFIRST)"),
-        graph.add("buffersink"),
-    ).configure()
-    graph.push(frame)
+    graph = _filtering(frame, "select", "eq(interlace_type,TOPFIRST)")
     try:
         graph.pull()
     except av.BlockingIOError:
         return "bb"
     return "tt"
+
+
+def is_top_first(order: str) -> bool:
+    return order in ("tt", "tb")
+
+
+def flagged_as_interlaced(frame: av.VideoFrame, order: str) -> av.VideoFrame:
+    """PyAV cannot set these flags either."""
+    flagged = _filtering(frame, "setfield", "tff" if is_top_first(order) else "bff").pull()
+    assert isinstance(flagged, av.VideoFrame)
+    return flagged
+
+
+def _filtering(frame: av.VideoFrame, name: str, arguments: str) -> av.filter.Graph:
+    graph = av.filter.Graph()
+    graph.link_nodes(
+        graph.add_buffer(
+            width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)
+        ),
+        graph.add(name, arguments),
+        graph.add("buffersink"),
+    ).configure()
+    graph.push(frame)
+    return graph
 
 
 def chroma_location(frame: av.VideoFrame) -> str:

@@ -1,10 +1,12 @@
 """Putting frames of any size and type through one core graph on one backend."""
 
+import os
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache
+from functools import lru_cache, partial
 from threading import Lock
 from typing import NamedTuple
+from weakref import WeakSet
 
 import cv2
 import numpy as np
@@ -18,14 +20,16 @@ from whitener_edge.runtime.device_arrays import DeviceArray
 from whitener_edge.runtime.frames import swapped
 from whitener_edge.runtime.manifest import SizeRule
 from whitener_edge.runtime.past import Past, State
-from whitener_edge.runtime.wrapping import FrameFormat, largest_value_graph, merge_of, wrap
+from whitener_edge.runtime.range_graphs import ExtentFinder
+from whitener_edge.runtime.value_range import EIGHT_BITS, Extent, ValueRange, extent_of
+from whitener_edge.runtime.wrapping import FrameFormat, merge_of, wrap
 
 _FORMATS_KEPT = 4  # each holds the working memory for its frame size
 _SECONDS_UNTIL_REBUILD = 30  # the memory that a build lacked may have come free
 
 
 class _Call(NamedTuple):
-    bits: int
+    values: ValueRange
     strength: float
     past: Past | None
     top: int = 0  # the strip's first row
@@ -49,34 +53,54 @@ class FrameRunner:
         self._lock = Lock()
         self._failed_at: float | None = None
         self._builder = ThreadPoolExecutor(1, "whitener-build")
-        self._largest_value = lru_cache(_FORMATS_KEPT)(
-            lambda shape: backend.load(largest_value_graph(shape))
-        )
+        self._extent_finder = lru_cache(_FORMATS_KEPT)(partial(ExtentFinder, backend))
+        _runners.add(self)
 
     def renewed(self, rgb: bool, temporal: onnx.ModelProto | None) -> "FrameRunner":
         """A fresh runner of the same core."""
         return FrameRunner(self._core, self._rule, self.backend, rgb, temporal)
 
     def run(
-        self, frame: Array, out: Array, bits: int = 8, strength: float = 1, past: Past | None = None
+        self,
+        frame: Array,
+        out: Array,
+        values: ValueRange = EIGHT_BITS,
+        strength: float = 1,
+        past: Past | None = None,
+        has_outliers: bool = False,
     ) -> None:
-        """`bits` sets the value of white in a deep frame."""
+        """Outliers are values outside the range `values`. They come back as they are."""
         frame, out = np.atleast_3d(frame, out)
         if past:
-            past.expect((frame.shape, frame.dtype, bits))
+            past.expect((frame.shape, frame.dtype), values)
+        call = _Call(values, strength, past)
+        if not has_outliers or self.backend.on_gpu:  # a GPU's graph sees to them
+            self._run_strips(frame, out, call)
+            return
+        outliers = values.outliers_of(frame)
+        kept = frame.take(outliers)
+        self._run_strips(values.without(outliers, frame), out, call)
+        out.put(outliers, kept)
+
+    def _run_strips(self, frame: Array, out: Array, call: _Call) -> None:
         pieces = list(strips.strips(len(frame), frame.shape[1], self._rule))
         if len(pieces) == 1:
-            self._run_piece(frame, out, _Call(bits, strength, past))
+            self._run_piece(frame, out, call)
             return
         if np.may_share_memory(frame, out):
             frame = frame.copy()
         for rows, final in pieces:
             piece = np.empty(frame[rows].shape, frame.dtype)
-            self._run_piece(frame[rows], piece, _Call(bits, strength, past, rows.start))
+            self._run_piece(frame[rows], piece, call._replace(top=rows.start))
             out[final] = piece[final.start - rows.start : final.stop - rows.start]
 
     def run_on_gpu(
-        self, frame: DeviceArray, out: DeviceArray, bits: int, strength: float, past: Past | None
+        self,
+        frame: DeviceArray,
+        out: DeviceArray,
+        values: ValueRange,
+        strength: float,
+        past: Past | None,
     ) -> None:
         if frame.shape[0] * frame.shape[1] > strips.MOST_PIXELS_AT_ONCE:
             raise FrameError(
@@ -84,24 +108,22 @@ class FrameRunner:
                 f"one is {frame.shape[1]}x{frame.shape[0]}; pass it as a numpy array"
             )
         if past:
-            past.expect(((*frame.shape, 1)[:3], frame.dtype, bits))
-        call = _Call(bits, strength, past)
+            past.expect(((*frame.shape, 1)[:3], frame.dtype), values)
+        call = _Call(values, strength, past)
         self._call(self._format(frame, call), frame, out, call)
 
-    def largest_value(self, frame: Array | DeviceArray) -> int:
-        """Of a deep frame."""
-        if not isinstance(frame, DeviceArray):
-            return int(frame.max())
-        largest = np.zeros((), np.float32)
-        self._largest_value(frame.shape)({"frame": frame}, {"largest": largest})
-        return int(largest)
+    def extent_of(self, frame: Array | DeviceArray) -> Extent:
+        """The values in a deep frame, on the host or on the GPU."""
+        if isinstance(frame, DeviceArray):
+            return self._extent_finder(frame.shape)(frame)
+        return extent_of(frame)
 
     def is_ready_for(self, frame: Array, strength: float, past: Past | None) -> bool:
         """Whether `run` would start at once. If not, its engines are built in the background."""
         if not self.backend.loads_slowly:
             return True
         pieces = strips.strips(len(frame), frame.shape[1], self._rule)
-        call = _Call(8, strength, past)
+        call = _Call(EIGHT_BITS, strength, past)
         programs = [self._program(self._format(frame[rows], call)) for rows, _ in pieces]
         return all(program.done() for program in programs)
 
@@ -111,12 +133,12 @@ class FrameRunner:
             for program in self._programs.values():
                 program.cancel()
             self._programs.clear()
-        self._largest_value.cache_clear()
+        self._extent_finder.cache_clear()
 
     def _run_piece(self, frame: Array, out: Array, call: _Call) -> None:
         frames = self._format(frame, call)
         swap = self._rgb and frames.channels == 3 and not frames.rgb
-        crossing = np.uint8 if not frames.deep else np.uint16 if frames.byte_pairs else np.float32
+        crossing = np.uint16 if frames.deep else np.uint8
         pixels: Array = np.ascontiguousarray(frame, crossing)
         if swap:
             pixels = swapped(pixels)
@@ -125,7 +147,7 @@ class FrameRunner:
         if swap:
             cv2.cvtColor(result, cv2.COLOR_BGR2RGB, result)
         if result is not out:
-            np.copyto(out, result, casting="unsafe")
+            np.copyto(out, result)
 
     def _call(
         self,
@@ -136,7 +158,9 @@ class FrameRunner:
     ) -> None:
         inputs = {"frame": frame}
         if frames.deep:
-            inputs["white"] = np.array(2**call.bits - 1, np.float32)
+            inputs["black"] = np.array(call.values.black, np.float32)
+            inputs["span"] = np.array(call.values.span, np.float32)
+            inputs.update(call.past.rescaling if call.past else {})
         if frames.blend:
             inputs["strength"] = np.array(call.strength, np.float32)
         program = self._program(frames)
@@ -192,3 +216,14 @@ class FrameRunner:
         loaded: Future[Program] = Future()
         loaded.set_result(load())
         return loaded
+
+
+def _renew_locks() -> None:
+    """A thread that held one at a fork does not exist in the child, and would never release it."""
+    for runner in _runners:
+        runner._lock = Lock()
+
+
+_runners: WeakSet[FrameRunner] = WeakSet()
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_renew_locks)

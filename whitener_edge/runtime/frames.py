@@ -31,27 +31,8 @@ def check_frame(frame: Array | DeviceArray) -> None:
 
 def swapped(frame: Array) -> Array:
     """From RGB to BGR, or back. A grey frame is returned as it is."""
-    return cv2.cvtColor(frame, cv2.COLOR_RGB2BGR) if frame.shape[2:] == (3,) else frame
-
-
-def bits_within(largest: int, stated: int | None) -> int:
-    """As `bits_needed`, for a deep frame whose depth the caller may have stated."""
-    needed = bits_needed(largest)
-    if stated is not None and needed > stated:
-        raise FrameError(
-            f"the frame holds the value {largest}, which does not fit the "
-            f"stated bit depth of {stated}; state {needed} or more, or none"
-        )
-    return needed
-
-
-def white_of(frame: Array, stated_bits: int | None) -> int:
-    if frame.itemsize == 1:
-        return 255
-    needed = bits_within(int(frame.max()), stated_bits)
-    return (1 << (stated_bits or needed)) - 1
-
-
-def bits_needed(values: Array | int) -> int:
-    """The fewest bits, from 8 to 16, that hold all of `values`."""
-    return max(8, int(np.max(values)).bit_length())
+    if frame.shape[2:] != (3,):
+        return frame
+    if frame.dtype not in (np.uint8, np.uint16):  # OpenCV is quicker, and takes few other types
+        return frame[..., ::-1].copy()
+    return cv2.cvtColor(frame, cv2.COLOR_RGB2BGR)

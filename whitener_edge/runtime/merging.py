@@ -37,6 +37,9 @@ _BROAD = (1 / 5,) * 5  # in squares of `MULTIPLE`
 _LUMA = np.tile([14, 47, 25], BLOCK**2) + np.arange(BLOCK**2 * COLOURS) * 7 % 17
 _LEAST_SHARE = 0.15
 
+# Scalar inputs that bring the state from the range of the frame before to that of this frame.
+RESCALING = ("past_gain", "past_offset")
+
 Network = Callable[[str], str]
 
 
@@ -51,6 +54,7 @@ class Merge:
     as_bytes: bool
     # Where the network takes less than this share of the change over all, the frames are unrelated.
     least_share: float = _LEAST_SHARE
+    rescales: bool = False  # the graph has the inputs `RESCALING`
 
     @property
     def size(self) -> Size:
@@ -89,8 +93,10 @@ class _Merging:
         form, add, blocks = self._form, self._add, self._blocks
         brightness = self._brightness(denoised)
         is_new = self._is_new(brightness)
-        flow = flow_between(self._graph, brightness, "brightness", form.count, form.size)
-        change = blocks.difference(self._past_along(add("Mul", flow, is_new)), denoised)
+        before = self._rescaled("brightness")
+        flow = flow_between(self._graph, brightness, before, form.count, form.size)
+        past = self._rescaled(self._past_along(add("Mul", flow, is_new)))
+        change = blocks.difference(past, denoised)
         offered = self._offered(change, blocks.difference(noisy, denoised), denoised)
 
         shares = blocks.held(network(blocks.centred(offered)), signed=False)
@@ -109,6 +115,12 @@ class _Merging:
         pixels = self._graph.regrouped(merged, (form.count * rows, columns, BLOCK))
         return add("Reshape", pixels, form.state["past"][1], output=f"{NEXT}past"), taken
 
+    def _rescaled(self, earlier: str) -> str:
+        if not self._form.rescales:
+            return earlier
+        gain, offset = RESCALING
+        return self._add("Add", self._add("Mul", earlier, gain), offset)
+
     def _offered(self, change: str, removed: str, denoised: str) -> str:
         parts = [self._blocks.projected(each, self._cosines) for each in (change, removed)]
         seen = self._cosines * np.where(_IS_MEAN, _OWN_MEANS_SEEN, 1)
@@ -124,7 +136,7 @@ class _Merging:
         """0 for an exact repeat of the frame before, or else 1."""
         add = self._add
         add("Identity", brightness, output=f"{NEXT}last_brightness_alone")
-        change = add("Abs", add("Sub", brightness, "last_brightness_alone"))
+        change = add("Abs", add("Sub", brightness, self._rescaled("last_brightness_alone")))
         change = add("Sign", add("ReduceMax", change, keepdims=0))
         return add("Max", change, add("Sub", np.float32(1), "has_past"))
 

@@ -1,10 +1,12 @@
 """What a stream keeps of its earlier frames. It stays where the backend works."""
 
+import numpy as np
 from onnx import helper
 
 from whitener_edge.runtime.backends.base import Backend, Program, Tensors
 from whitener_edge.runtime.graph_builder import NEXT
-from whitener_edge.runtime.merging import Merge
+from whitener_edge.runtime.merging import RESCALING, Merge
+from whitener_edge.runtime.value_range import ValueRange
 
 
 class State:
@@ -26,12 +28,19 @@ class State:
 
 
 class Past:
-    """It is forgotten when the frames change in size, type or range."""
+    """It is forgotten when the frames change in size or type, and follows a change of range."""
 
     def __init__(self) -> None:
         self.states: dict[int, State] = {}  # by each strip's first row
+        self.rescaling: Tensors = {}  # inputs for the present frame
         self._kind: object = None
 
-    def expect(self, kind: object) -> None:
+    def expect(self, kind: object, values: ValueRange) -> None:
         if kind != self._kind:
-            self._kind, self.states = kind, {}
+            self._kind, self.states, self._values = kind, {}, values
+        old, self._values = self._values, values
+        factors = (old.span / values.span, (old.black - values.black) / values.span)
+        self.rescaling = {
+            name: np.array(factor, np.float32)
+            for name, factor in zip(RESCALING, factors, strict=True)
+        }

@@ -11,7 +11,3 @@ RUNNERS: dict[Kind, type[Runner]] = {
     "scorer": ScoreRunner,
     "temporal": MergeRunner,
 }
-
-
-def kind_run_by(runner_type: type) -> Kind:
-    return next(kind for kind, each in RUNNERS.items() if each is runner_type)

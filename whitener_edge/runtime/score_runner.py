@@ -67,4 +67,4 @@ def crops_of(picture: Array, white: float, side: int) -> Iterator[Array]:
         crop = np.empty((1, side, side, 3), np.float32)
         crop[0] = picture[top : top + side, left : left + side]
         crop *= np.float32(1 / white)
-        yield crop
+        yield crop.clip(max=1, out=crop)  # outliers can be far above white

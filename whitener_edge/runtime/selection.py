@@ -1,7 +1,6 @@
 """Choosing a backend and a precision: the fastest that passes its self-check."""
 
 import logging
-import math
 import time
 from dataclasses import dataclass
 
@@ -18,9 +17,6 @@ from whitener_edge.runtime.runners import RUNNERS, Runner
 
 _log = logging.getLogger(__name__)
 _TIMED_SECONDS = 0.004
-_MOST_ROUNDS = 8
-_CLEAR_LEAD = 0.7
-_WORTHWHILE = 0.95  # a less exact precision has to take less than this share of the time
 
 
 @dataclass(frozen=True)
@@ -33,7 +29,7 @@ class Checked:
 def choose(
     bundle: Bundle, backend: str, precision: Precision | None, threads: int | None
 ) -> Checked:
-    """With no `precision`, they are timed."""
+    """With no `precision`, it is the first of the backend's preferred ones that passes."""
     *preferred, last = choices_for(backend)
     for name, device in preferred:
         try:
@@ -91,36 +87,21 @@ def seconds_per_call(runner: Runner) -> float:
 def _fastest(bundle: Bundle, backend: Backend, precision: Precision | None) -> Checked:
     if precision:
         return checked(bundle, backend, precision)
-    passed: list[Checked] = []
     problems: list[BackendError] = []
-    for tier in backend.auto_tiers:
-        for candidate in (each for each in tier if each in bundle.precisions(backend.target)):
-            try:
-                passed.append(checked(bundle, backend, candidate))
-            except BackendError as error:
-                problems.append(error)
-        if passed:
-            break
-    if not passed:
-        raise (
-            problems[0]
-            if problems
-            else BackendError(f"{bundle.name} has no graph for {backend.name}")
-        )
-    for problem in problems:
-        _log.warning("%s", problem)
-    return passed[0] if len(passed) == 1 else _quicker(*passed)
-
-
-def _quicker(exact: Checked, reduced: Checked) -> Checked:
-    """A busy moment can slow any one call, so the reduced precision has several chances."""
-    exact_seconds = reduced_seconds = math.inf
-    for _ in range(_MOST_ROUNDS):
-        exact_seconds = min(exact_seconds, seconds_per_call(exact.runner))
-        reduced_seconds = min(reduced_seconds, seconds_per_call(reduced.runner))
-        if reduced_seconds < _CLEAR_LEAD * exact_seconds:
-            break
-    return reduced if reduced_seconds < _WORTHWHILE * exact_seconds else exact
+    for candidate in backend.preferred:
+        if candidate not in bundle.precisions(backend.target):
+            continue
+        try:
+            passed = checked(bundle, backend, candidate)
+        except BackendError as error:
+            problems.append(error)
+            continue
+        for problem in problems:
+            _log.warning("%s", problem)
+        return passed
+    raise (
+        problems[0] if problems else BackendError(f"{bundle.name} has no graph for {backend.name}")
+    )
 
 
 def _reference(bundle: Bundle) -> Array:

@@ -9,6 +9,7 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorRange
 
 from whitener_edge.errors import ArgumentError
+from whitener_edge.runtime.frame_probes import is_top_first
 from whitener_edge.runtime.video_format import VideoFormat
 
 SUFFIXES = (".mkv", ".mp4", ".mov")
@@ -58,10 +59,12 @@ class Encoding:
             codec = "libx264rgb" if video.is_rgb and video.bits == 8 else "libx264"
             options = {"qp": "0", "preset": preset, "bf": "0"}
         options["chroma_sample_location"], rows_together = video.chroma_location, 1
-        if video.field_order and not live:  # live frames have lost their flags
+        if video.field_order:
             options["field_order"] = video.field_order
             if codec.startswith("libx264") and size[0] % 2 == 0:
                 options["flags"], rows_together = "+ildct+ilme", 2
+                if not is_top_first(video.field_order):  # or x264 flags its first frame top first
+                    options["x264-params"] = "bff=1"
         odd = codec != "ffv1" and bool(size[0] % (2 * rows_together) or size[1] % 2)
         return cls(codec, options, _storable(video, codec, odd, live), size, tick)
 

@@ -153,6 +153,16 @@ class Converter:
         plain_range = video.color_range if video.is_grey else ColorRange.JPEG
         return self._convert(frame, stored.pixel_format, _AREA, plain_range, stored.color_range)
 
+    def to_interlaced_video(self, pixels: Array, stored: VideoFormat, order: str) -> av.VideoFrame:
+        """Each field gets its own rows of chroma."""
+        frame = self.to_video(pixels, stored)
+        if frame.format.chroma_height(4) < 4 <= frame.height:
+            for rows in (np.s_[::2], np.s_[1::2]):
+                field = self.to_video(pixels[rows], stored)
+                for whole, part in zip(_colour_planes(frame), _colour_planes(field), strict=True):
+                    whole[rows] = part[: len(whole[rows])]
+        return frame_probes.flagged_as_interlaced(frame, order)
+
     def repainted(
         self, frame: av.VideoFrame, before: Array, after: Array, stored: VideoFormat
     ) -> av.VideoFrame:

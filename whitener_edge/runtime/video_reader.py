@@ -24,6 +24,7 @@ SUFFIXES = (
     ".nut", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m",
 )  # fmt: skip
 _RESTART_SECONDS = Fraction(1, 2)  # a smaller step back is one wrong timestamp
+_LATE_START = Fraction(1, 4)  # seconds. An earlier start is the delay of a codec, and is kept.
 _FRAMES_PER_SEEK = 10  # decoding this many costs about as much as a seek and a key frame
 
 
@@ -74,6 +75,9 @@ class VideoReader:
             decoder.thread_count = 1  # on several threads, H.264 neither mends nor reports a hole
         self.stream = stream
         self.tick = as_fraction(stream.time_base) or Fraction(1, 1000)
+        # A broadcast's or a recorder's clock can start anywhere. Times count from here.
+        start = Fraction(self.container.start_time or 0, av.time_base)
+        self.start = round(start / self.tick) * self.tick if start > _LATE_START else Fraction(0)
         self._watch = DamageWatch(self.container, stream)
         self._decoded = self._decode()
         first = next(self._decoded, None)
@@ -93,7 +97,7 @@ class VideoReader:
         """In place of iterating: the frames as they were decoded."""
         # AVI stores only the order of decoding, and FFmpeg's guess at the other is often wrong.
         by_decoding = self.container.format.name == "avi"
-        time, duration, shift = None, Fraction(0), Fraction(0)
+        time, duration, shift = None, Fraction(0), -self.start
         for frame in itertools.chain([self.first], self._decoded):
             ticks = frame.dts if by_decoding else frame.pts
             stamp = None if ticks is None else ticks * self.tick + shift
@@ -107,6 +111,11 @@ class VideoReader:
                 time += duration
             duration = (frame.duration or 0) * self.tick or 1 / self.format.rate
             yield TimedFrame(frame, time, duration)
+
+    def is_interlaced(self, frame: av.VideoFrame) -> bool:
+        """Some codecs flag each frame. For the others, only the container knows."""
+        is_flagged = self.format.field_order is not None and not self.first.interlaced_frame
+        return frame.interlaced_frame or is_flagged
 
     def sample(self, count: int) -> Iterator[Array]:
         """In place of iterating: about `count` frames from end to end, or all if fewer."""

@@ -3,31 +3,47 @@
 import os
 import stat
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from fractions import Fraction
 from pathlib import Path
 from threading import Thread
+from typing import BinaryIO
 
 import av
 
 from whitener_edge.errors import writing
+from whitener_edge.runtime.container import PROVENANCE_TAG
+from whitener_edge.runtime.subtitles import SubtitleTrack
 from whitener_edge.runtime.video_encoding import Encoding
 from whitener_edge.runtime.video_format import Converter, VideoFormat
 from whitener_edge.runtime.video_reader import TimedPixels
+from whitener_edge.staging import staged
 
 _SECONDS_PER_SYNC = 0.5
 # In pieces of half a second, each of which plays without those after it.
-_MATROSKA = {"flush_packets": "1", "cluster_time_limit": "500"}
-_MP4 = {"flush_packets": "1", "movflags": "hybrid_fragmented", "frag_duration": "500000"}
+_MATROSKA = {"cluster_time_limit": "500"}
+_MP4 = {"movflags": "hybrid_fragmented+use_metadata_tags", "frag_duration": "500000"}
+# No frame waits in memory for a subtitle that may never come.
+_AT_ONCE = {"flush_packets": "1", "max_interleave_delta": "1"}
 
 
 class VideoWriter:
     """Takes frames of one size, with rising times."""
 
     def __init__(
-        self, path: Path, video: VideoFormat, size: tuple[int, ...], tick: Fraction, replace: bool
+        self,
+        path: Path,
+        video: VideoFormat,
+        size: tuple[int, ...],
+        tick: Fraction,
+        *,
+        replace: bool,
+        provenance: str,
+        sources: Sequence[Path],
     ) -> None:
+        """The file is no more open to other users than its `sources`."""
         self._encoding = Encoding.choose(path, video, size, tick, live=True)
         self._converter = Converter(video)
         self._durations: dict[int | None, int] = {}
@@ -38,17 +54,26 @@ class VideoWriter:
         kind, muxing = ("matroska", _MATROSKA) if kind == "mkv" else (kind, _MP4)
         with ExitStack() as stack:
             # Python's own file lets other threads run while the disk keeps this one waiting.
-            self._file = stack.enter_context(path.open("wb" if replace else "xb"))
-            self._container = av.open(self._file, "w", kind, container_options=muxing)
+            self._file = stack.enter_context(_opened(path, replace, sources))
+            self._container = av.open(self._file, "w", kind, container_options=muxing | _AT_ONCE)
+            self._container.metadata[PROVENANCE_TAG] = provenance
             self._stream = self._encoding.add_to(self._container)
+            self._subtitles = SubtitleTrack(self._container)
+            self._subtitles.stream.metadata["title"] = "Frames that were not denoised"
             stack.pop_all()
 
-    def write(self, frame: TimedPixels) -> None:
-        tick = self._encoding.tick
-        encodable = self._converter.to_video(frame.pixels, self._encoding.stored)
+    def write(self, frame: TimedPixels, subtitle: str | None) -> None:
+        tick, stored = self._encoding.tick, self._encoding.stored
+        if order := stored.field_order:
+            encodable = self._converter.to_interlaced_video(frame.pixels, stored, order)
+        else:
+            encodable = self._converter.to_video(frame.pixels, stored)
         encodable.pts, encodable.time_base = round(frame.time / tick), tick
         self._durations[encodable.pts] = round(frame.duration / tick)
         with writing(self._path):
+            if subtitle:  # first, so that no frame is on the disk without its subtitle
+                times = (round(frame.time / tick), round(frame.duration / tick))
+                self._container.mux(self._subtitles.packet(subtitle.encode(), *times, tick))
             self._encode(encodable)
             self._file.flush()
             if time.monotonic() - self._synced_at >= _SECONDS_PER_SYNC:
@@ -61,7 +86,7 @@ class VideoWriter:
             self._file.flush()
             if self._sync:
                 self._sync.result()
-            self._sync_now()  # Python 3.12 may refuse a new thread while it exits
+            self._sync_now()  # Python may refuse a new thread while it exits
 
     def _encode(self, frame: av.VideoFrame | None) -> None:
         for packet in self._stream.encode(frame):
@@ -91,6 +116,15 @@ class VideoWriter:
             self._is_named_on_disk = True
             with suppress(OSError):  # not every system can do this for a folder
                 _sync_folder(self._path.parent)
+
+
+def _opened(path: Path, replace: bool, sources: Sequence[Path]) -> BinaryIO:
+    if path.exists() and not path.is_file():  # a device or a pipe
+        return path.open("wb")
+    # Made in private, since a user who had it open before it was restricted could read on.
+    with staged(path, replace, sources) as empty:
+        empty.touch()
+    return path.open("r+b")
 
 
 def _sync_folder(folder: Path) -> None:

@@ -1,12 +1,12 @@
 """Wrapping a core graph for the frames at hand: type, channels, padding, strength and rounding.
 
-The wrapped graph takes `frame` and gives `result`, both (height, width, channels). They are uint8,
-or for deep frames whole numbers up to the scalar input `white`: in FP32, or with `byte_pairs` as
-the bytes of uint16. With `blend`, there is a scalar input `strength` too. With a temporal core, the
-state of `merging.Merge` goes in and comes out as well.
+The wrapped graph takes `frame` and gives `result`, both (height, width, channels). They are uint8
+or uint16. With `byte_pairs`, they are the bytes of uint16. A deep frame comes with its range, as
+the scalar inputs `black` and `span`, and may hold values outside it only with `byte_pairs`. With
+`blend`, there is a scalar input `strength` too. With a temporal core, the state of `merging.Merge`
+goes in and comes out as well.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,7 @@ from onnx import TensorProto, helper
 
 from whitener_edge.arrays import Array
 from whitener_edge.blocks import BLOCK
-from whitener_edge.runtime import merging
+from whitener_edge.runtime import merging, range_graphs
 from whitener_edge.runtime.block_arithmetic import InBytes
 from whitener_edge.runtime.graph_builder import (
     CORE_INPUT,
@@ -49,7 +49,8 @@ class FrameFormat:
 
 def merge_of(frames: FrameFormat) -> merging.Merge:
     size = _padded_size(_MERGE_RULE, frames)
-    return merging.Merge(1, *size, frames.channels, as_bytes=frames.for_cpu and not frames.deep)
+    as_bytes = frames.for_cpu and not frames.deep
+    return merging.Merge(1, *size, frames.channels, as_bytes, rescales=frames.deep)
 
 
 def wrap(
@@ -62,16 +63,19 @@ def wrap(
     """Bytes move four times as fast as floats, but TensorRT can do nothing to uint8 but cast it."""
     graph = GraphBuilder("wrap", gathers=frames.for_cpu and rule.block > 1)
     shape = (frames.height, frames.width, frames.channels)
-    white: str | np.float32 = "white" if frames.deep else np.float32(255)
+    span: str | np.float32 = "span" if frames.deep else np.float32(255)
     as_bytes = rearrange_bytes and not frames.deep
 
     pixels = "frame" if as_bytes else graph.add("Cast", "frame", to=TensorProto.FLOAT)
     if frames.byte_pairs:
-        pixels = graph.add("Reshape", _joined_bytes(graph, pixels), shape)
+        as_given = graph.add("Reshape", range_graphs.joined_bytes(graph, pixels), shape)
+        pixels, is_outlier = range_graphs.without_outliers(graph, as_given, shape)
     if frames.rgb:
         pixels = graph.add("Gather", pixels, [2, 1, 0], axis=2)
     blocks = _to_blocks(graph, pixels, rule, frames)
-    noisy = InBytes(graph).in_float(blocks, False) if as_bytes else graph.add("Div", blocks, white)
+    if frames.deep:  # on blocks, since ONNX Runtime is very slow where the last axis is 1
+        blocks = graph.add("Sub", blocks, "black")
+    noisy = InBytes(graph).in_float(blocks, False) if as_bytes else graph.add("Div", blocks, span)
 
     if frames.channels == 1 and not takes_any_channels(core):
         result = _splice(graph, core, "core", graph.add("MatMul", noisy, _to_colour(rule.block)))
@@ -83,19 +87,21 @@ def wrap(
         assert temporal
         given = blocks if merge_of(frames).as_bytes else noisy
         finished, result = _with_past(graph, temporal, rule, frames, result, given)
-    result = finished or _finished(graph, result, noisy, white, rule, frames, as_bytes)
+    result = finished or _finished(graph, result, noisy, span, rule, frames, as_bytes)
     if frames.rgb:
         result = graph.add("Gather", result, [2, 1, 0], axis=2)
     if frames.byte_pairs:
+        result = range_graphs.chosen(graph, is_outlier, as_given, result)
         shape = (frames.height, frames.width * frames.channels, 2)
-        result = _split_bytes(graph, graph.add("Reshape", result, [*shape[:2], 1]))
-    element = TensorProto.FLOAT if frames.deep and not frames.byte_pairs else TensorProto.UINT8
+        result = range_graphs.split_bytes(graph, graph.add("Reshape", result, [*shape[:2], 1]))
+    element = TensorProto.UINT16 if frames.deep and not frames.byte_pairs else TensorProto.UINT8
     if as_bytes:
         graph.add("Identity", result, output="result")
     else:
         graph.add("Cast", result, to=element, output="result")
 
-    scalars = ["white"] * frames.deep + ["strength"] * frames.blend
+    scalars = ["black", "span"] * frames.deep + ["strength"] * frames.blend
+    scalars += merging.RESCALING if frames.deep and frames.temporal else ()
     inputs = [helper.make_tensor_value_info("frame", element, shape)]
     inputs += [helper.make_tensor_value_info(name, TensorProto.FLOAT, ()) for name in scalars]
     outputs = [helper.make_tensor_value_info("result", element, shape)]
@@ -105,23 +111,11 @@ def wrap(
     return graph.model(inputs, outputs)
 
 
-def largest_value_graph(shape: tuple[int, ...]) -> onnx.ModelProto:
-    """Takes a deep `frame` in byte pairs, and gives its `largest` value."""
-    graph = GraphBuilder("largest")
-    values = _joined_bytes(graph, graph.add("Cast", "frame", to=TensorProto.FLOAT))
-    graph.add("ReduceMax", values, output="largest", keepdims=0)
-    pairs = (shape[0], math.prod(shape[1:]), 2)
-    return graph.model(
-        [helper.make_tensor_value_info("frame", TensorProto.UINT8, pairs)],
-        [helper.make_tensor_value_info("largest", TensorProto.FLOAT, ())],
-    )
-
-
 def _finished(
     graph: GraphBuilder,
     result: str,
     noisy: str,
-    white: str | np.float32,
+    span: str | np.float32,
     rule: SizeRule,
     frames: FrameFormat,
     as_bytes: bool,
@@ -135,7 +129,9 @@ def _finished(
     if as_bytes:
         result = InBytes(graph).held(result, signed=False)
     else:
-        result = graph.add("Round", graph.add("Mul", result, white))
+        result = graph.add("Round", graph.add("Mul", result, span))
+    if frames.deep:
+        result = graph.add("Add", result, "black")
     return _from_blocks(graph, result, rule, frames)
 
 
@@ -171,17 +167,6 @@ def _with_past(
 
 def _to_colour(block: int) -> Array:
     return np.repeat(np.eye(block**2, dtype=np.float32), 3, axis=1)
-
-
-def _joined_bytes(graph: GraphBuilder, pairs: str) -> str:
-    low, high = (graph.add("Gather", pairs, [place], axis=2) for place in (0, 1))
-    return graph.add("Add", low, graph.add("Mul", high, np.float32(256)))
-
-
-def _split_bytes(graph: GraphBuilder, values: str) -> str:
-    high = graph.add("Floor", graph.add("Mul", values, np.float32(1 / 256)))
-    low = graph.add("Sub", values, graph.add("Mul", high, np.float32(256)))
-    return graph.add("Concat", low, high, axis=2)
 
 
 def _splice(

@@ -6,20 +6,27 @@ from typing import Any, cast
 
 import numpy as np
 
+from whitener_edge.arguments import check_flags, checked_number
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, FrameError
 from whitener_edge.runtime import device_arrays
+from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.device_arrays import DeviceArray
 from whitener_edge.runtime.frame_runner import FrameRunner
-from whitener_edge.runtime.frames import bits_within, check_frame
+from whitener_edge.runtime.frames import check_frame
 from whitener_edge.runtime.past import Past
-from whitener_edge.sdk.loading import Temporal, load, temporal_bundle, temporal_core
+from whitener_edge.runtime.value_range import EIGHT_BITS, StreamRange, ValueRange, check_bit_depth
+from whitener_edge.sdk.loading import (
+    Temporal,
+    checked_bit_depth,
+    load,
+    temporal_bundle,
+    temporal_core,
+)
 
 
 def check_strength(strength: float) -> float:
-    if not 0 <= strength <= 1:
-        raise ArgumentError(f"strength is {strength}; it must be from 0 to 1")
-    return float(strength)
+    return checked_number("strength", strength, 0, 1)
 
 
 class Denoiser:
@@ -50,16 +57,18 @@ class Denoiser:
         threads: int | None = None,
     ) -> None:
         self.strength = strength
-        self.channels, self.bit_depth = channels, bit_depth
-        merger, core = temporal_bundle(temporal), None
-        runner, self.info = load(
-            FrameRunner, model, backend, precision, channels, bit_depth, threads
-        )
+        self.channels, self.bit_depth = channels, checked_bit_depth(bit_depth)
+        merger, core, bundle = temporal_bundle(temporal), None, Bundle(model, "denoiser")
+        runner, self.info = load(bundle, backend, precision, channels, threads)
+        # For the provenance of outputs.
+        self.model_label = f"{bundle.folder.resolve().name} (weights {bundle.checksum[:12]})"
+        self.temporal_label = "off"
         if merger and (
             core := temporal_core(merger, runner.backend, self.info.precision, temporal is not True)
         ):
             self.info = replace(self.info, temporal=merger.name)
-        self._runner = runner.renewed(rgb=channels == "rgb", temporal=core)
+            self.temporal_label = merger.checksum[:12]
+        self._runner = cast(FrameRunner, runner).renewed(rgb=channels == "rgb", temporal=core)
         self._closed = False
 
     @property
@@ -87,6 +96,7 @@ class Denoiser:
         With `wait=False`, a numpy frame that needs a new TensorRT engine comes back unchanged while
         that is built, and the stream's `passed_through` says so.
         """
+        check_flags(wait=wait)
         return Stream(self, wait, temporal=self.info.temporal is not None)
 
     def close(self) -> None:
@@ -113,15 +123,16 @@ class Stream:
     Each result draws on the frames before it, wherever they show the same thing. It never waits
     for a later one.
 
-    The range of deep frames is remembered and only grows, so a dark scene is treated like the
-    bright one before it, and a video that starts black is not clipped.
+    The range of deep frames is followed from frame to frame, unless it is fixed by `values`.
     """
 
-    def __init__(self, denoiser: Denoiser, wait: bool, temporal: bool) -> None:
-        self.passed_through = False  # the last frame came back as it was, for want of an engine
-        self._denoiser, self._wait = denoiser, wait
-        self.bits_seen = 8  # carry it over to go on with a video in a new stream
-        self._past = Past() if temporal else None
+    def __init__(
+        self, denoiser: Denoiser, wait: bool, temporal: bool, values: ValueRange | None = None
+    ) -> None:
+        # The last frame came back as it was: its engine was not ready, or the strength was 0.
+        self.passed_through = False
+        self._denoiser, self._wait, self._fixed_values = denoiser, wait, values
+        self._past, self._values = Past() if temporal else None, StreamRange()
 
     def __call__[Frame](self, frame: Frame, out: Frame | None = None) -> Frame:
         denoise = self._on_gpu if device_arrays.is_on_gpu(frame) else self._on_host
@@ -129,7 +140,7 @@ class Stream:
 
     def reset(self) -> None:
         """Forget the earlier frames. A cut needs no such call."""
-        self._past = self._past and Past()
+        self._past, self._values = self._past and Past(), StreamRange()
 
     def _on_host(self, runner: FrameRunner, frame: Array, out: Array | None) -> Array:
         check_frame(frame)
@@ -137,15 +148,15 @@ class Stream:
             out = np.empty(frame.shape, frame.dtype)
         elif not (isinstance(out, np.ndarray) and out.flags.writeable and _alike(frame, out)):
             raise FrameError(f"out must be a writable {frame.dtype} array of shape {frame.shape}")
-        bits, strength = self._bits(runner, frame), self._denoiser.strength
-        self.passed_through = not (
-            self._wait or runner.is_ready_for(frame, strength, self._past) or strength == 0
+        (values, has_outliers), strength = self._range_of(runner, frame), self._denoiser.strength
+        self.passed_through = strength == 0 or not (
+            self._wait or runner.is_ready_for(frame, strength, self._past)
         )
-        if strength == 0 or self.passed_through:
+        if self.passed_through:
             np.copyto(out, frame)
             self.reset()
         else:
-            runner.run(frame, out, bits, strength, self._past)
+            runner.run(frame, out, values, strength, self._past, has_outliers)
         return out
 
     def _on_gpu(self, runner: FrameRunner, frame: Any, out: Any) -> Any:
@@ -160,18 +171,20 @@ class Stream:
             raise FrameError(
                 f"out must be a {source.dtype} array of shape {source.shape} on the GPU"
             )
-        self.passed_through = False
-        bits = self._bits(runner, source)
-        runner.run_on_gpu(source, target, bits, self._denoiser.strength, self._past)
+        (values, _), strength = self._range_of(runner, source), self._denoiser.strength
+        self.passed_through = strength == 0
+        runner.run_on_gpu(source, target, values, strength, self._past)
         return out
 
-    def _bits(self, runner: FrameRunner, frame: Array | DeviceArray) -> int:
-        if frame.dtype.itemsize == 1:
-            return 8
-        needed = bits_within(runner.largest_value(frame), self._denoiser.bit_depth)
-        self.bits_seen = max(self.bits_seen, needed)
+    def _range_of(self, runner: FrameRunner, frame: Array | DeviceArray) -> tuple[ValueRange, bool]:
+        """Also whether the frame has values outside that range."""
+        if frame.dtype.itemsize == 1 or self._fixed_values:
+            return self._fixed_values or EIGHT_BITS, False
+        extent = runner.extent_of(frame)
+        check_bit_depth(extent.largest, self._denoiser.bit_depth)
         # Not the stated depth: at that scale, the noise of a dark frame is too fine for INT8.
-        return self.bits_seen
+        values = self._values.range_for(extent)
+        return values, extent.smallest < values.black or extent.largest > values.white
 
 
 def _alike(one: Array | DeviceArray, other: Array | DeviceArray) -> bool:

@@ -3,16 +3,17 @@
 import logging
 import os
 from dataclasses import dataclass
-from typing import cast, get_args
+from typing import cast
 
 import onnx
 
-from whitener_edge.errors import ArgumentError, BackendError
+from whitener_edge.arguments import check_choice, checked_count, checked_path, is_flag
+from whitener_edge.errors import BackendError
 from whitener_edge.runtime.backends.base import Backend
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.manifest import Precision
 from whitener_edge.runtime.merge_runner import MergeRunner
-from whitener_edge.runtime.runners import Runner, kind_run_by
+from whitener_edge.runtime.runners import Runner
 from whitener_edge.runtime.selection import checked, choose
 
 Temporal = bool | str | os.PathLike[str]
@@ -33,36 +34,37 @@ class ModelInfo:
         return f"{self.model} ({self.precision}, {self.backend} on {self.device})"
 
 
-def load[AnyRunner: Runner](
-    runner_type: type[AnyRunner],
-    model: str | os.PathLike[str],
+def load(
+    bundle: Bundle,
     backend: str,
     precision: str,
     channels: str,
-    bit_depth: int | None,
     threads: int | None,
-) -> tuple[AnyRunner, ModelInfo]:
-    if precision not in ("auto", *get_args(Precision)):
-        raise ArgumentError(f"unknown precision {precision!r}; use auto, int8, fp16 or fp32")
-    if channels not in ("bgr", "rgb"):
-        raise ArgumentError(f"channels is {channels!r}; it must be 'bgr' or 'rgb'")
-    if bit_depth not in (None, *range(8, 17)):
-        raise ArgumentError(f"bit depth is {bit_depth!r}; it must be a whole number, 8 to 16")
-    if threads is not None and threads < 1:
-        raise ArgumentError(f"threads is {threads}; it must be 1 or more")
-    bundle = Bundle(model, kind_run_by(runner_type))
+) -> tuple[Runner, ModelInfo]:
+    check_choice("precision", precision, ("auto", "int8", "fp16", "fp32"))
+    check_choice("channels", channels, ("bgr", "rgb"))
+    threads = checked_count("threads", threads, 1)
     chosen = choose(
         bundle, backend, None if precision == "auto" else cast(Precision, precision), threads
     )
     engine = chosen.runner.backend
     info = ModelInfo(bundle.name, engine.name, engine.device, chosen.precision)
-    return cast(AnyRunner, chosen.runner), info
+    return chosen.runner, info
+
+
+def checked_bit_depth(bit_depth: int | None) -> int | None:
+    return checked_count("the bit depth", bit_depth, 8, 16)
+
+
+def checked_temporal(temporal: Temporal) -> bool | str:
+    if is_flag(temporal):
+        return bool(temporal)
+    return checked_path("temporal", temporal, "True, False or the folder of a temporal model")
 
 
 def temporal_bundle(temporal: Temporal) -> Bundle | None:
-    if isinstance(temporal, str | os.PathLike):
-        return Bundle(temporal, "temporal")
-    return Bundle("temporal") if temporal else None
+    name = checked_temporal(temporal)
+    return Bundle("temporal" if name is True else name, "temporal") if name else None
 
 
 def temporal_core(

@@ -3,25 +3,29 @@
 import math
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
 
+from whitener_edge.arguments import check_flags, checked_count, checked_number
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError
+from whitener_edge.runtime.fields import FieldStreams
 from whitener_edge.runtime.frames import swapped
 from whitener_edge.runtime.live.addresses import scheme_of, without_secrets
-from whitener_edge.runtime.live.guard import Process
 from whitener_edge.runtime.live.stats import Stats
 from whitener_edge.sdk.denoiser import Denoiser
+from whitener_edge.sdk.provenance import provenance_of
 from whitener_edge.staging import refuse_same_file
 
 if TYPE_CHECKING:
+    from whitener_edge.runtime.live.guard import Process
     from whitener_edge.runtime.live.sinks import Output
     from whitener_edge.runtime.live.sources import Input
+    from whitener_edge.runtime.live.sources.base import Captured
 
 
 class Pipeline:
@@ -58,11 +62,18 @@ class Pipeline:
         # These load FFmpeg, which a program that only uses `Denoiser` should not pay for.
         from whitener_edge.runtime.live.loop import LiveLoop, Rules
         from whitener_edge.runtime.live.sinks import open_sink
+        from whitener_edge.runtime.live.sinks.recording import Origin
         from whitener_edge.runtime.live.sinks.window import Window
         from whitener_edge.runtime.live.sources import source_for
 
-        if frames is not None and frames < 1:
-            raise ArgumentError(f"frames is {frames}; it must be 1 or more")
+        def origin() -> Origin:
+            files = [each for each in files_among(source) if each.is_file()]
+            return Origin(provenance_of(denoiser, live=True).text, self.strength, files)
+
+        frames = checked_count("frames", frames, 1)
+        check_flags(overwrite=overwrite, reconnect=reconnect)
+        if not isinstance(outputs, Iterable):
+            raise ArgumentError("outputs must be a list; put this one in square brackets")
         if isinstance(outputs, str):
             raise ArgumentError(f"outputs must be a list, such as [{without_secrets(outputs)!r}]")
         deadline = _seconds("the deadline", deadline_ms)
@@ -72,13 +83,15 @@ class Pipeline:
         with ExitStack() as unless_started:
             sinks = []
             for output in outputs:
-                sinks.append(open_sink(output, overwrite, rgb))
+                sinks.append(open_sink(output, overwrite, rgb, origin))
                 unless_started.callback(sinks[-1].close)
             opened = source_for(source, rgb, denoiser.bit_depth)
             unless_started.callback(opened.close)
             opened.connect(Event())
             rules = Rules(frames, reconnect, deadline, silence)
-            self._loop = LiveLoop(opened, partial(_new_process, denoiser), sinks, rules)
+            self._loop = LiveLoop(
+                opened, partial(_new_process, denoiser), lambda: self.strength, sinks, rules
+            )
             for sink in sinks:
                 sink.attach(self)
             unless_started.pop_all()
@@ -105,7 +118,8 @@ class Pipeline:
 
     @bypass.setter
     def bypass(self, bypass: bool) -> None:
-        self._loop.bypass = bypass
+        check_flags(bypass=bypass)
+        self._loop.bypass = bool(bypass)
 
     def wait(self, timeout: float | None = None) -> bool:
         """Wait for the end, and return whether it came. Raises what failed, if anything did.
@@ -146,16 +160,18 @@ def files_among(*ends: object) -> list[Path]:
 
 
 def _seconds(what: str, milliseconds: float | None) -> float | None:
-    if milliseconds is not None and not 1 <= milliseconds <= 60_000:
-        raise ArgumentError(f"{what} is {milliseconds} ms; it must be from 1 to 60000")
-    return milliseconds and milliseconds / 1000
+    if milliseconds is None:
+        return None
+    return checked_number(f"{what} in ms", milliseconds, 1, 60_000) / 1000
 
 
-def _new_process(denoiser: Denoiser) -> Process:
-    stream, rgb = denoiser.stream(wait=False), denoiser.channels == "rgb"
+def _new_process(denoiser: Denoiser) -> "Process":
+    fields, rgb = FieldStreams(partial(denoiser.stream, wait=False)), denoiser.channels == "rgb"
 
-    def process(frame: Array) -> Array | None:
-        result = swapped(stream(swapped(frame))) if rgb else stream(frame)
-        return None if stream.passed_through else result
+    def process(frame: "Captured") -> Array | None:
+        result = fields(swapped(frame.pixels) if rgb else frame.pixels, frame.field_axis)
+        if any(stream.passed_through for stream in fields.streams):
+            return None
+        return swapped(result) if rgb else result
 
     return process

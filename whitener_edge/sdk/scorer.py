@@ -1,13 +1,16 @@
 """`QualityScorer`: how good a frame looks, with no reference."""
 
 import os
+from typing import cast
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, FrameTypeError
+from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.device_arrays import is_on_gpu
-from whitener_edge.runtime.frames import check_frame, white_of
+from whitener_edge.runtime.frames import check_frame
 from whitener_edge.runtime.score_runner import ScoreRunner
-from whitener_edge.sdk.loading import load
+from whitener_edge.runtime.value_range import white_of
+from whitener_edge.sdk.loading import checked_bit_depth, load
 
 
 class QualityScorer:
@@ -26,11 +29,9 @@ class QualityScorer:
         bit_depth: int | None = None,
         threads: int | None = None,
     ) -> None:
-        self.bit_depth, self._rgb = bit_depth, channels == "rgb"
-        self._runner: ScoreRunner | None
-        self._runner, self.info = load(
-            ScoreRunner, model, backend, precision, channels, bit_depth, threads
-        )
+        self.bit_depth, self._rgb = checked_bit_depth(bit_depth), channels == "rgb"
+        runner, self.info = load(Bundle(model, "scorer"), backend, precision, channels, threads)
+        self._runner = cast(ScoreRunner | None, runner)
 
     def __call__(self, frame: Array, bit_depth: int | None = None) -> float:
         """`frame` is a numpy array, as for `Denoiser`. `bit_depth` is for this frame alone."""
@@ -39,7 +40,7 @@ class QualityScorer:
         if is_on_gpu(frame):
             raise FrameTypeError("the frame is on the GPU; QualityScorer takes a numpy array")
         check_frame(frame)
-        white = white_of(frame, bit_depth or self.bit_depth)
+        white = white_of(frame, checked_bit_depth(bit_depth) or self.bit_depth)
         return self._runner.score(
             frame[..., ::-1] if self._rgb and frame.ndim == 3 else frame, white
         )

@@ -7,8 +7,9 @@ import numpy as np
 
 from whitener_edge.arrays import Array, to_uint8
 from whitener_edge.errors import TrainingError
-from whitener_edge.runtime.frames import bits_needed, check_frame
+from whitener_edge.runtime.frames import check_frame
 from whitener_edge.runtime.pictures.files import list_pictures, read_frames
+from whitener_edge.runtime.value_range import range_of
 from whitener_edge.training.noisy_frames import SMALLEST_SIDE
 
 _HELD_OUT_SHARE = 0.05
@@ -30,7 +31,8 @@ def _read_clean(path: Path) -> Array:
             f"{path} is too small to train on: each side needs {SMALLEST_SIDE} pixels"
         )
     if picture.itemsize > 1:
-        picture = to_uint8(picture / (2 ** bits_needed(picture) - 1))
+        values = range_of(picture).nominal()
+        picture = to_uint8(values.above_black(picture) / values.span)
     return (
         cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
         if picture.ndim == 2

@@ -51,5 +51,5 @@ def train_dip_start(
     if earlier:
         training["started_from"] = earlier.manifest.training
     weights = {name: each.contiguous().numpy() for name, each in network.state_dict().items()}
-    with staged(out, overwrite) as folder:
+    with staged(out, overwrite, [data]) as folder:
         write_start(folder, network.architecture, network.size_multiple, weights, training)

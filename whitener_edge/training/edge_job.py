@@ -51,7 +51,7 @@ def train_edge(
     noisy = [to_uint8(example.noisy) for example in _examples(scenes, seed)]
     gated = len(noisy) // 8
     footage = Footage(noisy[gated:], noisy[:gated], len(noisy), noisy[0])
-    with staged(out, overwrite) as folder:
+    with staged(out, overwrite, [data]) as folder:
         write_gated(source_of(recipe.trained(), training), folder, footage)
     return _scores(out, _examples(Scenes(held_out, seed + 1), seed + 1)) if held_out else {}
 

@@ -11,6 +11,7 @@ from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.frame_runner import FrameRunner
 from whitener_edge.runtime.manifest import Precision
+from whitener_edge.runtime.value_range import ValueRange
 from whitener_edge.synthesis.scenes import Scenes
 
 
@@ -29,7 +30,9 @@ def draw_guided(scenes: Scenes, rng: np.random.Generator, side: int = 128) -> Gu
 
 def denoised_by(model: str, noisy: Array, precision: Precision) -> Array:
     denoised = np.empty_like(noisy)
-    _runner(model, precision, os.getpid()).run(noisy, denoised, bits=8 * noisy.itemsize)
+    _runner(model, precision, os.getpid()).run(
+        noisy, denoised, ValueRange(0, np.iinfo(noisy.dtype).max)
+    )
     return denoised
 
 

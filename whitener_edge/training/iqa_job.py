@@ -68,7 +68,7 @@ def train_iqa(
 
     training = record("iqa", len(seen), seed, *stages) | {"started_from": earlier}
     status(None, "writing the bundle")
-    with staged(out, overwrite) as folder:
+    with staged(out, overwrite, [data]) as folder:
         write_gated(source_of(network, training), folder, None, "fp32")
     return _ranks(network, held_out, seed + 1) if held_out else {}
 

@@ -1,6 +1,5 @@
 """The one training loop: seeded, bounded by time or steps, and resumable."""
 
-import gc
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
+from whitener_edge.arguments import checked_count, checked_number
 from whitener_edge.arrays import Array
 from whitener_edge.cores import usable_cores
 from whitener_edge.errors import ArgumentError, TrainingError
@@ -63,8 +63,9 @@ class Budget:
     steps: int | None = None
 
     def __post_init__(self) -> None:
-        if not self.minutes > 0 or (self.steps is not None and self.steps < 1):
-            raise ArgumentError("--minutes and --steps must be greater than 0")
+        checked_count("--steps", self.steps, 1)
+        if not checked_number("--minutes", self.minutes, 0, np.inf):
+            raise ArgumentError("--minutes must be greater than 0")
 
     def part(self, share: float) -> "Budget":
         return Budget(share * self.minutes, self.steps and max(1, round(share * self.steps)))
@@ -204,13 +205,7 @@ def _loader(
         # Any other way would run the caller's script again in each worker, and copy the pictures.
         multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
     )
-    # A forked worker must not collect this process's garbage: freeing an ONNX Runtime session
-    # waits for threads that the worker does not have.
-    gc.freeze()
-    try:
-        return iter(loader)
-    finally:
-        gc.unfreeze()
+    return iter(loader)
 
 
 def _replayed(learn: Callable[..., None]) -> Callable[..., None]:

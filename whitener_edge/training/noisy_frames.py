@@ -11,7 +11,7 @@ from whitener_edge.errors import TrainingError
 from whitener_edge.noise.device import DeviceNoise
 from whitener_edge.noise.measuring import measure
 from whitener_edge.noise.regions import live_pixels
-from whitener_edge.runtime.frames import bits_needed
+from whitener_edge.runtime.value_range import ValueRange, range_of
 
 SMALLEST_SIDE = 64
 _GREY_TOLERANCE, _GREY_SHARE = 2 / 255, 0.98  # a coloured caption does not make colour footage
@@ -31,9 +31,10 @@ class NoisyFrames:
                     f"a frame of {frame.shape[1]}x{frame.shape[0]} is too small to learn from: "
                     f"each side needs {SMALLEST_SIDE} pixels"
                 )
-        # One scale for all, or a dark frame would seem to have fewer bits.
-        white = 2 ** bits_needed(max(int(frame.max()) for frame in frames)) - 1
-        alike = [_with_colours(_at_full_range(frame, white), grey) for frame in frames]
+        # One range for all, so that the same noise has the same size in a dark frame.
+        blacks, whites = zip(*map(range_of, frames), strict=True)
+        values = ValueRange(min(blacks), max(whites)).nominal()
+        alike = [_with_colours(_at_full_range(frame, values), grey) for frame in frames]
         live = live_pixels(alike)
         return cls(alike, live, measure(alike, live))
 
@@ -49,15 +50,17 @@ class NoisyFrames:
 
 def all_grey(frames: Sequence[Array]) -> bool:
     """Grey footage is often stored in colour."""
-    tolerance = max(1, _GREY_TOLERANCE * max(int(frame.max()) for frame in frames))
+    tolerance = max(1, _GREY_TOLERANCE * max(range_of(frame).span for frame in frames))
     tints = (np.ptp(frame[::4, ::4], axis=2) for frame in frames)
     return all(np.mean(tint <= tolerance) > _GREY_SHARE for tint in tints)
 
 
-def _at_full_range(frame: Array, white: int) -> Array:
+def _at_full_range(frame: Array, values: ValueRange) -> Array:
     if frame.itemsize == 1:
         return frame
-    return np.asarray(np.rint(frame * np.float32(65535 / white)), np.uint16)
+    return np.asarray(
+        np.rint(values.above_black(frame) * np.float32(65535 / values.span)), np.uint16
+    )
 
 
 def _with_colours(frame: Array, grey: bool) -> Array:

@@ -40,7 +40,7 @@ def train_temporal(
     training = record("temporal", len(seen), seed, progress)
     if start:
         training["started_from"] = earlier
-    with staged(out, overwrite) as folder:
+    with staged(out, overwrite, [data]) as folder:
         write_gated(source_of(recipe.network, training), folder, None)
     return _scores(out, camera_scenes(held_out, seed + 1), seed + 1) if held_out else {}
 

@@ -53,7 +53,7 @@ def train_whitenner(
     training = record("whitenner", sum(map(len, groups)), seed, progress) | {"preset": preset_name}
     if start:
         training["started_from"] = earlier
-    with staged(out, overwrite) as folder:
+    with staged(out, overwrite, [data]) as folder:
         write_gated(source_of(network, training), folder, None, "fp32")
 
 

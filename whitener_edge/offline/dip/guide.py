@@ -5,7 +5,8 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.runtime.frames import MAX_SIDE
-from whitener_edge.sdk.denoiser import Denoiser
+from whitener_edge.runtime.value_range import SIXTEEN_BITS
+from whitener_edge.sdk.denoiser import Denoiser, Stream
 
 _PASSES = 8
 _MEAN_WIDTH = 12
@@ -25,8 +26,7 @@ def mean_result(noisy: Array, denoise: Denoiser) -> Array:
         top, left = min(down, (number + number // 4) % 4), min(across, (number // 2 + number) % 4)
         mirror = np.s_[:: (1, -1)[number % 2], :: (1, -1)[number // 2 % 2]]
         border = (top, down - top, left, across - left)
-        stream = denoise.stream()
-        stream.bits_seen = 16
+        stream = Stream(denoise, wait=True, temporal=False, values=SIXTEEN_BITS)
         result = stream(cv2.copyMakeBorder(deep[mirror], *border, cv2.BORDER_REFLECT_101))
         total += result[top : top + height, left : left + width][mirror]
     total /= 65535 * _PASSES

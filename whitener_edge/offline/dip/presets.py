@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from whitener_edge.errors import ArgumentError
+from whitener_edge.arguments import check_choice
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,5 @@ PRESETS = {
 
 
 def preset_named(name: str) -> Preset:
-    if name not in PRESETS:
-        raise ArgumentError(f"unknown DIP preset {name!r}; use {' or '.join(PRESETS)}")
+    check_choice("DIP preset", name, PRESETS)
     return PRESETS[name]

@@ -20,7 +20,7 @@ from whitener_edge.offline.dip.presets import preset_named
 from whitener_edge.offline.dip.stop import Curve
 from whitener_edge.offline.dip.tile_fit import Learnt, fit_tile
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.frames import white_of
+from whitener_edge.runtime.value_range import range_of
 from whitener_edge.sdk.denoiser import Denoiser, check_strength
 from whitener_edge.sdk.scorer import QualityScorer
 
@@ -74,7 +74,7 @@ class DeepImagePrior:
         scorer: str | os.PathLike[str] = "iqa",
     ) -> None:
         self._preset, self.strength = preset_named(preset), check_strength(strength)
-        self._rgb, self._bit_depth = channels == "rgb", bit_depth
+        self._rgb = channels == "rgb"
         require_torch()
         from whitener_edge.offline.dip.fitting import Fitter, skip_network
 
@@ -117,16 +117,18 @@ class DeepImagePrior:
         plain = self._plain(frame)
         if self.strength == 0:
             return DipResult(frame.copy(), [])
-        white = white_of(frame, self._bit_depth)
-        noisy = self._as_float(frame, white)
+        values = range_of(frame)
+        noisy = self._as_colour(values.scaled(frame))
         fitted, curves = self._fitted(noisy, abandoned or Event(), memory)
         change = np.subtract(fitted.clip(0, 1, out=fitted), noisy, out=fitted)
         change = change.mean(2).reshape(frame.shape) if frame.size < change.size else change
         if self._preset.guided:
-            change *= _share_allowed(change, cv2.norm(plain, frame) / white, white)
-        change *= self.strength * white
+            change *= _share_allowed(change, cv2.norm(plain, frame) / values.span, values.span)
+        change *= self.strength * values.span
         change = change[..., ::-1] if self._rgb and frame.ndim == 3 else change
-        return DipResult(np.rint(frame + change).clip(0, white).astype(frame.dtype), curves)
+        result = np.rint(frame + change).clip(*values).astype(frame.dtype)
+        result.put(outliers := values.outliers_of(frame), frame.take(outliers))
+        return DipResult(result, curves)
 
     @property
     def frames_at_once(self) -> int:
@@ -157,10 +159,9 @@ class DeepImagePrior:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _as_float(self, frame: Array, white: int) -> Array:
+    def _as_colour(self, frame: Array) -> Array:
         picture = np.empty((*frame.shape[:2], 3), np.float32)
         picture[:] = np.atleast_3d(frame)[..., :: -1 if self._rgb else 1]
-        picture /= white
         return picture
 
     def guide_of(self, noisy: Array) -> Array:

@@ -8,6 +8,8 @@ from typing import Any
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import MediaError, WhitenerError, some_of
+from whitener_edge.runtime.fields import FieldAxis
+from whitener_edge.sdk.provenance import Provenance
 
 Packed = Callable[[], Iterable[bytes]]  # each call reads the packed frames from the start
 
@@ -20,9 +22,9 @@ class Frame:
     seconds: float | None = None
     bits: int | None = None  # if the file states them
     turns: int = 0  # to the left, to show it upright
-    interlaced: bool = False
+    field_axis: FieldAxis = None  # if it is interlaced
     inverted: bool = False  # its largest value is black
-    unrelated: bool = False  # to the frame before
+    unrelated: bool = False  # to every other frame, so it is denoised alone
     origin: Any = None  # for the recording's own use in `pack`
 
 
@@ -57,9 +59,12 @@ class Recording(ABC):
     def flush(self) -> list[bytes]:
         return []
 
+    def rehearse(self, provenance: Provenance) -> None:  # noqa: B027
+        """Raise now what `write` would raise after all the work."""
+
     @abstractmethod
     def write(
-        self, path: Path, numbers: Sequence[int], packed: Packed, provenance: str
+        self, path: Path, numbers: Sequence[int], packed: Packed, provenance: Provenance
     ) -> None: ...
 
     @abstractmethod

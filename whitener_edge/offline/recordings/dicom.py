@@ -1,13 +1,16 @@
 """A DICOM object: single frames, many, or encapsulated video."""
 
+import copy
 import hashlib
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import imagecodecs
 import numpy as np
-from pydicom import uid
+from pydicom import dcmwrite, uid
 from pydicom.pixels.processing import apply_color_lut
 
 from whitener_edge.arrays import Array
@@ -21,10 +24,13 @@ from whitener_edge.offline.recordings.dicom_file import (
     DicomFile,
     write_dicom,
 )
+from whitener_edge.offline.recordings.narrowing import Narrowed
 from whitener_edge.offline.recordings.video import VideoRecording
 from whitener_edge.runtime.frames import swapped
+from whitener_edge.sdk.provenance import Provenance
 
 _MOST_PLAIN_BYTES = 2**31 - 2  # some readers take a length for a signed number
+_MOST_STATED_BYTES = 2**32 - 2
 _MOST_FRAMES = 1_000_000
 _LEVEL_41_PIXELS_A_SECOND = 1920 * 1088 * 30
 
@@ -49,7 +55,7 @@ def open_dicom(path: Path, scratch: Path | None) -> Recording | None:
 class DicomFrames(CountedRecording):
     def __init__(self, path: Path, file: DicomFile) -> None:
         self._file, header = file, file.header
-        count = int(header.get("NumberOfFrames") or 1)
+        count = dicom_header.frame_count(header)
         if not 0 < count <= _MOST_FRAMES:
             raise FrameError(f"it claims {count:,} frames; the limit is {_MOST_FRAMES:,}")
         if header.SamplesPerPixel not in (1, 3):
@@ -61,13 +67,16 @@ class DicomFrames(CountedRecording):
         self._seconds = dicom_header.frame_seconds(header, self._count)
         self._is_palette = header.PhotometricInterpretation == "PALETTE COLOR"
         self._is_colour = self._is_palette or header.SamplesPerPixel == 3
-        self._bits = 8 if self._is_palette else header.BitsStored
-        self._is_signed = bool(header.PixelRepresentation)
+        self._bits = 8 if self._is_palette else header.get("BitsStored", header.BitsAllocated)
+        self._is_video = dicom_header.is_video(header)
         sample_bytes = 1 if self._is_palette else header.BitsAllocated // 8
         self._frame_bytes = (
             header.Rows * header.Columns * (3 if self._is_colour else 1) * sample_bytes
         )
-        if self._frame_bytes * len(self._places) > _MOST_PLAIN_BYTES:
+        length = self._frame_bytes * len(self._places)
+        if sample_bytes > 2 and length > _MOST_STATED_BYTES:
+            raise FrameError(f"its {length:,} bytes of pixels do not fit one DICOM file")
+        if sample_bytes <= 2 and length > _MOST_PLAIN_BYTES:
             self._syntax = uid.JPEGLSLossless
         elif file.syntax.is_encapsulated or file.syntax.is_deflated:
             self._syntax = uid.ExplicitVRLittleEndian
@@ -84,40 +93,52 @@ class DicomFrames(CountedRecording):
             if self._is_palette:
                 colours = apply_color_lut(stored, header)[..., :3]
                 stored = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
-        # The denoiser takes no values below zero.
-        pixels = (stored - stored.dtype.type(min(0, stored.min()))).astype(f"u{stored.itemsize}")
+            is_padding = None if self._is_colour else dicom_header.padding_in(stored, header)
+        samples = Narrowed(swapped(stored), is_padding)
         return Frame(
             number,
-            swapped(pixels),
+            samples.pixels,
             (number + 1) / self._count,
             self._seconds[number] if self._seconds else None,
-            max(8, self._bits) if self._bits < 16 else None,
+            max(8, self._bits) if self._bits < 16 and not samples.is_rescaled else None,
             inverted=header.PhotometricInterpretation == "MONOCHROME1",
-            origin=stored,
+            # Frames with no times may be slices through the body.
+            unrelated=samples.is_rescaled or not (self._is_video or self.is_still),
+            origin=samples,
         )
 
     def pack(self, frame: Frame, cleaned: Array) -> list[bytes]:
-        source: Array = frame.origin
-        samples = swapped(cleaned)
-        if self._is_signed or self._bits != 8 * samples.itemsize:
-            lowest = -(2 ** (self._bits - 1)) if self._is_signed else 0
-            shifted = samples.astype(np.int32) + min(0, int(source.min()))
-            samples = shifted.clip(lowest, lowest + 2**self._bits - 1).astype(source.dtype)
-        if isinstance(padding := self._file.header.get("PixelPaddingValue"), int):
-            samples = np.where(source == padding, source, samples)
+        samples = swapped(frame.origin.widened(cleaned))
+        if samples.dtype.kind != "f" and self._bits < 8 * samples.itemsize:
+            lowest = -(2 ** (self._bits - 1)) if samples.dtype.kind == "i" else 0
+            samples = samples.clip(lowest, lowest + 2**self._bits - 1)
         if self._syntax.is_encapsulated:
             return [bytes(imagecodecs.jpegls_encode(samples.astype(f"u{samples.itemsize}")))]
-        order = "<" if self._syntax.is_little_endian else ">"
-        return [samples.astype(f"{order}u{samples.itemsize}").tobytes()]
+        order: Literal["<", ">"] = "<" if self._syntax.is_little_endian else ">"
+        return [samples.astype(samples.dtype.newbyteorder(order)).tobytes()]
 
-    def write(self, path: Path, numbers: Sequence[int], packed: Packed, provenance: str) -> None:
+    def rehearse(self, provenance: Provenance) -> None:
+        _rehearse(self._file, self._syntax, provenance)
+
+    def write(
+        self, path: Path, numbers: Sequence[int], packed: Packed, provenance: Provenance
+    ) -> None:
         header = self._file.header
+        dicom_header.note_first_coding(header, self._file.pixel_bytes)
         if self._is_colour:
             dicom_header.describe_as_rgb(header)
         if len(numbers) != self._stated_count:
             dicom_header.keep_frames(header, numbers, self._count)
         _write(path, self._file, self._syntax, provenance, packed, self._frame_bytes * len(numbers))
         self.problems += self.damage(numbers)
+
+    def damage(self, numbers: Sequence[int]) -> list[str]:
+        stated, more = self._stated_count, self._file.unstated_frames
+        left_out = (
+            f"{self._path} is damaged: it states {stated} frames and holds {stated + more}; "
+            f"the last {more} are left out"
+        )
+        return super().damage(numbers) + [left_out] * bool(more)
 
     def close(self) -> None:
         self._file.close()
@@ -132,10 +153,17 @@ class DicomVideo(VideoRecording):
         hevc = file.syntax in (uid.HEVCMP51, uid.HEVCM10P51)
         super().__init__(stream, Path("cleaned.mp4"), scratch, hevc, name=path)
 
-    def write(self, path: Path, numbers: Sequence[int], packed: Packed, provenance: str) -> None:
+    def rehearse(self, provenance: Provenance) -> None:
+        super().rehearse(provenance)
+        _rehearse(self._file, self._file.syntax, provenance)
+
+    def write(
+        self, path: Path, numbers: Sequence[int], packed: Packed, provenance: Provenance
+    ) -> None:
         video, header = self._scratch / "cleaned.mp4", self._file.header
         super().write(video, numbers, packed, provenance)
         header.NumberOfFrames, syntax = len(numbers), self._file.syntax
+        dicom_header.note_first_coding(header, self._file.pixel_bytes)
         if not self._hevc:
             is_fast = (
                 header.Rows * header.Columns * self.reader.format.rate > _LEVEL_41_PIXELS_A_SECOND
@@ -143,6 +171,7 @@ class DicomVideo(VideoRecording):
             syntax = uid.MPEG4HP422D if is_fast else uid.MPEG4HP41
             if video.stat().st_size > MOST_FRAGMENT_BYTES:
                 syntax = uid.MPEG4HP422DF if is_fast else uid.MPEG4HP41F
+        dicom_header.note_coding(header, syntax, video.stat().st_size)
         _write(
             path, self._file, syntax, provenance, partial(_chunks_of, video), video.stat().st_size
         )
@@ -152,14 +181,21 @@ class DicomVideo(VideoRecording):
         self._file.close()
 
 
+def _rehearse(file: DicomFile, syntax: uid.UID, provenance: Provenance) -> None:
+    """A damaged element shows only when the header is written."""
+    header = copy.deepcopy(file.header)
+    dicom_header.derive(header, syntax, provenance, "")
+    dcmwrite(io.BytesIO(), header, enforce_file_format=True)
+
+
 def _write(
-    path: Path, file: DicomFile, syntax: uid.UID, provenance: str, parts: Packed, length: int
+    path: Path, file: DicomFile, syntax: uid.UID, provenance: Provenance, parts: Packed, length: int
 ) -> None:
     checksum = hashlib.sha256()
     for part in parts():
         checksum.update(part)
     dicom_header.derive(file.header, syntax, provenance, checksum.hexdigest())
-    write_dicom(path, file.header, parts(), length, file.trailer())
+    write_dicom(path, file.header, parts(), length, file.trailer(), file.pixel_tag)
 
 
 def _chunks_of(path: Path) -> Iterator[bytes]:

@@ -4,22 +4,25 @@ import io
 import itertools
 import re
 import struct
+from array import array
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from pydicom import Dataset, dcmread, dcmwrite, uid
+from pydicom.datadict import keyword_for_tag
 from pydicom.encaps import generate_fragments, itemize_fragment, parse_basic_offsets
 from pydicom.filebase import DicomFileLike
 from pydicom.filereader import read_dataset
 from pydicom.filewriter import write_dataset
-from pydicom.tag import Tag
+from pydicom.tag import BaseTag, Tag
 
 from whitener_edge.errors import FrameError
 from whitener_edge.offline.recordings.base import NoPictureError
 from whitener_edge.runtime.frames import check_size
 
-_PIXEL_DATA = (0x7FE0, 0x0010)
+_PIXEL_DATA = Tag(0x7FE0, 0x0010)
+_FLOAT_PIXELS = {Tag(0x7FE0, 0x0008): b"OF", Tag(0x7FE0, 0x0009): b"OD"}  # with their VRs
 _UNDEFINED = 0xFFFFFFFF
 _ITEM, _END = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
 _STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff")  # of JPEG and of JPEG 2000
@@ -57,20 +60,31 @@ class DicomFile:
         )
         element = file.read(8)
         self.pixel_vr = "OW"
-        if element[4:6] in (b"OB", b"OW", b"UN"):  # whatever the syntax claims
+        if element[4:6] in (b"OB", b"OW", b"OF", b"OD", b"UN"):  # whatever the syntax claims
             self.pixel_vr, element = element[4:6].decode(), element + file.read(4)
         order = "<" if self._little else ">"
         if len(element) < 8:
             raise ValueError("it ends before its pixels")
-        if (
-            header.BitsAllocated not in (8, 16)
-            or struct.unpack_from(f"{order}HH", element) != _PIXEL_DATA
-        ):
-            raise FrameError(f"its samples have {header.BitsAllocated} bits; 8 or 16 are needed")
+        self.pixel_tag = Tag(struct.unpack_from(f"{order}HH", element))
+        self.pixel_keyword = keyword_for_tag(self.pixel_tag)
+        if self.pixel_tag not in (_PIXEL_DATA, *_FLOAT_PIXELS):
+            raise ValueError("it has no pixels")
+        for needed in ("BitsAllocated", "SamplesPerPixel", "PhotometricInterpretation"):
+            if not header.get(needed):
+                raise ValueError(f"its header has no {needed}")
+        if header.BitsAllocated == 1:
+            raise FrameError("it is a mask of 1 bit, which denoising would only damage")
+        if header.BitsAllocated not in (8, 16, 32, 64):
+            raise FrameError(f"its samples have {header.BitsAllocated} bits; use 8, 16, 32 or 64")
+        # In big-endian words, each two samples of 8 bits have changed places.
+        self._is_swapped = not self._little and (self.pixel_vr, header.BitsAllocated) == ("OW", 8)
+        if self._is_swapped:
+            self.pixel_vr = "OB"  # as `stored_frame` gives them
         (self._length,) = struct.unpack(f"{order}I", element[-4:])
         self._start = file.tell()
         self._size = file.seek(0, io.SEEK_END)
         self._end = self._start + self._length
+        self.unstated_frames = 0  # `places` counts them
 
     def places(self, count: int) -> dict[int, tuple[int, int]]:
         """For each frame that is there, where it starts and ends."""
@@ -81,10 +95,19 @@ class DicomFile:
             2 if header.PhotometricInterpretation == "YBR_FULL_422" else header.SamplesPerPixel
         )
         step = header.Rows * header.Columns * samples * header.BitsAllocated // 8
-        whole = min(count, (min(self._end, self._size) - self._start) // step)
+        held = self.pixel_bytes // step
+        # The last byte may only be there to make the length even.
+        self.unstated_frames = max(0, held - count - (step == 1))
+        whole = min(count, held)
         return {n: (self._start + n * step, self._start + (n + 1) * step) for n in range(whole)}
 
     def stored_frame(self, start: int, end: int) -> bytes:
+        if self._is_swapped:
+            skipped = (start - self._start) % 2
+            self._file.seek(start - skipped)
+            words = array("H", self._file.read(end - start + skipped + (end - self._start) % 2))
+            words.byteswap()
+            return words.tobytes()[skipped : skipped + end - start]
         self._file.seek(start)
         content = self._file.read(end - start)
         return b"".join(generate_fragments(content)) if self.syntax.is_encapsulated else content
@@ -95,6 +118,11 @@ class DicomFile:
             for place in range(start + 8, end, CHUNK_BYTES):
                 self._file.seek(place)
                 target.write(self._file.read(min(CHUNK_BYTES, end - place)))
+
+    @property
+    def pixel_bytes(self) -> int:
+        """As they are stored. It is known once the frames have been found."""
+        return min(self._end, self._size) - self._start
 
     def trailer(self) -> Dataset:
         """The elements after the pixels, but for padding and signatures."""
@@ -151,7 +179,12 @@ class DicomFile:
 
 
 def write_dicom(
-    path: Path, header: Dataset, parts: Iterable[bytes], length: int, trailer: Dataset
+    path: Path,
+    header: Dataset,
+    parts: Iterable[bytes],
+    length: int,
+    trailer: Dataset,
+    pixel_tag: BaseTag = _PIXEL_DATA,
 ) -> None:
     """`parts` are frames, or a video in chunks. Compressed frames need no total `length`."""
     syntax = header.file_meta.TransferSyntaxUID
@@ -162,11 +195,10 @@ def write_dicom(
             syntax.is_little_endian,
             syntax.is_implicit_VR,
         )
-        stream.write_tag(Tag(_PIXEL_DATA))
+        stream.write_tag(pixel_tag)
         if not syntax.is_implicit_VR:
-            file.write(
-                b"OB\0\0" if syntax.is_encapsulated or header.BitsAllocated == 8 else b"OW\0\0"
-            )
+            whole = b"OB" if syntax.is_encapsulated or header.BitsAllocated == 8 else b"OW"
+            file.write(_FLOAT_PIXELS.get(pixel_tag, whole) + bytes(2))
         if syntax.is_encapsulated:
             stream.write_UL(_UNDEFINED)
             file.write(itemize_fragment(b""))  # no table of offsets

@@ -1,6 +1,7 @@
 """Carrying over all of a video file but its picture: sound, subtitles, chapters and the rest."""
 
 import io
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -11,12 +12,21 @@ from av.container import InputContainer, OutputContainer
 from av.stream import Disposition, Stream
 
 from whitener_edge.runtime.container import open_container
+from whitener_edge.runtime.subtitles import PLAIN_CODECS, SubtitleTrack, text_of
+from whitener_edge.runtime.video_format import as_fraction
 from whitener_edge.runtime.video_reader import VideoReader
 
 Packet = Any
 Carry = Callable[[Packet], list[Packet]]  # the last packet that it gets is empty
+Way = Callable[[Any, OutputContainer], Carry]  # adds a stream like the given one
 
-_LEAD_IN_SECONDS = 0.2  # a decoder needs the sound just before the start
+_LONGEST_CODEC_DELAY = 4096  # samples. If more are skipped at the start, they were trimmed off.
+_PACKETS_TRIED = 3
+_ALAC_LAYOUTS = dict(
+    enumerate(("mono", "stereo", "3.0", "4.0", "5.0", "5.1", "6.1(back)", "7.1(wide)"), 1)
+)
+# These streams only describe the old container: a DVD's menus, and a broadcast's programme guide.
+_OF_THE_CONTAINER = ("dvd_nav_packet", "epg")
 # These describe the old encoding.
 _STALE = re.compile(
     r"encoder|duration|bps|number_of_.*|_statistics_.*|.*_brands?|minor_version|vendor_id"
@@ -32,27 +42,34 @@ def copy_tags(source: Any, target: Any) -> None:
         target.disposition = source.disposition
 
 
+def is_cover(stream: Stream) -> bool:
+    return bool(stream.disposition & Disposition.attached_pic)
+
+
 class OtherStreams:
-    def __init__(self, reader: VideoReader) -> None:
+    def __init__(self, reader: VideoReader, muxing: dict[str, str]) -> None:
         self.problems: list[str] = []
-        self._reader = reader
+        self._reader, self._muxing = reader, muxing
         self._source: InputContainer = open_container(reader.path, "r")
         self._carriers: dict[int, Carry] = {}
 
     def add_to(self, container: OutputContainer) -> None:
         chapters = self._source.chapters()
+        for chapter in chapters:
+            late = round(self._reader.start / (as_fraction(chapter["time_base"]) or 1))
+            chapter["start"], chapter["end"] = (
+                max(0, chapter[end] - late) for end in ("start", "end")
+            )
         container.set_chapters(chapters)
         for stream in self._source.streams:
-            # The muxer makes these anew, from the tags and the chapters.
+            # The muxer makes a timecode and a list of chapters anew.
             is_remade = stream.type == "data" and (
                 "timecode" in stream.metadata or (chapters and stream.name == "bin_data")
             )
-            if stream.index == self._reader.stream.index or is_remade:
+            is_obsolete = stream.type == "data" and stream.name in _OF_THE_CONTAINER
+            if stream.index == self._reader.stream.index or is_remade or is_obsolete:
                 continue
-            if (
-                stream.disposition & Disposition.attached_pic
-                and container.format.name == "matroska"
-            ):
+            if is_cover(stream) and container.format.name == "matroska":
                 self._attach(stream, container)
             elif way := self._way_for(stream, container):
                 self._carriers[stream.index] = way(stream, container)
@@ -62,38 +79,52 @@ class OtherStreams:
             return
         with suppress(av.FFmpegError):  # the reader of the picture has named that damage
             for packet in self._source.demux(streams=list(self._carriers)):
+                late = round(self._reader.start / (as_fraction(packet.time_base) or 1))
+                packet.pts, packet.dts = (
+                    None if time is None else time - late for time in (packet.pts, packet.dts)
+                )
                 yield from self._carriers[packet.stream_index](packet)
 
     def close(self) -> None:
         self._source.close()
 
-    def _way_for(
-        self, stream: Stream, container: OutputContainer
-    ) -> Callable[[Any, OutputContainer], Carry] | None:
-        """Only writing a header shows what a format can hold."""
-        ways: list[Callable[[Any, OutputContainer], Carry]] = [_copied]
+    def _way_for(self, stream: Stream, container: OutputContainer) -> Way | None:
+        ways: list[Way] = [_copied]
         if stream.codec_context and stream.type == "audio":
             ways.append(_as_lossless_sound)
-        elif stream.codec_context and stream.codec_context.name == "mov_text":
+            is_trimmed = stream.codec_context.initial_padding > _LONGEST_CODEC_DELAY
+            if is_trimmed and container.format.name == "matroska":  # which has no edit lists
+                ways.reverse()
+        elif stream.codec_context and stream.codec_context.name in PLAIN_CODECS:
             ways.append(_as_plain_subtitles)
-        for way in ways if not stream.disposition & Disposition.attached_pic else ():
-            with (
-                suppress(ValueError, av.FFmpegError),
-                av.open(
-                    io.BytesIO(),
-                    "w",
-                    container.format.name,
-                    container_options=container.container_options,
-                ) as trial,
-            ):
-                way(stream, trial)
-                trial.start_encoding()
+        if is_cover(stream) and container.format.name != "mp4":
+            ways = []  # the muxer would drop it without a word
+        for way in ways:
+            with suppress(ValueError, av.FFmpegError):
+                self._try(way, stream.index, container)
                 return way
         self.problems.append(
             f"{self._reader.name}: {stream.type} stream {stream.index} is left out, since "
             f"{container.format.name} cannot hold it"
         )
         return None
+
+    def _try(self, way: Way, index: int, like: OutputContainer) -> None:
+        """Only a whole file shows what a format can hold: MP4 judges sound as it closes."""
+        with (
+            open_container(self._reader.path, "r") as source,
+            av.open(io.BytesIO(), "w", like.format.name, container_options=self._muxing) as trial,
+        ):
+            stream = source.streams[index]
+            carry = way(stream, trial)
+            trial.start_encoding()
+            # The first packet of any other stream may lie far into the file.
+            if stream.type == "audio" or is_cover(stream):
+                for packet in itertools.islice(
+                    source.demux(stream), 1 if is_cover(stream) else _PACKETS_TRIED
+                ):
+                    with suppress(av.InvalidDataError):  # damage says nothing about the format
+                        trial.mux(carry(packet))
 
     def _attach(self, cover: Any, container: OutputContainer) -> None:
         kind = cover.codec_context.name.replace("mjpeg", "jpeg")
@@ -106,13 +137,13 @@ class OtherStreams:
 def _copied(stream: Any, container: OutputContainer) -> Carry:
     copy = container.add_stream_from_template(stream, opaque=True)
     copy_tags(stream, copy)
-    clock = _Clock(strictly=stream.type == "audio")
-
-    has_edit_lists = container.format.name != "matroska"
+    is_sound = stream.type == "audio"
+    clock, has_edit_lists = _Clock(strictly=is_sound), container.format.name != "matroska"
 
     def carry(packet: Packet) -> list[Packet]:
-        is_cut = packet.is_discard and packet.pts * packet.time_base < -_LEAD_IN_SECONDS
-        if not packet.size or (is_cut and not has_edit_lists):
+        # A decoder needs the sound just before the start.
+        is_trimmed_off = packet.is_discard and not (is_sound and packet.pts < 0)
+        if not packet.size or (is_trimmed_off and not has_edit_lists):
             return []
         packet.stream = copy
         return [clock.stamped(packet)]
@@ -122,7 +153,8 @@ def _copied(stream: Any, container: OutputContainer) -> Carry:
 
 def _as_lossless_sound(stream: Any, container: OutputContainer) -> Carry:
     decoder = stream.codec_context
-    layout = {1: "mono", 2: "stereo"}.get(decoder.channels, decoder.layout)
+    is_named = decoder.channels > 2 and not decoder.layout.name.endswith("channels")
+    layout = decoder.layout if is_named else _ALAC_LAYOUTS.get(decoder.channels, decoder.layout)
     samples = "s16p" if decoder.format.bits <= 16 else "s32p"
     copy: Any = container.add_stream("alac", decoder.rate)
     copy.codec_context.layout, copy.codec_context.format = layout, samples
@@ -137,17 +169,12 @@ def _as_lossless_sound(stream: Any, container: OutputContainer) -> Carry:
 
 
 def _as_plain_subtitles(stream: Any, container: OutputContainer) -> Carry:
-    copy = container.add_mux_stream("subrip")
-    copy_tags(stream, copy)
+    track = SubtitleTrack(container)
+    copy_tags(stream, track.stream)
 
     def carry(packet: Packet) -> list[Packet]:
-        content = bytes(packet)
-        if not (text := content[2 : 2 + int.from_bytes(content[:2], "big")]):
-            return []
-        plain: Packet = av.Packet(text)
-        plain.stream, plain.time_base = copy, packet.time_base
-        plain.pts, plain.dts, plain.duration = packet.pts, packet.dts, packet.duration
-        return [plain]
+        text = text_of(packet)
+        return [track.packet(text, packet.pts, packet.duration, packet.time_base)] if text else []
 
     return carry
 

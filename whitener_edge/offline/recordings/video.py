@@ -1,6 +1,7 @@
 """A video file."""
 
 import heapq
+import io
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -8,17 +9,19 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
+from av.container import OutputContainer
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import reading
 from whitener_edge.offline.recordings.base import Frame, Packed, Recording, StartOverError
-from whitener_edge.offline.recordings.other_streams import OtherStreams, copy_tags
-from whitener_edge.runtime.container import open_container
+from whitener_edge.offline.recordings.mp4_tags import add_missing_tags
+from whitener_edge.offline.recordings.other_streams import OtherStreams, copy_tags, is_cover
+from whitener_edge.runtime.container import PROVENANCE_TAG, open_container
 from whitener_edge.runtime.video_encoding import Encoding
 from whitener_edge.runtime.video_format import Converter
 from whitener_edge.runtime.video_reader import TimedFrame, VideoReader
+from whitener_edge.sdk.provenance import Provenance
 
-_PROVENANCE = "WHITENER_EDGE"
 _TIMING = struct.Struct("<qq?")  # before each packet: its time, its duration, and if it is a key
 
 
@@ -52,7 +55,6 @@ class VideoRecording(Recording):
     def frames(self, first: int) -> Iterator[Frame]:
         reader, video = self.reader, self.reader.format
         converter, length = Converter(video), reader.path.stat().st_size
-        is_flagged = video.field_order and not reader.first.interlaced_frame
         # Earlier frames are decoded again. Seeking is not exact in every file, and hides damage.
         with reading(reader.name):
             for number, timed in enumerate(reader.timed_frames()):
@@ -64,7 +66,7 @@ class VideoRecording(Recording):
                         float(timed.time),
                         video.stated_bits,
                         turns=round(reader.rotation / 90),
-                        interlaced=timed.decoded.interlaced_frame or bool(is_flagged),
+                        field_axis=0 if reader.is_interlaced(timed.decoded) else None,
                         origin=timed,
                     )
 
@@ -94,24 +96,61 @@ class VideoRecording(Recording):
             for each in packets
         ]
 
-    def write(self, path: Path, numbers: Sequence[int], packed: Packed, provenance: str) -> None:
+    def rehearse(self, provenance: Provenance) -> None:
+        kind = {".mkv": "matroska", ".mov": "mov"}.get(self._output.suffix.lower(), "mp4")
+        with av.open(io.BytesIO(), "w", kind, container_options=self._muxing()) as trial:
+            self._mux(trial, None, provenance)
+
+    def write(
+        self, path: Path, numbers: Sequence[int], packed: Packed, provenance: Provenance
+    ) -> None:
         reader, encoding = self.reader, self._first_encoding
-        with (
-            open_container(path, "w", **_muxing(path, reader.tick)) as container,
-            closing(OtherStreams(reader)) as others,
-        ):
-            stream = encoding.add_to(container)
-            copy_tags(reader.stream, stream)
-            copy_tags(reader.container, container)
-            earlier = container.metadata.get(_PROVENANCE)
-            container.metadata[_PROVENANCE] = "; ".join(filter(None, [earlier, provenance]))
-            others.add_to(container)
-            pictures = (_packet(content, stream, reader.tick) for content in packed())
-            for packet in heapq.merge(pictures, others.packets(), key=_time_of):
-                container.mux(packet)
-        self.problems += [*self.damage(numbers), *others.problems]
+        with open_container(path, "w", **self._muxing()) as container:
+            left_out, tags = self._mux(container, packed(), provenance), dict(container.metadata)
+        if self._has_itunes_tags:
+            add_missing_tags(path, tags)
+        self.problems += [*self.damage(numbers), *left_out]
         if self._is_transparent and not encoding.stored.has_alpha:
             self.problems.append(f"{reader.name}: its transparency is left out; .mkv can hold it")
+
+    def _mux(
+        self, container: OutputContainer, packed: Iterable[bytes] | None, provenance: Provenance
+    ) -> list[str]:
+        """Gives the streams that are left out. With nothing `packed`, it writes only the header."""
+        reader = self.reader
+        with closing(OtherStreams(reader, self._muxing())) as others:
+            stream = self._first_encoding.add_to(container)
+            copy_tags(reader.stream, stream)
+            copy_tags(reader.container, container)
+            container.metadata[PROVENANCE_TAG] = provenance.after(
+                container.metadata.get(PROVENANCE_TAG)
+            )
+            others.add_to(container)
+            container.start_encoding()
+            if packed is not None:
+                pictures = (_packet(content, stream, reader.tick) for content in packed)
+                for packet in heapq.merge(pictures, others.packets(), key=_time_of):
+                    container.mux(packet)
+        return others.problems
+
+    @property
+    def _has_itunes_tags(self) -> bool:
+        is_mp4 = self._output.suffix.lower() == ".mp4"
+        return is_mp4 and any(map(is_cover, self.reader.container.streams))
+
+    def _muxing(self) -> dict[str, str]:
+        # No random identifier, so the same job gives the same file. No shift of all times for the
+        # sake of a sound that starts just before zero.
+        options = {"fflags": "+bitexact", "avoid_negative_ts": "disabled"}
+        if self._output.suffix.lower() == ".mkv":
+            return options
+        if not self._has_itunes_tags:
+            options["movflags"] = "use_metadata_tags"  # or it drops each tag that iTunes lacks
+        ticks = self.reader.tick.denominator
+        return options | {
+            "strict": "unofficial",  # lets MP4 take the low sample rates of dictation
+            "movie_timescale": str(90_000 if 90_000 % ticks == 0 else ticks),
+        }
 
     def damage(self, numbers: Sequence[int]) -> list[str]:
         return [damage] if (damage := self.reader.damage) else []
@@ -129,16 +168,3 @@ def _packet(content: bytes, stream: av.VideoStream, tick: Fraction) -> av.Packet
 
 def _time_of(packet: av.Packet) -> float:  # type: ignore[type-arg]
     return (packet.dts or packet.pts or 0) * float(packet.time_base)
-
-
-def _muxing(path: Path, tick: Fraction) -> dict[str, str]:
-    # No random identifier, so the same job gives the same file. No shift of all times for the
-    # sake of a sound that starts just before zero.
-    options = {"fflags": "+bitexact", "avoid_negative_ts": "disabled"}
-    if path.suffix.lower() == ".mkv":
-        return options
-    return options | {
-        "strict": "unofficial",  # lets MP4 take the low sample rates of dictation
-        "movflags": "use_metadata_tags",  # or it drops every tag that iTunes does not know
-        "movie_timescale": str(90_000 if 90_000 % tick.denominator == 0 else tick.denominator),
-    }

@@ -2,7 +2,8 @@
 
 from importlib.util import find_spec
 
-from whitener_edge.errors import ArgumentError, NotInstalledError
+from whitener_edge.arguments import check_choice
+from whitener_edge.errors import NotInstalledError
 from whitener_edge.runtime.backends.base import Backend
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime, OnnxRuntimeCuda
 from whitener_edge.runtime.cuda_driver import find_gpu
@@ -12,12 +13,8 @@ CHOICES = (("tensorrt", "gpu"), ("torch", "gpu"), ("onnxruntime", "gpu"), ("onnx
 
 
 def choices_for(backend: str) -> list[tuple[str, str]]:
-    choices = [choice for choice in CHOICES if backend in ("auto", choice[0])]
-    if not choices:
-        raise ArgumentError(
-            f"unknown backend {backend!r}; use auto, tensorrt, torch or onnxruntime"
-        )
-    return choices
+    check_choice("backend", backend, ("auto", *dict(CHOICES)))
+    return [choice for choice in CHOICES if backend in ("auto", choice[0])]
 
 
 def open_backend(name: str, device: str, threads: int | None = None) -> Backend:

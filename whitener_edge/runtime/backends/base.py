@@ -15,9 +15,6 @@ Tensors = Mapping[str, Array | DeviceArray]
 # Runs a graph on the first tensors, and fills the second. Each is contiguous, and has as many bytes
 # as the graph's own. Threads may share a program.
 Program = Callable[[Tensors, Tensors], None]
-# `auto` times the precisions of the first tier in which any passes: one, or two with the more
-# exact first.
-Tiers = tuple[tuple[Precision, ...], ...]
 
 
 class Backend(ABC):
@@ -25,7 +22,9 @@ class Backend(ABC):
     device: str
     target: Target  # which of a bundle's graphs it takes
     supported: tuple[Precision, ...]
-    auto_tiers: Tiers
+    # The order in which `auto` tries them, the fastest first. It is not found by timing, since the
+    # machine's load would then decide the picture.
+    preferred: tuple[Precision, ...]
     rearranges_bytes = False  # it can pad and transpose uint8, which is quicker than floats
     loads_slowly = False  # loading a graph may take minutes
 

@@ -1,7 +1,11 @@
 """ONNX Runtime, on the CPU or through its CUDA provider."""
 
+import ctypes
 import os
+from collections.abc import Callable
+from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 # ONNX Runtime reports usage to its maker unless this is set when it loads. A clinical device must
 # not make connections that nobody asked for.
@@ -13,13 +17,25 @@ import onnxruntime
 
 from whitener_edge.cores import usable_cores
 from whitener_edge.errors import BackendError, FrameError, NotInstalledError, first_line
-from whitener_edge.runtime.backends.base import Backend, Program, Tensors, Tiers, shape_and_type
+from whitener_edge.runtime.backends.base import Backend, Program, Tensors, shape_and_type
 from whitener_edge.runtime.cuda_driver import Gpu
 from whitener_edge.runtime.device_arrays import DeviceArray
 from whitener_edge.runtime.manifest import Precision, Target
 
 _MOST_USEFUL_THREADS = 8
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_sessions: WeakSet[onnxruntime.InferenceSession] = WeakSet()
+
+
+def _keep_inherited_sessions() -> None:
+    """Freeing a session waits for its threads, and the child of a fork does not have them."""
+    for session in _sessions:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))  # so that even the exit keeps it
+
+
+onnxruntime.disable_telemetry_events()  # in case the host program loaded it first
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_keep_inherited_sessions)
 
 
 def open_session(
@@ -29,7 +45,6 @@ def open_session(
     providers: tuple[Any, ...] = (_CPU,),
 ) -> onnxruntime.InferenceSession:
     """On the CPU, a graph whose `target` is TensorRT is simulated: slowly, but faithfully."""
-    onnxruntime.disable_telemetry_events()  # in case the host program loaded it first
     options = onnxruntime.SessionOptions()
     # Its own count ignores the affinity mask.
     options.intra_op_num_threads = threads or min(usable_cores(), _MOST_USEFUL_THREADS)
@@ -42,9 +57,11 @@ def open_session(
     options.enable_mem_pattern = False
     options.log_severity_level = 4
     try:
-        return onnxruntime.InferenceSession(model.SerializeToString(), options, list(providers))
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options, list(providers))
     except Exception as error:  # its exceptions share no narrower base
         raise BackendError(f"ONNX Runtime cannot load the model: {first_line(error)}") from error
+    _sessions.add(session)
+    return session
 
 
 class OnnxRuntime(Backend):
@@ -52,7 +69,7 @@ class OnnxRuntime(Backend):
     device = "cpu"
     supported: tuple[Precision, ...] = ("fp32", "fp16", "int8")
     # It runs FP16 in FP32 arithmetic, which is of use only to see what a GPU will show.
-    auto_tiers: Tiers = (("fp32", "int8"),)
+    preferred: tuple[Precision, ...] = ("int8", "fp32")
 
     def __init__(self, threads: int | None = None, target: Target = "cpu") -> None:
         self._threads = threads
@@ -60,14 +77,14 @@ class OnnxRuntime(Backend):
         self.rearranges_bytes = target == "cpu"
 
     def load(self, model: onnx.ModelProto) -> Program:
-        return _Program(model, open_session(model, self._threads, self.target))
+        return _Program(model, partial(open_session, model, self._threads, self.target))
 
 
 class OnnxRuntimeCuda(Backend):
     name = "onnxruntime"
     target: Target = "tensorrt"
     supported: tuple[Precision, ...] = ("fp32", "fp16")  # it has no integer convolutions
-    auto_tiers: Tiers = (("fp16",), ("fp32",))
+    preferred: tuple[Precision, ...] = ("fp16", "fp32")
 
     def __init__(self, gpu: Gpu) -> None:
         if _CUDA not in onnxruntime.get_available_providers():
@@ -84,7 +101,7 @@ class OnnxRuntimeCuda(Backend):
                 "ONNX Runtime cannot start its CUDA provider; install the CUDA and cuDNN "
                 "versions that it was built for"
             )
-        return _Program(model, session)
+        return _Program(model, lambda: session)
 
     def zeros(self, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> DeviceArray:
         zeros = np.zeros(shape, dtype).reshape(-1).view(np.uint8)
@@ -93,12 +110,17 @@ class OnnxRuntimeCuda(Backend):
 
 
 class _Program:
-    def __init__(self, model: onnx.ModelProto, session: onnxruntime.InferenceSession) -> None:
-        self._session = session
+    def __init__(
+        self, model: onnx.ModelProto, new_session: Callable[[], onnxruntime.InferenceSession]
+    ) -> None:
+        self._new_session = new_session
+        self._session, self._process = new_session(), os.getpid()
         ends = (*model.graph.input, *model.graph.output)
         self._forms = {tensor.name: shape_and_type(tensor) for tensor in ends}
 
     def __call__(self, inputs: Tensors, outputs: Tensors) -> None:
+        if self._process != os.getpid():  # after a fork, the session has lost its threads
+            self._session, self._process = self._new_session(), os.getpid()
         binding = self._session.io_binding()
         for bind, tensors in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
             for name, tensor in tensors.items():

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from whitener_edge.errors import NotInstalledError, first_line
-from whitener_edge.runtime.backends.base import Backend, Program, Tensors, Tiers, shape_and_type
+from whitener_edge.runtime.backends.base import Backend, Program, Tensors, shape_and_type
 from whitener_edge.runtime.backends.engines import INSTALL, Engines
 from whitener_edge.runtime.backends.lanes import Lanes, copy_bytes
 from whitener_edge.runtime.cuda_driver import Gpu
@@ -23,7 +23,7 @@ class TensorRt(Backend):
     name = "tensorrt"
     target: Target = "tensorrt"
     supported: tuple[Precision, ...] = ("fp32", "fp16", "int8")
-    auto_tiers: Tiers = (("fp16", "int8"), ("fp32",))
+    preferred: tuple[Precision, ...] = ("int8", "fp16", "fp32")
     loads_slowly = True
 
     def __init__(self, gpu: Gpu) -> None:

@@ -14,7 +14,7 @@ from torch import Tensor
 from whitener_edge.arrays import Array
 from whitener_edge.errors import NotInstalledError
 from whitener_edge.networks.replay import Replay
-from whitener_edge.runtime.backends.base import Backend, Program, Tensors, Tiers, shape_and_type
+from whitener_edge.runtime.backends.base import Backend, Program, Tensors, shape_and_type
 from whitener_edge.runtime.backends.lanes import Lanes
 from whitener_edge.runtime.backends.torch_graphs import TorchGraph, network_core
 from whitener_edge.runtime.bundle import Bundle
@@ -30,7 +30,7 @@ class TorchCuda(Backend):
     name = "torch"
     target: Target = "tensorrt"
     supported: tuple[Precision, ...] = ("fp32", "fp16")
-    auto_tiers: Tiers = (("fp16",), ("fp32",))
+    preferred: tuple[Precision, ...] = ("fp16", "fp32")
     rearranges_bytes = True
 
     def __init__(self, gpu: Gpu) -> None:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from threading import Event, Thread
 
-from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, FrameError, first_line
 from whitener_edge.runtime.live.mailbox import Mailbox
 from whitener_edge.runtime.live.sources.base import Captured, Source
@@ -26,7 +25,7 @@ class Capture(Thread):
         source: Source,
         frames: int | None,
         reconnect: bool,
-        warm_up: Callable[[Array], None],
+        warm_up: Callable[[Captured], None],
         warn: Callable[[str], None],
     ) -> None:
         super().__init__(name="whitener-capture", daemon=True)
@@ -89,6 +88,7 @@ class Capture(Thread):
             skipped = int(min(frame.skipped, self._left - 1))
             self._left -= skipped + 1
             self.loop_is_idle.clear()
+            frame = frame._replace(breaks=frame.breaks + self.reconnects)
             self.dropped += skipped + (self.newest.put(frame) is not None)
             if not self._left:
                 return
@@ -100,7 +100,7 @@ class Capture(Thread):
         for frame in frames:
             decoding = time.monotonic() - asked_at
             if origin is None:
-                self._warm_up(frame.pixels)
+                self._warm_up(frame)
                 origin = time.monotonic() - frame.time
             elif time.monotonic() - (origin + frame.time) > _MOST_LATE:
                 origin = time.monotonic() - frame.time

@@ -6,30 +6,30 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.frames import bits_needed, white_of
-from whitener_edge.runtime.live.frame import Frame
+from whitener_edge.runtime.live.frame import STATUS_LABELS, Frame
+from whitener_edge.runtime.value_range import StreamRange, extent_of, white_of
 
 View = Literal["picture", "removed"]
 
 _REMOVED_GAIN = 4
-_LABELS = {"passed_through": "NOT DENOISED", "bypassed": "NOT DENOISED (bypass)"}
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _BLANK_SIZE = (480, 640)
 
 
 class Display:
-    """Use one for each video: the white of deep frames is remembered, and only grows."""
+    """Use one for each video: the white of deep frames is remembered."""
 
     def __init__(self) -> None:
-        self._bits = 8
+        self._values = StreamRange()
 
     def render(self, frame: Frame | None, view: View = "picture", split: float = 0) -> Array:
         """The share `split` of the picture, from the left, shows the input."""
         if frame is None or frame.status == "no_signal":
+            self._values = StreamRange()  # another source may follow
             return blank(*(frame.pixels.shape[:2] if frame else _BLANK_SIZE))
         gain = 255 / self._white_of(frame)
         if frame.status != "denoised":
-            return _labelled(_squared(frame, frame.raw, gain), _LABELS[frame.status])
+            return _labelled(_squared(frame, frame.raw, gain), STATUS_LABELS[frame.status])
         if view == "removed":
             gain *= _REMOVED_GAIN
             removed = cv2.addWeighted(frame.raw, gain, frame.pixels, -gain, 128, dtype=cv2.CV_8U)
@@ -44,8 +44,9 @@ class Display:
     def _white_of(self, frame: Frame) -> int:
         if frame.raw.itemsize == 1:
             return 255
-        self._bits = max(self._bits, frame.format.stated_bits or bits_needed(frame.raw))
-        return (1 << self._bits) - 1
+        if bits := frame.format.stated_bits:
+            return (1 << bits) - 1
+        return self._values.white_for(extent_of(frame.raw))
 
 
 def blank(height: int, width: int) -> Array:
@@ -61,7 +62,7 @@ def no_signal_card(like: Array) -> Array:
     (across, down), _ = cv2.getTextSize("NO SIGNAL", _FONT, scale, thickness)
     corner = ((width - across) // 2, (height + down) // 2)
     cv2.putText(card, "NO SIGNAL", corner, _FONT, scale, (255, 255, 255), thickness, cv2.LINE_AA)
-    scaled: Array = card.astype(like.dtype) * like.dtype.type(white_of(like, None) // 255)
+    scaled: Array = card.astype(like.dtype) * like.dtype.type(white_of(like) // 255)
     return scaled
 
 

@@ -7,6 +7,11 @@ from whitener_edge.arrays import Array
 from whitener_edge.runtime.video_format import VideoFormat
 
 Status = Literal["denoised", "passed_through", "bypassed", "no_signal"]
+STATUS_LABELS: dict[Status, str] = {
+    "passed_through": "NOT DENOISED",
+    "bypassed": "NOT DENOISED (bypass)",
+    "no_signal": "NO SIGNAL",
+}
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,7 @@ class Frame:
     status: Status
     captured: float  # on the `time.monotonic` clock
     format: VideoFormat
+    strength: float = 1.0  # with which it was denoised, if it was
 
     def __post_init__(self) -> None:
         self.pixels.flags.writeable = self.raw.flags.writeable = False

@@ -10,10 +10,11 @@ from threading import Event, Thread
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, FrameError, first_line
 from whitener_edge.runtime.live.mailbox import Mailbox
+from whitener_edge.runtime.live.sources.base import Captured
 from whitener_edge.runtime.live.stats import Durations
 
 # Gives a new array, or None while it is getting ready.
-Process = Callable[[Array], Array | None]
+Process = Callable[[Captured], Array | None]
 
 _TIMES_THE_USUAL, _LEAST_DEADLINE, _LONGEST_DEADLINE = 3, 0.15, 1.0
 _FIRST_PROBATION, _LONGEST_PROBATION, _RELAPSE_SECONDS = 1.0, 16.0, 10.0
@@ -22,9 +23,9 @@ _STUCK_SECONDS, _MOST_STUCK = 3.0, 3
 
 @dataclass
 class _Call:
-    pixels: Array
+    frame: Captured
     deadline: float
-    is_trial: bool = False  # it leaves no trace in later results
+    is_first: bool  # of its video, so no earlier frame may show in it
     started: float = field(default_factory=time.monotonic)
     done: Event = field(default_factory=Event)
     result: Array | None = None
@@ -42,11 +43,11 @@ class _Worker(Thread):
         for call in self.calls:
             started = time.monotonic()
             try:
-                call.result = self._process(call.pixels)
+                if call.is_first:
+                    self._process = self._new_process()
+                call.result = self._process(call.frame)
             except Exception as error:
                 call.error = error
-            if call.is_trial:
-                self._process = self._new_process()
             call.seconds = time.monotonic() - started
             call.done.set()
 
@@ -74,23 +75,28 @@ class Guard:
         self._call: _Call | None = None  # the one that nobody waited for
         self._kind: object = None
         self._usual: deque[float] = deque(maxlen=15)
-        self._has_worked = False
+        self._has_worked = self._is_broken_off = False
         self._trusted, self._trusted_at = True, -_RELAPSE_SECONDS
         self._probation = 0.0
         self._well_since: float | None = None
 
-    def warm_up(self, pixels: Array) -> None:
+    def warm_up(self, frame: Captured) -> None:
         """Let the backend set itself up before the clock starts."""
         deadline = max(self._stated_deadline or 0, _LONGEST_DEADLINE)
-        self._wait_for(self._start(pixels, deadline, is_trial=True))
+        self._wait_for(self._start(frame, deadline))
+        self.forget()
 
-    def denoise(self, pixels: Array) -> Array | None:
+    def forget(self) -> None:
+        """The next frame does not follow the last one."""
+        self._is_broken_off = True
+
+    def denoise(self, frame: Captured) -> Array | None:
         """None if the raw frame must go out."""
         if self._call:
             self._review(self._call)
         if self._call:
             return None
-        call = self._start(pixels, self._stated_deadline)
+        call = self._start(frame, self._stated_deadline)
         if not (self._trusted and self._wait_for(call)):
             return None
         self.durations.add(call.seconds)
@@ -104,13 +110,14 @@ class Guard:
         elif self._worker.ident:
             self._worker.join()
 
-    def _start(self, pixels: Array, deadline: float | None, is_trial: bool = False) -> _Call:
-        if (kind := (pixels.shape, pixels.dtype)) != self._kind:
+    def _start(self, frame: Captured, deadline: float | None) -> _Call:
+        if (kind := (frame.pixels.shape, frame.pixels.dtype)) != self._kind:
             self._kind = kind
             self._usual.clear()
         usual = statistics.median(self._usual or [_LONGEST_DEADLINE])
         fitting = min(max(_TIMES_THE_USUAL * usual, _LEAST_DEADLINE), _LONGEST_DEADLINE)
-        self._call = _Call(pixels, deadline or fitting, is_trial)
+        self._call = _Call(frame, deadline or fitting, self._is_broken_off)
+        self._is_broken_off = False
         self._worker.calls.put(self._call)
         if not self._worker.ident:
             self._worker.start()
@@ -155,6 +162,7 @@ class Guard:
 
     def _note_fault(self, cause: str) -> None:
         self.faults += 1
+        self.forget()
         is_relapse = time.monotonic() - self._trusted_at < _RELAPSE_SECONDS
         doubled = min(2 * self._probation, _LONGEST_PROBATION) if is_relapse else 0
         self._probation = max(doubled, _FIRST_PROBATION)

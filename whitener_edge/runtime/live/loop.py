@@ -39,6 +39,7 @@ class LiveLoop(Thread):
         self,
         source: Source,
         new_process: Callable[[], Process],
+        strength: Callable[[], float],
         sinks: Sequence[Sink],
         rules: Rules,
     ) -> None:
@@ -55,6 +56,7 @@ class LiveLoop(Thread):
         self._deliveries = Deliveries()
         self._overtaken = self._passed_through = self._signal_losses = self._sinks_failed = 0
         self._last: Frame | None = None
+        self._strength, self._breaks = strength, 0
 
     @property
     def stats(self) -> Stats:
@@ -111,15 +113,18 @@ class LiveLoop(Thread):
 
     def _processed(self, captured: Captured) -> Frame:
         status: Status = "bypassed"
-        denoised = None
-        if not self.bypass:
-            denoised = self._guard.denoise(captured.pixels)
+        denoised, strength = None, self._strength()
+        if self.bypass or not strength or captured.breaks != self._breaks:
+            self._guard.forget()
+        self._breaks = captured.breaks
+        if strength and not self.bypass:
+            denoised = self._guard.denoise(captured)
             status = "passed_through" if denoised is None else "denoised"
         if denoised is None and (newer := self._capture.newest.take(0)):
             captured = newer
             self._overtaken += 1
         pixels = captured.pixels if denoised is None else denoised
-        return Frame(pixels, captured.pixels, status, captured.time, captured.format)
+        return Frame(pixels, captured.pixels, status, captured.time, captured.format, strength)
 
     def _deliver(self, frame: Frame) -> None:
         with self._lock:
@@ -132,6 +137,7 @@ class LiveLoop(Thread):
         now = time.monotonic()
         if last.status != "no_signal":
             self._signal_losses += 1
+            self._guard.forget()
             card = no_signal_card(last.raw)
             self._send(Frame(card, card, "no_signal", now, last.format))
         elif now - last.captured >= _SECONDS_PER_CARD:

@@ -1,29 +1,33 @@
 """Finding, reading and writing picture files."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
-from tifffile import TiffFile
+from PIL import GifImagePlugin
 
 from whitener_edge.arrays import Array
-from whitener_edge.errors import ArgumentError, NotFoundError, reading
-from whitener_edge.runtime.pictures import single_page, tiff
+from whitener_edge.errors import NotFoundError, reading
+from whitener_edge.runtime.pictures import formats, other_formats, single_page, tiff, tiff_writing
 from whitener_edge.runtime.pictures.page import Page
 
-_ENCODERS = {
-    ".png": single_page.png_of,
-    ".jpg": single_page.jpeg_of,
-    ".jpeg": single_page.jpeg_of,
-    ".bmp": single_page.bmp_of,
-}
-TIFF_SUFFIXES = (".tif", ".tiff")
-SUFFIXES = (*_ENCODERS, *TIFF_SUFFIXES)
+
+def is_picture_suffix(suffix: str) -> bool:
+    return suffix in formats.SUFFIXES or (bool(suffix) and suffix in other_formats.readable())
+
+
+def is_animated_gif(path: Path) -> bool:
+    """That is a video."""
+    if path.suffix.lower() == ".gif":
+        with suppress(OSError, SyntaxError), GifImagePlugin.GifImageFile(path) as image:
+            return image.is_animated
+    return False
 
 
 def is_picture(path: Path) -> bool:
     """Hidden files are not pictures: macOS leaves a `._name.png` beside each real one."""
-    return path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and not path.is_dir()
+    is_named_so = not path.name.startswith(".") and is_picture_suffix(path.suffix.lower())
+    return is_named_so and not (path.is_dir() or is_animated_gif(path))
 
 
 def list_pictures(folder: Path, recursive: bool = False) -> list[Path]:
@@ -34,7 +38,7 @@ def list_pictures(folder: Path, recursive: bool = False) -> list[Path]:
     entries: Iterable[Path] = folder.rglob("*") if recursive else folder.iterdir()
     pictures = sorted(filter(is_picture, entries))
     if not pictures:
-        raise NotFoundError(f"{folder} holds no PNG, JPEG, BMP or TIFF picture")
+        raise NotFoundError(f"{folder} holds no PNG, JPEG or other picture")
     return pictures
 
 
@@ -44,41 +48,39 @@ class PictureFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         with reading(path), path.open("rb") as file:
-            self._tiff = TiffFile(path) if file.read(2) in tiff.MAGIC else None
-            self.pages = 1 if self._tiff is None else max(1, len(self._tiff.pages))
-            self.is_cut = self._tiff is not None and tiff.is_cut(self._tiff)
+            self._tiff = tiff.Tiff(path) if file.read(2) in tiff.MAGIC else None
+        self.frames_of_pages = self._tiff.frames_of_pages if self._tiff else [1]
+        self.pages = len(self.frames_of_pages)
+        self.is_cut = self._tiff is not None and self._tiff.is_cut
+        # Pictures in the file that are not pages. The count is whole once a page has been read.
+        self.further_pictures = self._tiff.further_pictures if self._tiff else 0
 
     def read(self, number: int) -> Page:
         with reading(self._path if self.pages == 1 else f"page {number + 1} of {self._path}"):
-            if self._tiff is None:
-                return single_page.read(self._path.read_bytes())
-            return tiff.read(self._tiff, number)
+            if self._tiff:
+                return self._tiff.read(number)
+            page = single_page.read(self._path.read_bytes())
+        self.further_pictures = page.tags.native.get(single_page.FURTHER_PICTURES, 0)
+        return page
 
-    def write_like(self, path: Path, pages: Iterable[Page]) -> None:
+    def needs_tiff(self) -> bool:
+        return self.pages > 1 or bool(formats.what_needs_tiff(self.read(0), 1))
+
+    def write_like(self, path: Path, pages: Iterable[Page], is_whole: bool) -> None:
         """`pages` stand for this file's own, and have passed `check_fits`."""
-        if encode := _ENCODERS.get(path.suffix.lower()):
+        if output := formats.FORMATS.get(path.suffix.lower()):
             (page,) = pages
-            path.write_bytes(encode(page))
+            path.write_bytes(output.bytes_of(page))
         else:
-            tiff.write(path, pages, self._tiff)
+            tiff_writing.write(path, pages, self._tiff, is_whole)
 
     def close(self) -> None:
-        if self._tiff is not None:
+        if self._tiff:
             self._tiff.close()
 
 
 def read_frames(path: Path) -> Iterator[Array]:
-    """Each page, as grey or BGR."""
+    """Each page as grey or BGR, followed by its further channels."""
     with closing(PictureFile(path)) as file:
         for number in range(file.pages):
-            yield file.read(number).colours
-
-
-def check_fits(path: Path, page: Page, pages: int) -> None:
-    suffix = path.suffix.lower()
-    if pages > 1 and suffix not in TIFF_SUFFIXES:
-        raise ArgumentError(f"{path.name} cannot hold {pages} pages; name it .tif")
-    if page.colours.itemsize > 1 and suffix not in (".png", *TIFF_SUFFIXES):
-        raise ArgumentError(f"{path.name} cannot hold 16 bits; name it .png or .tif")
-    if page.alpha is not None and suffix in (".jpg", ".jpeg"):
-        raise ArgumentError(f"{path.name} cannot hold transparency; name it .png or .tif")
+            yield from file.read(number).frames

@@ -1,15 +1,16 @@
 """One page of a picture file, whatever its format."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
-import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.runtime.frames import swapped
 
 PROVENANCE = "whitener-edge"  # the key of the text that says what made a file
+_MOST_BEND, _LARGEST_STEP = 3, 16  # levels. The colours of a lookup table follow a smooth curve.
 
 
 @dataclass(frozen=True)
@@ -21,26 +22,71 @@ class Tags:
     text: dict[str, str] = field(default_factory=dict)
     # What only the source's own format can hold, under that format's name.
     native: dict[str, Any] = field(default_factory=dict)
+    # The names of those that change how the picture looks, each with the format that keeps it.
+    display: dict[str, str | None] = field(default_factory=dict)
+
+
+class Extra(NamedTuple):
+    """A channel after the grey or the colours."""
+
+    values: Array
+    is_alpha: bool
 
 
 @dataclass(frozen=True)
 class Page:
-    colours: Array  # a frame: grey or BGR
-    alpha: Array | None = None
+    colours: Array  # grey or BGR, in the file's own type
+    extras: tuple[Extra, ...] = ()
     tags: Tags = field(default_factory=Tags)
+    lookup: Array | None = None  # the 8-bit RGB colour in which each grey value is shown
+    bits: int | None = None  # if they do not fill the type
 
     @classmethod
-    def of(cls, samples: Array, tags: Tags) -> "Page":
-        """From grey or RGB samples, with or without alpha after them."""
+    def of(cls, samples: Array, tags: Tags, alphas: Sequence[bool] | None = None) -> Self:
+        """From grey or RGB samples. `alphas` says which of the channels after those are alpha."""
         samples = np.atleast_3d(samples)
-        channels = samples.shape[2]
-        colours = cv2.cvtColor(samples, cv2.COLOR_RGB2BGR) if channels > 2 else samples[..., 0]
-        return cls(colours, samples[..., -1] if channels % 2 == 0 else None, tags)
+        alphas = [True] * (samples.shape[2] % 2 == 0) if alphas is None else alphas
+        count = samples.shape[2] - len(alphas)
+        extras = (Extra(samples[..., count + place], each) for place, each in enumerate(alphas))
+        return cls(swapped(samples[..., :3]) if count == 3 else samples[..., 0], (*extras,), tags)
+
+    @classmethod
+    def of_palette(cls, indices: Array, palette: Array, tags: Tags) -> Self:
+        """A smooth palette is a lookup table for measured values. Any other becomes RGB."""
+        bends = np.abs(np.diff(palette[indices.min() : int(indices.max()) + 1].astype(int), 2, 0))
+        if len(bends) and np.quantile(bends.max(1), 0.75) <= _MOST_BEND:
+            return cls(indices, (), tags, palette)
+        return cls.of(palette.take(indices, 0, mode="clip"), tags)
+
+    @property
+    def alpha(self) -> Array | None:
+        return next((each.values for each in self.extras if each.is_alpha), None)
+
+    @property
+    def frames(self) -> list[Array]:
+        """What is denoised: the colours, and each further channel that is not alpha."""
+        return [self.colours, *(each.values for each in self.extras if not each.is_alpha)]
+
+    def with_frames(self, frames: Iterable[Array]) -> Self:
+        colours, *others = frames
+        if self.lookup is not None and _has_jumps(self.lookup):  # such as to its unused entries
+            colours = colours.clip(self.colours.min(), self.colours.max())
+        extras = [each if each.is_alpha else Extra(others.pop(0), False) for each in self.extras]
+        return replace(self, colours=colours, extras=tuple(extras))
+
+    def in_colour(self) -> Self:
+        """As it is shown, for a format that has no lookup table."""
+        if self.lookup is None:
+            return self
+        return replace(self, colours=self.lookup[:, ::-1].take(self.colours, 0), lookup=None)
 
     def samples(self) -> Array:
         """The inverse of `of`."""
-        colours = self.colours
-        stored = swapped(colours)
-        return np.ascontiguousarray(
-            stored if self.alpha is None else np.dstack([stored, self.alpha])
-        )
+        stored = swapped(self.colours)
+        if self.extras:
+            stored = np.dstack([stored, *(each.values for each in self.extras)])
+        return np.ascontiguousarray(stored)
+
+
+def _has_jumps(lookup: Array) -> bool:
+    return bool(np.abs(np.diff(lookup.astype(int), axis=0)).max() > _LARGEST_STEP)

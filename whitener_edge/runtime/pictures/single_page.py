@@ -4,19 +4,24 @@ import io
 import struct
 import zlib
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
 
 import av
 import cv2
 import numpy as np
 from PIL import BmpImagePlugin, ExifTags, Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
-from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError
 from whitener_edge.runtime.frames import MAX_SIDE, check_size
+from whitener_edge.runtime.pictures import other_formats
 from whitener_edge.runtime.pictures.page import PROVENANCE, Page, Tags
+from whitener_edge.runtime.pictures.pillow_pages import embedded, image_of, page_of, tags_of
 
+FURTHER_PICTURES = "further pictures"  # a native tag: how many the file has beside its first
 _JPEG_QUALITY = 97
+_MPO_PICTURES = 0xB002  # the list of a JPEG's pictures
+_SRGB_GAMMA = (45455,)
+_SRGB_PRIMARIES = (31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000)
 _COMMENT = "Comment"
 _LONGEST_JPEG_COMMENT = 65_000
 _PNG_LOOK = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"sBIT", b"pHYs", b"tIME")
@@ -27,11 +32,9 @@ _INCHES_PER_METRE = 39.3701
 
 def read(content: bytes) -> Page:
     """By content and not by name: a `.png` often holds a JPEG."""
-    reader = {b"\xff\xd8": _read_jpeg, b"\x89P": _read_png, b"BM": _read_bmp}.get(content[:2])
-    if reader is None:
-        raise ValueError("it is no PNG, JPEG, BMP or TIFF")
+    readers = {b"\xff\xd8": _read_jpeg, b"\x89P": _read_png, b"BM": _read_bmp}
     try:
-        return reader(content)
+        return readers.get(content[:2], other_formats.read)(content)
     except Image.DecompressionBombError as error:  # Pillow's own limit is far past ours
         raise FrameError(f"it is too large: a side may have up to {MAX_SIDE} pixels") from error
 
@@ -44,24 +47,39 @@ def check_jpeg(content: bytes) -> None:
         decoder.decode(av.Packet(content))
 
 
-def _tags_of(image: Image.Image, **more: Any) -> Tags:
-    info = image.info
-    dpi = info["dpi"] if all(side > 0 for side in info.get("dpi", [0])) else None
-    return Tags(info.get("exif"), info.get("icc_profile"), info.get("xmp"), dpi, **more)
-
-
 def _read_jpeg(content: bytes) -> Page:
-    image: Image.Image = JpegImagePlugin.JpegImageFile(io.BytesIO(content))
+    image: Image.Image = JpegImagePlugin.jpeg_factory(io.BytesIO(content))
     check_size(image.height, image.width)
     check_jpeg(content)
+    entries = getattr(image, "mpinfo", {}).get(_MPO_PICTURES, [])[1:]
+    further = sum("Thumbnail" not in each["Attribute"]["MPType"] for each in entries)
+    across, down = image.info.get("jfif_density", (1, 1))
+    is_stretched = image.info.get("jfif_unit") == 0 and across != down
     if image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8) and "dpi" in image.info:
         image.info["dpi"] = image.info["dpi"][::-1]
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode == "CMYK":
-        image = image.convert("RGB")
-        image.info.pop("icc_profile", None)
+        image = _from_cmyk(image)
     comment = image.info.get("comment", b"").decode(errors="surrogateescape")
-    return Page.of(np.asarray(image), _tags_of(image, text={_COMMENT: comment} if comment else {}))
+    tags = tags_of(
+        image,
+        text={_COMMENT: comment} if comment else {},
+        native={FURTHER_PICTURES: further},
+        display={"pixel aspect": None} if is_stretched else {},
+    )
+    return page_of(image, tags)
+
+
+def _from_cmyk(image: Image.Image) -> Image.Image:
+    from PIL import ImageCms
+
+    if not (profile := image.info.pop("icc_profile", None)):
+        return image.convert("RGB")
+    srgb = ImageCms.createProfile("sRGB")
+    converted = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")
+    assert converted
+    converted.info = image.info
+    return converted
 
 
 def _read_png(content: bytes) -> Page:
@@ -69,7 +87,7 @@ def _read_png(content: bytes) -> Page:
     check_size(image.height, image.width)
     if image.is_animated:
         raise FrameError("it is an animated PNG; convert it to a video")
-    samples = _png_samples(content, image)
+    page = _png_pixels(content, image)
     # Pillow keeps only some of these chunks, and reads those at the end only with the pixels.
     stream, look = PngImagePlugin.PngStream(file := io.BytesIO(content)), []
     place = 8
@@ -83,36 +101,53 @@ def _read_png(content: bytes) -> Page:
         place = len(content) if kind == b"IEND" else place + length + 12
     image.info.update(stream.im_info)
     # sBIT has a value for each channel, and a palette or a transparent colour adds channels.
-    look = [each for each in look if each[0] != b"sBIT" or len(each[1]) == samples[0, 0].size]
-    return Page.of(samples, _tags_of(image, text=dict(stream.im_text), native={"png": look}))
+    channels = np.atleast_3d(page.colours).shape[2] + len(page.extras)
+    is_whole = page.lookup is None
+    look = [each for each in look if each[0] != b"sBIT" or (len(each[1]) == channels and is_whole)]
+    display = dict.fromkeys(_png_display(dict(look), "icc_profile" in image.info), "png")
+    tags = tags_of(image, text=dict(stream.im_text), native={"png": look}, display=display)
+    return replace(page, tags=tags)
 
 
-def _png_samples(content: bytes, image: Image.Image) -> Array:
+def _png_pixels(content: bytes, image: Image.Image) -> Page:
     if content[_PNG_DEPTH] == 16:
         import imagecodecs
 
-        return np.asarray(imagecodecs.png_decode(content))
+        return Page.of(np.asarray(imagecodecs.png_decode(content)), Tags())
     image.verify()  # the checksums, which decoding skips
-    image = PngImagePlugin.PngImageFile(io.BytesIO(content))
-    colours = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    return np.asarray(image.convert(colours + "A" * image.has_transparency_data))
+    return page_of(PngImagePlugin.PngImageFile(io.BytesIO(content)), Tags())
+
+
+def _png_display(chunks: dict[bytes, bytes], has_profile: bool) -> list[str]:
+    """What makes it look other than an sRGB picture with square pixels."""
+
+    def differs(kind: bytes, usual: tuple[int, ...]) -> bool:
+        is_in_force = kind in chunks and not has_profile and b"sRGB" not in chunks
+        return is_in_force and not np.allclose(np.frombuffer(chunks[kind], ">u4"), usual, 0.01)
+
+    scale = chunks.get(b"pHYs", b"")
+    found = {
+        "gamma": differs(b"gAMA", _SRGB_GAMMA),
+        "primary colours": differs(b"cHRM", _SRGB_PRIMARIES),
+        "colour space": chunks.get(b"cICP", b"\1\15")[:2] != b"\1\15",
+        "pixel aspect": scale[8:] == b"\0" and scale[:4] != scale[4:8],  # it has no unit
+    }
+    return [name for name, is_there in found.items() if is_there]
 
 
 def _read_bmp(content: bytes) -> Page:
     image: Image.Image = BmpImagePlugin.BmpImageFile(io.BytesIO(content))
     check_size(image.height, image.width)
-    image = image.convert({"P": "RGB", "1": "L"}.get(image.mode, image.mode))
-    return Page.of(np.asarray(image), _tags_of(image))
+    return page_of(image, tags_of(image))
 
 
 def jpeg_of(page: Page) -> bytes:
     tags, file = page.tags, io.BytesIO()
     comment = "\n".join(filter(None, map(tags.text.get, (_COMMENT, PROVENANCE))))
-    kept = {"exif": tags.exif, "icc_profile": tags.icc, "xmp": tags.xmp, "dpi": tags.dpi}
-    Image.fromarray(page.samples()).save(
+    image_of(page).save(
         file, "JPEG", quality=_JPEG_QUALITY, subsampling="4:4:4",
         comment=comment.encode(errors="surrogateescape")[-_LONGEST_JPEG_COMMENT:],
-        **{name: value for name, value in kept.items() if value},
+        **embedded(tags),
     )  # fmt: skip
     return file.getvalue()
 
@@ -121,8 +156,11 @@ def png_of(page: Page) -> bytes:
     import imagecodecs  # too large to carry to a machine that only trains
 
     tags = page.tags
-    # On pictures from a camera, this is both quicker and smaller than a search for repeats.
-    content = imagecodecs.png_encode(page.samples(), level=1, strategy=3, filter=128)
+    if page.lookup is None:
+        # On pictures from a camera, this is both quicker and smaller than a search for repeats.
+        content = bytes(imagecodecs.png_encode(page.samples(), level=1, strategy=3, filter=128))
+    else:
+        content = _plainly_saved(page, "PNG")
     chunks = PngImagePlugin.PngInfo()
     for kind, body in tags.native.get("png", ()):
         chunks.add(kind, body)
@@ -139,7 +177,7 @@ def png_of(page: Page) -> bytes:
     file = io.BytesIO()
     for kind, body, _ in chunks.chunks:
         PngImagePlugin.putchunk(file, kind, body)
-    return bytes(content[:_PNG_HEADER_BYTES] + file.getvalue() + content[_PNG_HEADER_BYTES:])
+    return content[:_PNG_HEADER_BYTES] + file.getvalue() + content[_PNG_HEADER_BYTES:]
 
 
 def bmp_of(page: Page) -> bytes:
@@ -148,11 +186,19 @@ def bmp_of(page: Page) -> bytes:
         pixels = np.dstack(
             [np.broadcast_to(np.atleast_3d(pixels), (*page.alpha.shape, 3)), page.alpha]
         )
-    content = bytearray(cv2.imencode(".bmp", pixels)[1].data)
+    has_table = page.lookup is not None
+    content = bytearray(
+        _plainly_saved(page, "BMP") if has_table else cv2.imencode(".bmp", pixels)[1].data
+    )
     if page.tags.dpi:
         struct.pack_into("<II", content, _BMP_RESOLUTION, *_per_metre(page.tags.dpi))
     # BMP has no place for text, and readers stop at the end of the pixels.
     return bytes(content) + page.tags.text.get(PROVENANCE, "").encode()
+
+
+def _plainly_saved(page: Page, kind: str) -> bytes:
+    image_of(page).save(file := io.BytesIO(), kind)
+    return file.getvalue()
 
 
 def _per_metre(dpi: tuple[float, float]) -> list[int]:

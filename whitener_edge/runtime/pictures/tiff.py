@@ -1,158 +1,204 @@
-"""TIFF, a page at a time."""
+"""Reading TIFF, a page at a time."""
 
-from collections.abc import Iterable, Sequence
+import json
+import math
+import re
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
-from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage, TiffWriter
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFileError, TiffPage
 
+from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError
 from whitener_edge.runtime.frames import check_size
-from whitener_edge.runtime.pictures.page import PROVENANCE, Page, Tags
+from whitener_edge.runtime.pictures.page import Page, Tags
 
 MAGIC = (b"II", b"MM")
-_ORIENTATION, _SOFTWARE, _XMP, _ICC = 274, 305, 700, 34675
+ORIENTATION, XMP = 274, 700
 # The document, the camera, the page, the author, IPTC, Photoshop and ImageJ. Tags that hold places
 # in the file cannot be copied.
-_COPIED = (
-    269, 271, 272, _ORIENTATION, 285, 286, 287, 297, 306, 315, 316, 33432, 33723, 34377,
+COPIED = (
+    269, 271, 272, ORIENTATION, 285, 286, 287, 297, 306, 315, 316, 33432, 33723, 34377,
     50838, 50839,
 )  # fmt: skip
+_DESCRIPTION, _COLOUR_MAP, _LARGEST_VALUE = 270, 320, 281
+_FOR_DISPLAY = {
+    291: "tone curve", 301: "tone curve", 318: "white point", 319: "primary colours",
+    _COLOUR_MAP: "lookup table", 340: "display range", 341: "display range",
+}  # fmt: skip
 _ALSO_EXIF = (271, 272, 306, 315, 33432)  # make, model, time, artist and copyright
 _DOTS_PER_INCH = {2: 1, 3: 2.54}  # by unit
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
-_MOST_CLASSIC_BYTES = 2**32 - 2**28
+_COLOURS = {
+    PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.PALETTE: 1,
+    PHOTOMETRIC.RGB: 3, PHOTOMETRIC.YCBCR: 3,
+}  # fmt: skip
+_MOST_PAGES, _MOST_CHANNELS = 1_000_000, 256
 
 
-def read(file: TiffFile, number: int) -> Page:
-    page = file.pages.get(number)
-    assert isinstance(page, TiffPage)
-    _check(page)
-    if (
-        len(file.pages) == 1
-        and file.is_imagej
-        and (file.imagej_metadata or {}).get("images", 1) > 1
-    ):
-        raise FrameError("it is an ImageJ stack with no list of pages; save it as a BigTIFF")
-    samples = page.asarray(maxworkers=1)
-    if "S" in page.axes:
-        samples = np.moveaxis(samples, page.axes.index("S"), -1)
-    if page.photometric == PHOTOMETRIC.PALETTE:
-        colours = np.asarray(page.colormap).T
-        samples = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)[samples]
-    elif page.bitspersample < 8:
-        samples = samples.astype(np.uint8) * (255 // (2**page.bitspersample - 1))
-    elif page.bitspersample not in (8, 16):
-        samples <<= 16 - page.bitspersample
-    if page.photometric == PHOTOMETRIC.MINISWHITE:
-        grey = np.atleast_3d(samples)[..., 0]
-        np.invert(grey, out=grey)
-    return Page.of(samples, tags_of(page))
+class Tiff:
+    """A directory describes one page, or a stack of them whose pixels follow each other."""
+
+    def __init__(self, path: Path) -> None:
+        self.file = TiffFile(path)
+        self._places: list[tuple[int, int]] = []  # each page's directory, and its place in that
+        self.frames_of_pages: list[int] = []
+        self.further_pictures = self.pixel_bytes = 0
+        try:
+            for number in range(max(1, len(self.file.pages))):
+                self._add_pages_of(number)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether the last directory that can be found points to a further one."""
+        if not self.file.pages:
+            return False
+        self.file.filehandle.seek(self.file.pages.next_page_offset or 0)
+        return any(self.file.filehandle.read(self.file.tiff.offsetsize))
+
+    def read(self, number: int) -> Page:
+        directory, place = self._places[number]
+        page = self._directory(directory)
+        _check(page)
+        samples = self._later_in_stack(page, place) if place else page.asarray(maxworkers=1)
+        if "S" in page.axes:
+            samples = np.moveaxis(samples, page.axes.index("S"), -1)
+        return _page_of(samples, page, _tags_of(page, is_first=not place))
+
+    def close(self) -> None:
+        self.file.close()
+
+    def _directory(self, number: int) -> TiffPage:
+        page = self.file.pages.get(number)
+        assert isinstance(page, TiffPage)
+        return page
+
+    def _add_pages_of(self, directory: int) -> None:
+        pages = frames = 1
+        with suppress(TiffFileError, IndexError):  # `read` names what is damaged
+            page = self._directory(directory)
+            pages, frames = _pages_in(page), 1 + _alphas_of(page).count(False)
+            self.further_pictures += len(page.subifds or ())
+            is_palette = page.photometric == PHOTOMETRIC.PALETTE  # which may become RGB
+            self.pixel_bytes += pages * page.nbytes * (3 if is_palette else 1)
+        if len(self._places) + pages > _MOST_PAGES or frames > _MOST_CHANNELS:
+            raise FrameError(f"the limits are {_MOST_PAGES:,} pages and {_MOST_CHANNELS} channels")
+        self._places += [(directory, place) for place in range(pages)]
+        self.frames_of_pages += [frames] * pages
+
+    def _later_in_stack(self, first: TiffPage, place: int) -> Array:
+        if not (first.is_final and first.dtype):
+            raise FrameError("it is a compressed stack with no list of pages")
+        handle, start = self.file.filehandle, first.dataoffsets[0] + place * first.nbytes
+        if start + first.nbytes > handle.size:
+            raise ValueError("it is cut short")
+        handle.seek(start)
+        stored = first.dtype.newbyteorder(self.file.byteorder)
+        return np.asarray(handle.read_array(stored, first.size), first.dtype).reshape(first.shape)
+
+
+def _pages_in(page: TiffPage) -> int:
+    """ImageJ, tifffile and MetaMorph each say so in their own way."""
+    file = page.parent
+    if page.is_stk:
+        return max(1, page.tags["UIC2tag"].count)
+    if page.is_imagej and len(file.pages) == 1:
+        return max(1, int((file.imagej_metadata or {}).get("images", 1)))
+    if page.is_shaped and '"truncated": true' in page.description:
+        return max(1, math.prod(json.loads(page.description)["shape"]) // page.size)
+    return 1
+
+
+def _alphas_of(page: TiffPage) -> list[bool]:
+    """For each channel after the grey or the colours, whether it is marked as alpha."""
+    count = max(0, page.samplesperpixel - _COLOURS.get(page.photometric, page.samplesperpixel))  # type: ignore[call-overload]
+    marks = [each != EXTRASAMPLE.UNSPECIFIED for each in page.extrasamples]
+    return ([False] * count + marks)[len(marks) :] if count else []
 
 
 def _check(page: TiffPage) -> None:
     check_size(page.imagelength, page.imagewidth)
     check_size(page.tilelength or 1, page.tilewidth or 1)
-    if page.dtype not in (np.bool_, np.uint8, np.uint16):
-        raise FrameError(f"its type is {page.dtype}; convert it to uint8 or uint16")
-    channels = {
-        PHOTOMETRIC.MINISBLACK: (1, 2), PHOTOMETRIC.MINISWHITE: (1, 2), PHOTOMETRIC.RGB: (3, 4),
-        PHOTOMETRIC.PALETTE: (1,), PHOTOMETRIC.YCBCR: (3,) if page.compression in _JPEG else (),
-    }  # fmt: skip
+    if page.dtype is None or page.dtype.kind not in "buif":
+        raise FrameError(f"its type is {page.dtype}; convert it to whole or real numbers")
+    model = PHOTOMETRIC(page.photometric)
     if (
-        page.samplesperpixel not in channels.get(PHOTOMETRIC(page.photometric), ())
-        or page.imagedepth > 1
+        page.samplesperpixel < _COLOURS.get(model, math.inf)
+        or (model == PHOTOMETRIC.PALETTE and page.samplesperpixel > 1)
+        or (model == PHOTOMETRIC.YCBCR and page.compression not in _JPEG)
     ):
         raise FrameError(
-            f"it is {PHOTOMETRIC(page.photometric).name} with {page.samplesperpixel} channels; "
-            "convert it to grey or RGB"
+            f"it is {model.name} with {page.samplesperpixel} channels; convert it to grey or RGB"
         )
+    if page.imagedepth > 1:
+        raise FrameError(f"it is a volume of {page.imagedepth} slices; save them as pages")
     ends = np.add(page.dataoffsets, page.databytecounts)
     if not ends.size or ends.max() > page.parent.filehandle.size:
         raise ValueError("it is cut short")
 
 
-def tags_of(page: TiffPage) -> Tags:
-    resolution = page.get_resolution()
-    native = {
-        "description": page.tags[270].astuple()[3].rstrip(b"\0") if 270 in page.tags else None,
+def _page_of(samples: Array, page: TiffPage, tags: Tags) -> Page:
+    bits = page.bitspersample
+    if samples.dtype == bool:
+        samples = samples.astype(np.uint8)
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        colours = np.asarray(page.colormap).T
+        palette = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
+        if bits == 8 * samples.itemsize:
+            return Page.of_palette(samples, palette, tags)
+        return Page.of(palette[samples], tags)
+    if bits < 8:  # the models need 8
+        samples, bits = np.rint(samples * (255 / (2**bits - 1))).astype(np.uint8), 8
+    if page.photometric == PHOTOMETRIC.MINISWHITE and samples.dtype.kind == "u":
+        np.atleast_3d(samples)[..., 0] ^= samples.dtype.type(2**bits - 1)
+    is_packed = samples.dtype.kind == "u" and bits < 8 * samples.itemsize
+    return replace(Page.of(samples, tags, _alphas_of(page)), bits=bits if is_packed else None)
+
+
+def _tags_of(page: TiffPage, is_first: bool) -> Tags:
+    resolution, is_palette = page.get_resolution(), page.photometric == PHOTOMETRIC.PALETTE
+    for_display = [code for code in _FOR_DISPLAY if code in page.tags and not is_palette]
+    keeps_values = not is_palette and page.bitspersample > 1
+    copied = (*COPIED, *for_display, *[_LARGEST_VALUE] * keeps_values)
+    has_description = is_first and _DESCRIPTION in page.tags
+    native: dict[str, Any] = {
+        "description": page.tags[_DESCRIPTION].astuple()[3].rstrip(b"\0")
+        if has_description
+        else None,
         "resolution": resolution,
         "resolutionunit": page.resolutionunit,
-        "extratags": [page.tags[code].astuple()[:4] for code in _COPIED if code in page.tags],
-        "extrasamples": page.extrasamples or None,
+        "extratags": [page.tags[code].astuple()[:4] for code in copied if code in page.tags],
         "subfiletype": page.subfiletype,
     }
     scale, exif = _DOTS_PER_INCH.get(page.resolutionunit), Image.Exif()
-    exif.update({code: int(page.tags[code].value) for code in [_ORIENTATION] if code in page.tags})
+    exif.update({code: int(page.tags[code].value) for code in [ORIENTATION] if code in page.tags})
     exif.update({code: str(page.tags[code].value) for code in _ALSO_EXIF if code in page.tags})
+    of_imagej = page.is_imagej and (page.parent.imagej_metadata or {})
+    display = {
+        **{_FOR_DISPLAY[code]: True for code in for_display},
+        "pixel aspect": not scale and resolution[0] != resolution[1],
+        "premultiplied alpha": EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
+        "ImageJ display range": page.is_imagej
+        and re.search(r"(?m)^max=(?!255\b)", page.description),
+        "ImageJ lookup table": of_imagej and "LUTs" in of_imagej,
+    }
     return Tags(
         exif.tobytes() if exif else None,
         page.iccprofile,
-        page.tags.valueof(_XMP),
+        page.tags.valueof(XMP),
         (resolution[0] * scale, resolution[1] * scale) if scale else None,
         {
             key: text
             for key, text in {"Comment": page.description, "Software": page.software}.items()
             if text
         },
-        {"tiff": native},
+        {"tiff": native, "tiff directory": page},
+        {name: "tiff" for name, is_there in display.items() if is_there},
     )
-
-
-def write(path: Path, pages: Iterable[Page], source: TiffFile | None) -> None:
-    # Copied tags are in their source's byte order.
-    order, size = (source.byteorder, _total_bytes(source)) if source else ("<", 0)
-    with TiffWriter(path, bigtiff=size > _MOST_CLASSIC_BYTES, byteorder=order) as writer:
-        for page in pages:
-            _write_page(writer, page)
-
-
-def _write_page(writer: TiffWriter, page: Page) -> None:
-    tags, samples = page.tags, page.samples()
-    settings: dict[str, Any] = tags.native.get("tiff") or _from_another_format(page)
-    more: Sequence[Any] = [(_XMP, 1, len(tags.xmp), tags.xmp)] if tags.xmp else []
-    software = "; ".join(filter(None, map(tags.text.get, ("Software", PROVENANCE))))
-    settings = settings | {"extratags": [*settings["extratags"], *more]}
-    # Not compressed: ImageJ's description promises that, and deflate would halve the speed.
-    writer.write(
-        samples,
-        photometric="rgb" if page.colours.ndim == 3 else "minisblack",
-        planarconfig="contig" if samples.ndim == 3 else None,
-        iccprofile=tags.icc,
-        software=software.encode(errors="replace"),
-        metadata=None,
-        **settings,
-    )
-
-
-def _from_another_format(page: Page) -> dict[str, Any]:
-    exif = Image.Exif()
-    exif.load(page.tags.exif or b"")
-    texts = {code: value for code, value in exif.items() if isinstance(value, str)}
-    extratags: list[Any] = [
-        (code, 2, 0, texts[code].encode(errors="replace")) for code in _COPIED if code in texts
-    ]
-    if _ORIENTATION in exif:
-        extratags.append((_ORIENTATION, 3, 1, exif[_ORIENTATION]))
-    return {
-        "description": page.tags.text.get("Comment", "").encode(errors="replace") or None,
-        "resolution": page.tags.dpi and tuple(map(float, page.tags.dpi)),
-        "extratags": extratags,
-        "extrasamples": None if page.alpha is None else ["unassalpha"],
-    }
-
-
-def is_cut(file: TiffFile) -> bool:
-    """Whether the last page that can be found points to a further one."""
-    if not file.pages:
-        return False
-    file.filehandle.seek(file.pages.next_page_offset or 0)
-    return any(file.filehandle.read(file.tiff.offsetsize))
-
-
-def _total_bytes(file: TiffFile) -> int:
-    """Once written, if all pages are like the first. A palette becomes RGB."""
-    first = file.pages.first
-    return len(file.pages) * first.nbytes * (3 if first.photometric == PHOTOMETRIC.PALETTE else 1)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from whitener_edge.calibration.footage import read_footage, repeated_share
-from whitener_edge.errors import ArgumentError
+from whitener_edge.arguments import checked_count
+from whitener_edge.calibration.footage import footage_files, read_footage, repeated_share
 from whitener_edge.export.job import check_target, gated, silent
 from whitener_edge.export.reduction import Report
 from whitener_edge.export.tracing import source_of
@@ -67,8 +67,7 @@ def adapt(
     refuse_same_file(source, page)
     if not overwrite:
         refuse_to_replace(page)
-    if seed < 0:
-        raise ArgumentError(f"the seed is {seed}; it must be 0 or more")
+    checked_count("the seed", seed, 0)
     first, earlier = starting_point(os.fspath(start), EdgeDenoiser)
 
     report(None, "measuring the noise")
@@ -89,7 +88,8 @@ def adapt(
     training = record("adapt", seen, seed, *stages) | {"started_from": earlier}
     training = (training if verdict.is_gain else earlier) | {"adapt_check": str(verdict)}
     kept = replace(source_for(tried if verdict.is_gain else first), training=training)
-    with staged(page, overwrite) as partial_page, staged(target, overwrite) as folder:
+    files = footage_files(source)
+    with staged(page, overwrite, files) as partial_page, staged(target, overwrite, files) as folder:
         manifest = write_bundle(folder, kept, reduction)
         text = report_page(
             target.name, frames, held_out, repeats, (first, tried), verdict, manifest

@@ -12,7 +12,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, Field, ValidationError
 
-from whitener_edge.errors import ArgumentError, MediaError
+from whitener_edge.arguments import checked_count, checked_number
+from whitener_edge.errors import MediaError
 from whitener_edge.runtime.live.display import Display, View
 from whitener_edge.runtime.live.frame import Frame
 from whitener_edge.runtime.live.sinks.base import Controls, Sink
@@ -51,9 +52,10 @@ class Page(Sink):
     """A page with the picture, its controls and its figures. It listens from when it is made.
 
     Args:
-        host: the address to listen on. Any but loopback needs a token.
+        host: the address to listen on. Any but loopback needs a token of your own.
         port: 0 takes a free one.
-        token: a secret that viewers must give, of 16 or more characters.
+        token: a secret that viewers must give, of 16 or more characters. If there is none, one
+            is made, and is part of `url`.
         split: where the before-and-after slider starts, from 0 (all denoised) to 1.
     """
 
@@ -64,12 +66,12 @@ class Page(Sink):
         self, host: str = "127.0.0.1", port: int = 0, token: str | None = None, split: float = 0
     ) -> None:
         self._access = Access(host, token)
-        if not 0 <= split <= 1:
-            raise ArgumentError(f"split is {split}; it must be from 0 to 1")
+        split = checked_number("split", split, 0, 1)
+        port = checked_count("port", port, 0, 65535) or 0
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             self._listener = socket.create_server((host, port), family=family)
-        except (OSError, OverflowError) as error:
+        except OSError as error:
             raise MediaError(
                 f"port {port} at {host} is in use or not allowed; choose another --port or --host"
             ) from error
@@ -77,6 +79,7 @@ class Page(Sink):
             socket.gethostname() if host in _ANY_ADDRESS else f"[{host}]" if ":" in host else host
         )
         self.url = f"http://{shown}:{self._listener.getsockname()[1]}/"
+        self.url += "" if token else f"#token={self._access.token}"
         page = resources.files(__package__).joinpath("page.html").read_text("utf-8")
         self._html = page.replace("{{split}}", str(float(split)))
         self._display = Display()

@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+import secrets
 import socket
 
 from aiohttp import web
@@ -35,7 +36,8 @@ class Access:
             raise ArgumentError(
                 f"the token must have {_SHORTEST_TOKEN} or more ASCII characters, and no spaces"
             )
-        self._token, self._is_public = token, not _is_loopback(host)
+        # Every user of this machine can reach loopback, so that needs a token too.
+        self.token, self._is_public = token or secrets.token_urlsafe(), not _is_loopback(host)
         machine = socket.gethostname().lower()
         self._names = {host.lower(), machine, f"{machine}.local"}
 
@@ -56,4 +58,4 @@ class Access:
 
     def has_token(self, request: web.Request) -> bool:
         given = request.headers.get("Authorization", "").encode(errors="replace")
-        return not self._token or hmac.compare_digest(given, f"Bearer {self._token}".encode())
+        return hmac.compare_digest(given, f"Bearer {self.token}".encode())

@@ -3,36 +3,51 @@
 import itertools
 import logging
 import os
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
+from typing import NamedTuple
 
 from whitener_edge.cores import give_way
-from whitener_edge.errors import MediaError, writing
-from whitener_edge.runtime.live.frame import Frame
+from whitener_edge.errors import writing
+from whitener_edge.runtime.live.frame import STATUS_LABELS, Frame
 from whitener_edge.runtime.live.sinks.base import Sink
 from whitener_edge.runtime.video_encoding import check_video_name
 from whitener_edge.runtime.video_reader import TimedPixels
 from whitener_edge.runtime.video_writer import VideoWriter
-from whitener_edge.staging import refuse_to_replace
+from whitener_edge.staging import check_writable, claimed, refuse_to_replace
 
 _log = logging.getLogger(__name__)
 _TICK = Fraction(1, 1000)
 
 
+class Origin(NamedTuple):
+    """What a recording must know about its run."""
+
+    provenance: str
+    strength: float  # the one that `provenance` states
+    files: Sequence[Path]  # that the source reads
+
+
 class Recording(Sink):
-    """When the frames change in size or format, it goes on in a new file: none is scaled."""
+    """When the frames change in size or format, it goes on in a new file: none is scaled.
+
+    A subtitle marks each frame that was not denoised, or not at the strength of the start.
+    """
 
     backlog = 16
 
-    def __init__(self, path: Path, overwrite: bool) -> None:
+    def __init__(self, path: Path, overwrite: bool, origin: Origin) -> None:
         check_video_name(path)
-        if not overwrite:
-            refuse_to_replace(path)
-        # Found now, and not once the procedure has begun.
-        folder = next(each for each in path.absolute().parents if each.exists())
-        if path.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
-            raise MediaError(f"cannot write {path}: give a file in a folder that you may write to")
+        check_writable(path)
+        with ExitStack() as claims:
+            claims.enter_context(claimed(path))
+            if not overwrite:
+                refuse_to_replace(path)
+            self._claims, self._origin = claims.pop_all(), origin
+        self._later_claim = self._claims.enter_context(ExitStack())  # on the part in hand
         self._parts, self._overwrite = [path], overwrite
         self._writer: VideoWriter | None = None
         self._kind: object = None
@@ -50,9 +65,16 @@ class Recording(Sink):
         tick = round((frame.captured - self._started) / _TICK)
         self._last_tick = max(tick, self._last_tick + 1)
         duration = 1 / frame.format.rate
-        self._writer.write(TimedPixels(frame.pixels, self._last_tick * _TICK, duration))
+        subtitle = STATUS_LABELS.get(frame.status)
+        if not subtitle and frame.strength != self._origin.strength:
+            subtitle = f"strength {frame.strength:g}"
+        self._writer.write(TimedPixels(frame.pixels, self._last_tick * _TICK, duration), subtitle)
 
     def close(self) -> None:
+        with self._claims:
+            self._close_part()
+
+    def _close_part(self) -> None:
         writer, self._writer = self._writer, None
         if writer:
             writer.close()
@@ -60,15 +82,20 @@ class Recording(Sink):
     def _next_part(self, frame: Frame) -> VideoWriter:
         first = self._parts[0]
         if self._writer:
-            self.close()
+            self._close_part()
             numbers = itertools.count(len(self._parts) + 1)
             names = (first.with_stem(f"{first.stem}-{number}") for number in numbers)
             self._parts.append(next(each for each in names if not os.path.lexists(each)))
+            self._later_claim.close()
+            self._later_claim.enter_context(claimed(self._parts[-1]))
             _log.warning("the picture's format has changed; recording to %s", self._parts[-1])
         else:
             give_way()  # a recording can wait for a core, and the live picture cannot
-        path = self._parts[-1]
+        path, origin = self._parts[-1], self._origin
         with writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            may_replace = self._overwrite and path == first
-            return VideoWriter(path, frame.format, frame.pixels.shape[:2], _TICK, may_replace)
+            return VideoWriter(
+                path, frame.format, frame.pixels.shape[:2], _TICK,
+                replace=self._overwrite and path == first,
+                provenance=f"{origin.provenance}; subtitles mark the frames that were not denoised",
+                sources=[*origin.files, *self._parts[:-1]],
+            )  # fmt: skip

@@ -9,8 +9,12 @@ from os import PathLike
 from threading import Event
 from typing import NamedTuple
 
+import numpy as np
+
+from whitener_edge.arguments import checked_count, checked_number
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError
+from whitener_edge.runtime.fields import FieldAxis
 from whitener_edge.runtime.frames import check_size
 from whitener_edge.runtime.video_format import VideoFormat
 
@@ -23,6 +27,8 @@ class Captured(NamedTuple):
     time: float  # on the `time.monotonic` clock, or on a recorded source's own
     format: VideoFormat
     skipped: int = 0  # frames since the last one that the source passed over, or lost
+    field_axis: FieldAxis = None  # if it is interlaced
+    breaks: int = 0  # in the video so far. After one, the earlier frames must not be used.
 
 
 class Source(ABC):
@@ -58,10 +64,13 @@ class Camera:
     pixel_format: str | None = None
 
     def __post_init__(self) -> None:
-        if self.size:
-            check_size(*self.size[::-1])
-        if self.fps is not None and not 0.1 <= self.fps <= 1000:
-            raise ArgumentError(f"fps is {self.fps}; it must be from 0.1 to 1000")
+        if self.size is not None:
+            if np.shape(self.size) != (2,):
+                raise ArgumentError(f"size is {self.size!r}; it must be a width and a height")
+            width, height = (checked_count("a side", side, 0) or 0 for side in self.size)
+            check_size(height, width)
+        if self.fps is not None:
+            checked_number("fps", self.fps, 0.1, 1000)
 
     @property
     def rate(self) -> Fraction | None:

@@ -1,14 +1,17 @@
 """The integrator's own frames: pulled from an iterable, or pushed into a `Feed`."""
 
 import itertools
+import logging
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator
+from numbers import Real
 from threading import Event, Lock
 
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.errors import ArgumentError
+from whitener_edge.errors import ArgumentError, first_line
 from whitener_edge.runtime.frames import check_frame, swapped
 from whitener_edge.runtime.live.mailbox import Mailbox
 from whitener_edge.runtime.live.sources.base import POLL_SECONDS, Captured, Source
@@ -16,7 +19,9 @@ from whitener_edge.runtime.video_format import VideoFormat
 
 OwnFrames = Iterable[Array | tuple[Array, float]]
 
+_log = logging.getLogger("whitener_edge.live")
 _MOST_CREDIBLE_AGE = 60.0
+_MOST_DISORDER = 1.0  # seconds by which a time may lie in the future, or before the frame before
 
 
 class Feed:
@@ -25,12 +30,17 @@ class Feed:
     def __init__(self) -> None:
         self._newest: Mailbox[tuple[int, Array, float]] = Mailbox(1)
         self._numbers, self._lock = itertools.count(), Lock()
+        self._latest = -math.inf
 
     def put(self, frame: Array, captured: float | None = None) -> None:
-        """Copies the frame, and never waits. `captured` is on the `time.monotonic` clock."""
-        taken = _taken(frame, captured)
+        """Copies the frame, and never waits. `captured` is on the `time.monotonic` clock.
+
+        A bad frame or time raises here, and the pipeline goes on without that frame.
+        """
+        captured, pixels = _time_of(captured, self._latest), _copy_of(frame)
         with self._lock:
-            self._newest.put((next(self._numbers), *taken))
+            self._latest = captured
+            self._newest.put((next(self._numbers), pixels, captured))
 
     def close(self) -> None:
         """Ends the pipeline."""
@@ -53,8 +63,18 @@ class Own(Source):
             yield from self._fed(self._given._newest, stopping)
             return
         self._pulled = pulled = iter(self._given() if callable(self._given) else self._given)
+        latest, has_warned = -math.inf, False
         for item in pulled:
-            yield self._captured(*(_taken(*item) if isinstance(item, tuple) else _taken(item)))
+            frame, captured = item if isinstance(item, tuple) else (item, None)
+            try:
+                latest = _time_of(captured, latest)
+            except ArgumentError as error:
+                if latest == -math.inf:  # the first frame shows that the clock is the wrong one
+                    raise
+                if not has_warned:
+                    _log.warning("%s. Such frames get the time of their arrival.", error)
+                latest, has_warned = time.monotonic(), True
+            yield self._captured(_copy_of(frame), latest)
 
     def close(self) -> None:
         """A generator's `finally` lets go of its device."""
@@ -78,16 +98,22 @@ class Own(Source):
         return Captured(swapped(pixels) if self._rgb else pixels, captured, video, skipped)
 
 
-def _taken(frame: Array, captured: float | None = None) -> tuple[Array, float]:
-    """A copy, since capture libraries fill the same buffer again."""
+def _time_of(captured: object, latest: float) -> float:
     now = time.monotonic()
-    check_frame(frame)
-    if captured is not None and not abs(now - captured) < _MOST_CREDIBLE_AGE:
+    if captured is None:
+        return now
+    earliest = max(now - _MOST_CREDIBLE_AGE, latest - _MOST_DISORDER)
+    if not (isinstance(captured, Real) and earliest < float(captured) < now + _MOST_DISORDER):
         raise ArgumentError(
-            f"a frame's capture time is {captured}, and time.monotonic() is {now:.0f}; "
-            "give seconds on that clock"
+            f"a frame's capture time is {first_line(repr(captured))}, and time.monotonic() is "
+            f"{now:.0f}; give seconds on that clock, in order"
         )
-    pixels = np.array(
+    return min(float(captured), now)
+
+
+def _copy_of(frame: Array) -> Array:
+    """Capture libraries fill the same buffer again."""
+    check_frame(frame)
+    return np.array(
         frame[..., 0] if frame.shape[2:] == (1,) else frame, frame.dtype.type, order="C"
     )
-    return pixels, now if captured is None else min(captured, now)

@@ -85,7 +85,10 @@ class Receiver(Thread):
                 video = replace(video, sample_aspect=aspect or video.sample_aspect)
                 converter = Converter(tagged(video, frame.height) if tagged else video)
             skipped = 0 if last is None else max(0, arrival.number - last - 1)
-            yield Captured(converter.to_pixels(frame), arrival.time, video, skipped)
+            pixels = converter.to_pixels(frame)
+            yield Captured(
+                pixels, arrival.time, video, skipped, 0 if frame.interlaced_frame else None
+            )
             last = arrival.number
 
     def close(self) -> None:

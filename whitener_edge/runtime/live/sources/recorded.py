@@ -11,8 +11,11 @@ import numpy as np
 
 from whitener_edge.phantom import Phantom
 from whitener_edge.runtime.live.sources.base import Camera, Captured, Source, describe_mode
-from whitener_edge.runtime.video_format import VideoFormat
+from whitener_edge.runtime.video_format import Converter, VideoFormat
 from whitener_edge.runtime.video_reader import VideoReader
+
+_LONGEST_GAP = 2  # seconds. A longer one would be a frozen picture, so the file plays on.
+_OTHER_FIELD_FIRST = {"tt": "bb", "bb": "tt", "tb": "bt", "bt": "tb"}
 
 
 class Demo(Source):
@@ -39,14 +42,33 @@ class Playback(Source):
         self.description = f"{path}, {describe_mode(width, height, self._reader.format.rate)}"
 
     def frames(self, stopping: Event) -> Iterator[Captured]:
-        turns = round(self._reader.rotation / 90) % 4
-        video = self._reader.format
-        if turns:
-            aspect = video.sample_aspect and video.sample_aspect ** (-1 if turns % 2 else 1)
-            video = replace(video, display_matrix=None, sample_aspect=aspect)
-        for pixels, seconds, _ in self._reader:
-            yield Captured(np.ascontiguousarray(np.rot90(pixels, turns)), float(seconds), video)
+        reader, turns = self._reader, round(self._reader.rotation / 90) % 4
+        converter, video = Converter(reader.format), _turned(reader.format, turns, reader.size[0])
+        last, passed_over, breaks = None, Fraction(0), 0
+        for decoded, seconds, _ in reader.timed_frames():
+            if last is not None and seconds - last > _LONGEST_GAP:
+                passed_over += seconds - last - min(1 / video.rate, Fraction(1, 2))
+                breaks += 1
+            last = seconds
+            yield Captured(
+                np.ascontiguousarray(np.rot90(converter.to_pixels(decoded), turns)),
+                float(seconds - passed_over),
+                video,
+                field_axis=(1 if turns % 2 else 0) if reader.is_interlaced(decoded) else None,
+                breaks=breaks,
+            )
         self._reader.check_whole()
 
     def close(self) -> None:
         self._reader.close()
+
+
+def _turned(video: VideoFormat, turns: int, height: int) -> VideoFormat:
+    if not turns:
+        return video
+    aspect, order = video.sample_aspect, video.field_order
+    if turns % 2:  # the fields are then columns, which no video format has
+        aspect, order = aspect and 1 / aspect, None
+    elif order and height % 2 == 0:
+        order = _OTHER_FIELD_FIRST[order]
+    return replace(video, display_matrix=None, sample_aspect=aspect, field_order=order)

@@ -66,7 +66,10 @@ class V4l2Camera(Source):
             if filled and unpacked:
                 gap = 0 if last is None else filled.sequence - last - 1
                 skipped = gap if 0 < gap < _MOST_CREDIBLE_GAP else 0
-                yield Captured(unpacked[0], filled.time, unpacked[1], skipped)
+                pixels, video = unpacked
+                yield Captured(
+                    pixels, filled.time, video, skipped, 0 if video.field_order else None
+                )
                 last, heard_at = filled.sequence, time.monotonic()
             elif time.monotonic() - heard_at > STALL_SECONDS:
                 raise MediaError(

@@ -1,6 +1,6 @@
 """How a device lays out a picture, and reading one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import av
@@ -9,6 +9,7 @@ from av.video.reformatter import ColorRange
 
 from whitener_edge.arrays import Array
 from whitener_edge.runtime.container import DECODING
+from whitener_edge.runtime.frame_probes import flagged_as_interlaced
 from whitener_edge.runtime.live.v4l2 import raw
 from whitener_edge.runtime.planes import bytes_of
 from whitener_edge.runtime.video_format import Converter, VideoFormat
@@ -27,6 +28,12 @@ _BY_ENCODING = {2: 1, 4: 1, 6: 9, 7: 10, 8: 7}
 _BY_COLOUR_SPACE = {raw.REC709: 1, raw.BT2020: 9, raw.SMPTE240M: 7}
 
 
+def _field_order(field: int, height: int) -> str | None:
+    """Where V4L2 leaves the order to the TV standard, NTSC alone has the bottom field first."""
+    by_standard = "bb" if height in (480, 486) else "tt"
+    return {raw.INTERLACED: by_standard, raw.TOP_FIRST: "tt", raw.BOTTOM_FIRST: "bb"}.get(field)
+
+
 def name_of(fourcc: int) -> str:
     return fourcc.to_bytes(4, "little").decode("ascii", "replace").strip()
 
@@ -43,6 +50,7 @@ class Layout:
     stride: int
     colorspace: int
     is_full_range: bool
+    field_order: str | None = None
 
     @classmethod
     def of(cls, stated: raw.PixelFormat | raw.PlanesFormat) -> "Layout":
@@ -59,6 +67,7 @@ class Layout:
             stated.bytesperline,
             tags.get(key, VideoFormat.colorspace),
             by_default or stated.quantization == raw.FULL_RANGE,
+            _field_order(stated.field, stated.height),
         )
 
     def video_format(self) -> VideoFormat:
@@ -90,7 +99,10 @@ class Unpacker:
             )
             video = jpeg if self._decoder else self._layout.video_format()
             self._converter = Converter(video)
-            self._format = VideoFormat.plain(video.frame_format, self._rate)
+            plain = VideoFormat.plain(video.frame_format, self._rate)
+            self._format = replace(plain, field_order=self._layout.field_order)
+        if order := self._layout.field_order:
+            frame = flagged_as_interlaced(frame, order)
         return self._converter.to_pixels(frame), self._format
 
     @staticmethod

@@ -1,0 +1,37 @@
+"""The two fields of interlaced video. They show different moments, so each is denoised alone."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from whitener_edge.arrays import Array
+
+# The axis along which the fields alternate: 0 for rows, and 1 in a frame that was turned.
+FieldAxis = Literal[0, 1] | None
+
+
+def fields_of(frame: Array, axis: FieldAxis) -> list[tuple[slice, ...]]:
+    """Each field's place in the frame. A progressive frame has one."""
+    if axis is None or frame.shape[axis] == 1:
+        return [(slice(None),)]
+    return [(*[slice(None)] * axis, slice(first, None, 2)) for first in (0, 1)]
+
+
+class FieldStreams[Stream: Callable[[Array], Array]]:
+    """A stream for each field. They start afresh when the interlacing changes."""
+
+    def __init__(self, new_stream: Callable[[], Stream]) -> None:
+        self._new_stream, self._fields = new_stream, fields_of(np.empty(0), None)
+        self.streams = [new_stream()]
+
+    def __call__(self, frame: Array, axis: FieldAxis) -> Array:
+        fields = fields_of(frame, axis)
+        if fields != self._fields:
+            self._fields, self.streams = fields, [self._new_stream() for _ in fields]
+        if len(fields) == 1:
+            return self.streams[0](frame)
+        result = np.empty_like(frame)
+        for field, stream in zip(fields, self.streams, strict=True):
+            result[field] = stream(frame[field])
+        return result

@@ -1,0 +1,211 @@
+"""The values that stand for black and white in a 16-bit frame.
+
+The models are trained on pictures that fill their range, so a deep frame is stretched to fill it.
+The range covers the picture and its noise. It leaves out a black level, and outliers such as hot
+pixels, padding and overlays. Outliers are not denoised: they keep their values.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from whitener_edge.arrays import Array
+from whitener_edge.errors import FrameError
+
+_LEAST_SPAN = 255  # a greater stretch would make the steps between whole numbers look like detail
+_NEARLY_FULL = 16
+_SAMPLED_PAIRS = 16_000
+_TAIL_SHARE = 0.003  # of the sampled pairs, at each end of the picture's bulk
+# A value is an outlier if it is further from the bulk than both of these.
+_FENCE_IN_NOISE, _FENCE_IN_SPANS = 6, 0.25
+_FRAMES_REMEMBERED = 25
+_FRAMES_TO_LAST = 3  # a value that fewer frames reach is a flash, and later frames ignore it
+_MOST_SLACK = 1.1  # a stream keeps its range until that is this much wider than it needs
+
+
+class ValueRange(NamedTuple):
+    black: int
+    white: int
+
+    @classmethod
+    def holding(cls, low: float, high: float) -> Self:
+        """The narrowest range for these values."""
+        black, full = int(low), white_for(high)
+        if full - high < _NEARLY_FULL:  # or a result could need more bits than its frame
+            black = min(black, full - _LEAST_SPAN)
+        black = min(black, SIXTEEN_BITS.white - _LEAST_SPAN)
+        return cls(black, max(int(high), black + _LEAST_SPAN))
+
+    @property
+    def span(self) -> int:
+        return self.white - self.black
+
+    def outliers_of(self, frame: Array) -> Array:
+        """Their places in the flattened frame."""
+        return np.flatnonzero((frame < self.black) | (frame > self.white))
+
+    def without(self, outliers: Array, frame: Array) -> Array:
+        """A copy in which each outlier is like its neighbour, so that it leaves no halo."""
+        filled = np.array(frame, frame.dtype.type, order="C")
+        values = filled.reshape(-1)
+        neighbours = values.take(outliers + neighbour_step(frame.shape), mode="wrap")
+        values[outliers] = neighbours.clip(self.black, self.white)
+        return filled
+
+    def above_black(self, frame: Array) -> Array:
+        """The frame without its outliers, from 0 to `span`."""
+        filled = self.without(self.outliers_of(frame), frame)
+        filled -= filled.dtype.type(self.black)
+        return filled
+
+    def scaled(self, frame: Array) -> Array:
+        """The frame as a model sees it: in float, from 0 to 1."""
+        return self.above_black(frame) / np.float32(self.span)
+
+    def nominal(self) -> "ValueRange":
+        """From 0 to the bit depth's white, which keeps dark dark, unless it is mostly offset."""
+        full = white_for(self.white)
+        return self if self.span < full / 4 else ValueRange(0, full)
+
+
+EIGHT_BITS, SIXTEEN_BITS = ValueRange(0, 255), ValueRange(0, 65535)
+
+
+class Extent(NamedTuple):
+    """The values that one frame holds."""
+
+    low: float  # without the outliers
+    high: float
+    smallest: float  # with them
+    largest: float
+
+
+def neighbour_step(shape: tuple[int, ...]) -> int:
+    """From a value of the flattened frame to the same colour in the next row and column."""
+    return (math.prod(shape[1:]) + math.prod(shape[2:])) % math.prod(shape)
+
+
+def sample_places(shape: tuple[int, ...]) -> tuple[slice, slice]:
+    """Pairs of neighbours, spread over all the rows, columns and colours of the flattened frame."""
+    size, neighbour = math.prod(shape), neighbour_step(shape)
+    step = max(1, size // _SAMPLED_PAIRS)
+    while math.gcd(step, math.prod(shape[1:])) > 1:
+        step += 1
+    return slice(0, size - neighbour, step), slice(neighbour, size, step)
+
+
+def extent_of(frame: Array) -> Extent:
+    """For a frame of any type, with finite values."""
+    values = frame.reshape(-1)
+
+    def extremes_within(low: float, high: float) -> tuple[float, float]:
+        if values.dtype.kind != "f":  # a comparison with a float would convert every value
+            low, high = math.ceil(max(low, smallest)), math.floor(min(high, largest))
+        inside, outside = values.copy(), np.flatnonzero((values < low) | (values > high))
+        inside[outside] = largest
+        lowest = inside.min()
+        inside[outside] = lowest
+        return lowest.item(), inside.max().item()
+
+    smallest, largest = values.min().item(), values.max().item()
+    first, second = (values[places] for places in sample_places(frame.shape))
+    return extent_from(first, second, smallest, largest, extremes_within)
+
+
+def extent_from(
+    first: Array,
+    second: Array,
+    smallest: float,
+    largest: float,
+    extremes_within: Callable[[float, float], tuple[float, float]],
+) -> Extent:
+    """`first` and `second` are the values at `sample_places`, wherever the frame itself is."""
+    lower, upper = np.minimum(first, second, dtype=float), np.maximum(first, second, dtype=float)
+    # Equal neighbours are padding, an overlay or burnt out. They have no noise to remove.
+    is_noisy = lower < upper
+    bottom, top, noise = _bulk_of(lower[is_noisy], upper[is_noisy]) if is_noisy.any() else (0, 0, 0)
+    if bottom >= top:  # there is no noise, and the pairs that differ are edges or outliers
+        bottom, top, noise = _bulk_of(lower, upper)
+    margin = max(_FENCE_IN_NOISE * noise, _FENCE_IN_SPANS * abs(top - bottom))
+    low, high = min(bottom, top) - margin, max(bottom, top) + margin
+    if low <= smallest and largest <= high:
+        return Extent(smallest, largest, smallest, largest)
+    return Extent(*extremes_within(low, high), smallest, largest)
+
+
+def _bulk_of(lower: Array, upper: Array) -> tuple[float, float, float]:
+    """The two ends of most pairs' values, and their noise."""
+    # A hot pixel is never the lower of its pair, and a dead pixel is never the upper.
+    return _ranked(upper, _TAIL_SHARE), _ranked(lower, 1 - _TAIL_SHARE), _ranked(upper - lower, 0.5)
+
+
+def _ranked(values: Array, share: float) -> float:
+    """A quantile, several times as fast as numpy's own."""
+    place = round(share * (len(values) - 1))
+    return float(np.partition(values, place)[place])
+
+
+def range_of(frame: Array) -> ValueRange:
+    """The range of one uint8 or uint16 picture."""
+    return EIGHT_BITS if frame.itemsize == 1 else ValueRange.holding(*extent_of(frame)[:2])
+
+
+def white_for(high: float) -> int:
+    """Full brightness at the lowest bit depth, 8 or more, that holds the value."""
+    return max(255, (1 << int(high).bit_length()) - 1)
+
+
+def white_of(frame: Array, bit_depth: int | None = None) -> int:
+    """Full brightness, for showing or scoring one picture. Outliers may be above it."""
+    if frame.itemsize == 1:
+        return 255
+    if bit_depth is None:
+        return white_for(extent_of(frame).high)
+    check_bit_depth(int(frame.max()), bit_depth)
+    return (1 << bit_depth) - 1
+
+
+def check_bit_depth(largest: float, bit_depth: int | None) -> None:
+    if bit_depth is not None and largest >= 1 << bit_depth:
+        raise FrameError(
+            f"the frame holds the value {largest:.0f}, which does not fit the stated bit depth "
+            f"of {bit_depth}; state {int(largest).bit_length()} or more, or none"
+        )
+
+
+class StreamRange:
+    """Follows the range of one video's deep frames, steadily enough to cause no flicker."""
+
+    def __init__(self) -> None:
+        self._recent: deque[Extent] = deque(maxlen=_FRAMES_REMEMBERED)
+        self._range: ValueRange | None = None
+        self._brightest = 0.0
+
+    def range_for(self, frame: Extent) -> ValueRange:
+        """Give each frame in turn. The range widens at once, and narrows after a second or so."""
+        if frame.low == frame.high:  # a blank or burnt-out frame says nothing about the others
+            return ValueRange.holding(frame.low, frame.high)
+        low, high = self._lasting_with(frame)
+        needed = ValueRange.holding(min(low, frame.low), max(high, frame.high))
+        old = self._range
+        holds_it = old and old.black <= needed.black and needed.white <= old.white
+        self._range = old if old and holds_it and old.span < _MOST_SLACK * needed.span else needed
+        return self._range
+
+    def white_for(self, frame: Extent) -> int:
+        """In place of `range_for`: full brightness, which stays when the scene turns dark."""
+        if frame.low < frame.high:
+            self._brightest = max(self._brightest, self._lasting_with(frame)[1])
+        return white_for(max(self._brightest, frame.high))
+
+    def _lasting_with(self, frame: Extent) -> tuple[float, float]:
+        self._recent.append(frame)
+        if len(self._recent) < _FRAMES_TO_LAST:
+            return math.inf, -math.inf
+        return (
+            sorted(each.low for each in self._recent)[_FRAMES_TO_LAST - 1],
+            sorted(each.high for each in self._recent)[-_FRAMES_TO_LAST],
+        )

@@ -1,0 +1,34 @@
+"""The line in which an output says what made it."""
+
+import re
+from importlib import metadata
+from typing import NamedTuple
+
+from whitener_edge.sdk.denoiser import Denoiser
+
+# How the line of `clean` starts. A live recording's does not match, since it is an original.
+CLEANED_MARK = re.compile(rb"whitener-edge \d[\w.+]*: model ")
+
+
+class Provenance(NamedTuple):
+    text: str  # in ASCII, which every format holds. It has no path, since that may name a patient.
+    is_denoised: bool
+
+    def after(self, earlier: str | None) -> str:
+        """For a file that already says what was done to it."""
+        return "; ".join(filter(None, [earlier, self.text]))
+
+
+def provenance_of(denoiser: Denoiser, *settings: str, live: bool = False) -> Provenance:
+    info, strength = denoiser.info, denoiser.strength
+    parts = [
+        f"model {denoiser.model_label}",
+        f"{info.precision} with {info.backend} on {info.device}",
+        f"strength {strength:g}" + " (not denoised)" * (strength == 0),
+        *settings,
+        f"temporal {denoiser.temporal_label}",
+        f"bit depth {denoiser.bit_depth}" if denoiser.bit_depth else "",
+    ]
+    maker = f"whitener-edge {metadata.version('whitener-edge')}" + " live" * live
+    text = f"{maker}: {', '.join(filter(None, parts))}"
+    return Provenance(text.encode("ascii", "replace").decode(), strength > 0)
