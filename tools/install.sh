@@ -8,7 +8,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 uv=.venv-uv/bin/uv
 if [[ ! -x $uv ]]; then
-    python3 -m venv .venv-uv
+    # From outside the checkout, where pyenv does not insist on .python-version.
+    (cd / && python3 -m venv "$OLDPWD/.venv-uv")
     .venv-uv/bin/pip install --quiet "uv>=0.14"
 fi
 [[ -e .venv ]] || $uv venv --quiet --seed .venv
@@ -16,5 +17,4 @@ if [[ $(.venv/bin/python --version 2>/dev/null) != "Python $(<.python-version)."
     echo "error: .venv does not have Python $(<.python-version); delete it and try again" >&2
     exit 1
 fi
-$uv pip install --quiet --python .venv --compile-bytecode --constraints requirements.lock \
-    --editable ".${1:+[$1]}"
+$uv pip install --quiet --python .venv --constraints requirements.lock --editable ".${1:+[$1]}"
