@@ -76,10 +76,18 @@ def rtx_build_if_here(request):
     return build
 
 
+# The same calibration on fewer examples. One test of the export command has them all.
+QUICK_CALIBRATION = {
+    "whitener_edge.calibration.examples._GENERATED": 24,
+    "whitener_edge.calibration.examples._HARD_PATTERNS": 6,
+    "whitener_edge.calibration.quantise._WORK_PER_TRIAL": 0,
+}
+
+
 @pytest.fixture
 def quick_calibration(monkeypatch):
-    monkeypatch.setattr("whitener_edge.calibration.examples._GENERATED", 24)
-    monkeypatch.setattr("whitener_edge.calibration.examples._HARD_PATTERNS", 6)
+    for name, value in QUICK_CALIBRATION.items():
+        monkeypatch.setattr(name, value)
 
 
 @pytest.fixture(scope="session")
@@ -101,11 +109,18 @@ def phantom():
 
 
 @pytest.fixture
-def cli(tmp_path):
+def cli(request, tmp_path):
     """Run the command in a scratch folder, and check its exit status."""
+    start = ["-m", "whitener_edge"]
+    if "quick_calibration" in request.fixturenames:
+        lines = [
+            f"import {name.rpartition('.')[0]}; {name} = {value}"
+            for name, value in QUICK_CALIBRATION.items()
+        ]
+        start = ["-c", "\n".join([*lines, "from whitener_edge.cli.app import main; main()"])]
 
     def run(*arguments, status=0):
-        command = [sys.executable, "-m", "whitener_edge", *map(str, arguments)]
+        command = [sys.executable, *start, *map(str, arguments)]
         done = subprocess.run(
             command,
             cwd=tmp_path,

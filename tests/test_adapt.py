@@ -75,7 +75,9 @@ def test_an_interrupted_run_resumes_and_gains_on_new_noise(tmp_path, quick, monk
     assert done.report.parent == tmp_path
 
 
-def test_very_dark_grey_footage_with_no_gain_keeps_the_starting_model(cli, tmp_path):
+def test_very_dark_grey_footage_with_no_gain_keeps_the_starting_model(
+    cli, tmp_path, quick_calibration
+):
     rng = np.random.default_rng(0)
     light = np.linspace(0, 0.04, 192)
     dark = [rng.poisson(light * each[..., 2]).astype(np.uint8) for each in TISSUES[:3]]

@@ -178,7 +178,7 @@ def test_the_shipped_weights_and_graph_are_the_same_network(phantom, model):
     assert (result - expected).abs().max() < 0.51
 
 
-def test_train_edge_writes_a_bundle_that_denoises(cli, tmp_path, phantom):
+def test_train_edge_writes_a_bundle_that_denoises(cli, tmp_path, phantom, quick_calibration):
     (tmp_path / "data" / "scope").mkdir(parents=True)
     for number in range(3):
         cv2.imwrite(str(tmp_path / f"data/scope/{number}.png"), phantom.clean(40 * number))
