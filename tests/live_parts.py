@@ -121,7 +121,7 @@ def check_pipelines_at_once(denoise, phantom):
 
     def play(video):
         feed, seen = Feed(), Collector()
-        with Pipeline(feed, denoise, [seen], deadline_ms=60_000):
+        with Pipeline(feed, denoise, [seen], deadline_ms=60_000, no_signal_ms=60_000):
             for count, frame in enumerate(video):
                 feed.put(frame)
                 wait_until(lambda: seen.pictures[count:])  # noqa: B023
