@@ -35,6 +35,11 @@ def check_writable(file: Path) -> None:
         raise MediaError(f"cannot write {file}: give a file in a folder that you may write to")
 
 
+def is_device_or_pipe(file: Path) -> bool:
+    """Such an output is written in place, and needs no lock or permissions of ours."""
+    return file.exists() and not file.is_file()
+
+
 def hidden_name(target: Path, suffix: str) -> str:
     """A name that belongs to `target`, and is short enough however long its own is."""
     return f".{target.name[:40]}-{zlib.crc32(os.fsencode(target.name)):08x}{suffix}"
@@ -46,7 +51,7 @@ def claimed(file: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout  # slow to load
 
     real = file.resolve()
-    if real.exists() and not real.is_file():  # a device or a pipe
+    if is_device_or_pipe(real):
         yield
         return
     path = real.with_name(hidden_name(real, ".lock"))

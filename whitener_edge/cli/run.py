@@ -22,7 +22,13 @@ from whitener_edge.errors import ArgumentError
 from whitener_edge.runtime.live.stats import Stats
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.sdk.pipeline import Pipeline, files_among
-from whitener_edge.staging import claimed, refuse_same_file, refuse_to_replace, staged
+from whitener_edge.staging import (
+    claimed,
+    is_device_or_pipe,
+    refuse_same_file,
+    refuse_to_replace,
+    staged,
+)
 
 if TYPE_CHECKING:
     from whitener_edge.runtime.live.sinks import Output
@@ -240,7 +246,7 @@ def _write_stats(
     stats: Stats, denoiser: Denoiser, file: Path, overwrite: bool, sources: list[Path]
 ) -> None:
     text = json.dumps(asdict(stats) | asdict(denoiser.info), indent=2) + "\n"
-    if file.exists() and not file.is_file():  # such as /dev/stdout
+    if is_device_or_pipe(file):  # such as /dev/stdout
         file.write_text(text)
         return
     with staged(file, overwrite, [each for each in sources if each.is_file()]) as partial:

@@ -38,7 +38,7 @@ class Job:
             self.journal.clear()
             info = denoiser.info
             self.journal.set_facts(
-                asked=json.dumps(settings.identity()),
+                asked=json.dumps(settings.identity),
                 chosen=json.dumps([info.backend, info.precision]),
                 device=info.device,
                 source=json.dumps(str(self._source)),
@@ -63,7 +63,7 @@ class Job:
 
     def _changes(self, settings: Settings) -> list[str]:
         """The names of what differs from the job's first run."""
-        asked, now = json.loads(self.journal.fact("asked") or "{}"), settings.identity()
+        asked, now = json.loads(self.journal.fact("asked") or "{}"), settings.identity
         if asked.get("versions") != now["versions"]:
             return ["release"]
         changed = [f"--{name.replace('_', '-')}" for name in now if asked[name] != now[name]]

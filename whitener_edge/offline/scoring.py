@@ -34,9 +34,10 @@ def scores_of(source: Path, scorer: QualityScorer, problems: list[str]) -> Itera
 
     def scored(item: tuple[Task, Frame, int]) -> FrameScore:
         task, frame, bits = item
-        white = (1 << bits) - 1
+        pixels, white = frame.pixels, (1 << bits) - 1
         # Outliers may be above a white that was found, but not above one that was stated.
-        pixels = frame.pixels if scorer.bit_depth else np.minimum(frame.pixels, white)
+        if pixels.itemsize > 1 and not scorer.bit_depth:
+            pixels = np.minimum(pixels, white)
         with reading(plan.root / task.name):
             score = scorer(white - pixels if frame.inverted else pixels, bits)
         return FrameScore(task.name, frame.number + 1, frame.seconds, score)

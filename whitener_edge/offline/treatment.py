@@ -70,6 +70,7 @@ class Settings:
             scorer=self.dip.scorer,
         )  # fmt: skip
 
+    @cached_property
     def identity(self) -> dict[str, object]:
         """Equal if frames from two runs may share an output."""
         temporal = temporal_bundle(self.temporal)

@@ -16,7 +16,7 @@ from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError
 
 _LEAST_SPAN = 255  # a greater stretch would make the steps between whole numbers look like detail
-_NEARLY_FULL = 16
+_NEARLY_FULL = 16  # values below the white of a bit depth
 _SAMPLED_PAIRS = 16_000
 _TAIL_SHARE = 0.003  # of the sampled pairs, at each end of the picture's bulk
 # A value is an outlier if it is further from the bulk than both of these.

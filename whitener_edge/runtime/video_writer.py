@@ -19,7 +19,7 @@ from whitener_edge.runtime.subtitles import SubtitleTrack
 from whitener_edge.runtime.video_encoding import Encoding
 from whitener_edge.runtime.video_format import Converter, VideoFormat
 from whitener_edge.runtime.video_reader import TimedPixels
-from whitener_edge.staging import staged
+from whitener_edge.staging import is_device_or_pipe, staged
 
 _SECONDS_PER_SYNC = 0.5
 # In pieces of half a second, each of which plays without those after it.
@@ -119,7 +119,7 @@ class VideoWriter:
 
 
 def _opened(path: Path, replace: bool, sources: Sequence[Path]) -> BinaryIO:
-    if path.exists() and not path.is_file():  # a device or a pipe
+    if is_device_or_pipe(path):
         return path.open("wb")
     # Made in private, since a user who had it open before it was restricted could read on.
     with staged(path, replace, sources) as empty:

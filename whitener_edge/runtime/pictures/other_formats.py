@@ -21,10 +21,10 @@ _JPEG_2000_START, _JPEG_2000_DEPTH = b"\xff\x4f\xff\x51", 42  # the depth's plac
 
 
 @cache
-def readable() -> dict[str, str]:
-    """Pillow's name for the format of each suffix."""
+def readable() -> frozenset[str]:
+    """The suffixes of the formats that Pillow decodes."""
     known = Image.registered_extensions().items()
-    return {key: name for key, name in known if name in Image.OPEN and name not in _NOT_DECODED}
+    return frozenset(key for key, name in known if name in Image.OPEN and name not in _NOT_DECODED)
 
 
 def read(content: bytes) -> Page:
