@@ -4,14 +4,12 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array, log_uniform, to_float, to_uint8
+from whitener_edge.synthesis.enlarging import Enlarger
+from whitener_edge.synthesis.example import Example, in_8_bits
+from whitener_edge.synthesis.findings import MOST_FINDINGS, paint_spot
 from whitener_edge.synthesis.noise import as_grey, through_h264
-from whitener_edge.synthesis.scenes import (
-    MOST_FINDINGS,
-    Example,
-    Scenes,
-    draw_overlay,
-    paint_spot,
-)
+from whitener_edge.synthesis.overlays import draw_overlay
+from whitener_edge.synthesis.scenes import Scenes
 
 _MARGIN = 40  # of the still, around the frame
 _GAP = 8  # rows, which keep one frame from leaking into the next
@@ -24,13 +22,20 @@ _MOST_FLEETING = MOST_FINDINGS // 2
 
 def draw_clip(scenes: Scenes, rng: np.random.Generator, side: int, length: int) -> list[Example]:
     """The findings of a frame are the spots that have just come, and those that have just gone."""
+    if rng.random() < scenes.mix.enlarged:
+        enlarger = Enlarger.drawn(rng, side)
+        return list(map(enlarger, _clip(scenes, rng, enlarger.sensor_side, length)))
+    return _clip(scenes, rng, side, length)
+
+
+def _clip(scenes: Scenes, rng: np.random.Generator, side: int, length: int) -> list[Example]:
     cuts = [0, *(n for n in range(1, length) if rng.random() < _CUT_SHARE), length]
     shots = [_shot(scenes, rng, side, int(count)) for count in np.diff(cuts)]
     clean, painted, findings = (np.concatenate(part) for part in zip(*shots, strict=True))
     grey = bool(rng.random() < _GREY_SHARE)
     if grey:
         clean, painted = (np.stack(list(map(as_grey, each))) for each in (clean, painted))
-    clean = to_float(to_uint8(clean))
+    clean = in_8_bits(clean)
     noisy = clean if rng.random() < _NOISELESS_SHARE else _filmed(scenes, rng, clean, grey)
     if rng.random() < _OVERLAY_SHARE:
         overlay, cover = draw_overlay(rng, side, grey)
@@ -63,13 +68,13 @@ def _filmed(scenes: Scenes, rng: np.random.Generator, clean: Array, grey: bool) 
     grain = noise - broad
     for number in range(1, len(grain)):
         grain[number] = kept * grain[number - 1] + (1 - kept**2) ** 0.5 * grain[number]
-    return to_float(to_uint8(clean + broad + grain))
+    return in_8_bits(clean + broad + grain)
 
 
 def _repeated(rng: np.random.Generator, frame: Example) -> Example:
     """As a capture card or a codec repeats a frame: nearly. An exact repeat needs no network."""
     error = rng.standard_normal(frame.noisy.shape, np.float32) * log_uniform(rng, 0.2, 1.5) / 255
-    return frame._replace(noisy=to_float(to_uint8(frame.noisy + error)))
+    return frame._replace(noisy=in_8_bits(frame.noisy + error))
 
 
 def _shot(scenes: Scenes, rng: np.random.Generator, side: int, length: int) -> list[Array]:

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array, log_uniform, to_float, to_uint8
+from whitener_edge.synthesis.example import in_8_bits
 
 _BAYER_ORDERS = ((2, 1, 1, 0), (0, 1, 1, 2), (1, 2, 0, 1), (1, 0, 2, 1))
 _TENT = np.array([0.5, 1, 0.5], np.float32)
@@ -24,9 +25,9 @@ def add_noise(rng: np.random.Generator, clean: Array, grey: bool, coarse: bool =
     grain to the camera's own filters.
     """
     kind = rng.random()
-    if kind < 0.06:
+    if kind < 0.08:
         return clean
-    if kind < 0.2:
+    if kind < 0.21:
         noisy, processed = clean + _white_noise(rng, clean), rng.random() < 0.15
     elif kind < 0.52:
         noisy, processed = clean + _correlated_noise(rng, clean), rng.random() < 0.6
@@ -39,14 +40,15 @@ def add_noise(rng: np.random.Generator, clean: Array, grey: bool, coarse: bool =
         noisy, processed = clean + noise, True
     if processed:
         noisy = clean + _filtered(rng, clean, noisy - clean)
-    if coarse:
+    # Faint grey noise near black cannot be told from photon noise, whose mean is right.
+    if coarse or (grey and (noisy - clean)[::4, ::4].std() < 12 / 255):
         noisy = _with_true_mean(noisy, clean)
     if grey:
         noisy = as_grey(noisy)
     if processed and rng.random() < 0.65:
-        return to_float(_compressed(rng, to_uint8(noisy), grey))
+        return to_float(compressed(rng, to_uint8(noisy), grey))
     deep = rng.random() < 0.15
-    return np.clip(noisy, 0, 1) if deep else to_float(to_uint8(noisy))
+    return np.clip(noisy, 0, 1) if deep else in_8_bits(noisy)
 
 
 def add_bare_noise(rng: np.random.Generator, clean: Array, grey: bool) -> Array:
@@ -55,7 +57,19 @@ def add_bare_noise(rng: np.random.Generator, clean: Array, grey: bool) -> Array:
         noisy = clean + _white_noise(rng, clean)
     else:
         noisy = _through_sensor(rng, clean, grey, bare=True)
-    return to_float(to_uint8(as_grey(noisy) if grey else noisy))
+    return in_8_bits(as_grey(noisy) if grey else noisy)
+
+
+def add_bands(rng: np.random.Generator, noisy: Array) -> Array:
+    """Horizontal bands of brightness, as a wireless link or a power supply adds them."""
+    rows = np.arange(len(noisy))
+    if rng.random() < 0.7:
+        profile = np.sin(2 * np.pi * (rows / log_uniform(rng, 6, 64) + rng.random()))
+        profile = np.tanh(4 * profile) if rng.random() < 0.25 else profile
+    else:
+        rough = rng.standard_normal((len(rows), 1))
+        profile = _blurred(rough, log_uniform(rng, 0.7, 5))[:, 0] / 2
+    return in_8_bits(noisy + (log_uniform(rng, 2, 12) / 255 * profile)[:, None, None])
 
 
 def as_grey(picture: Array) -> Array:
@@ -232,13 +246,16 @@ def _filtered(rng: np.random.Generator, clean: Array, noise: Array) -> Array:
     return noise
 
 
-def _compressed(rng: np.random.Generator, picture: Array, grey: bool) -> Array:
+def compressed(
+    rng: np.random.Generator, picture: Array, grey: bool, lowest_quality: int = 50
+) -> Array:
+    """A uint8 picture after JPEG or H.264."""
     if not grey and rng.random() < 0.1:
         return through_h264([picture], quantiser=int(rng.integers(16, 30)))[0]
     full_chroma = rng.random() < 0.2
     settings = [
         cv2.IMWRITE_JPEG_QUALITY,
-        int(rng.integers(50, 99)),
+        int(rng.integers(lowest_quality, 99)),
         cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
         cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444
         if full_chroma

@@ -11,7 +11,9 @@ from whitener_edge.arrays import Array, to_uint8
 from whitener_edge.blocks import COLOURS
 from whitener_edge.networks.conditioning import conditioned, set_plain_weights, unconditioned
 from whitener_edge.networks.edge import EdgeDenoiser, to_blocks
-from whitener_edge.synthesis.scenes import Example, Scenes
+from whitener_edge.synthesis.example import Example
+from whitener_edge.synthesis.findings import heights_above_noise
+from whitener_edge.synthesis.scenes import Scenes
 from whitener_edge.training.checkpoint import from_weights, pictures_checksum
 from whitener_edge.training.losses import clinical_loss
 
@@ -82,6 +84,7 @@ def packed(example: Example) -> Sequence[Array]:
         (example.noisy * PACKED_WHITE + 0.5).astype(np.int16),
         to_uint8(example.clean),
         _PLACE_IN_BLOCKS[places],
-        example.painted.reshape(-1, COLOURS)[places],
+        example.painted.reshape(-1, COLOURS)[places].astype(np.float32),
         findings,
+        heights_above_noise(example),
     )

@@ -13,7 +13,8 @@ from whitener_edge.metrics import psnr
 from whitener_edge.networks.edge import EdgeDenoiser
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.staging import refuse_to_replace, staged
-from whitener_edge.synthesis.scenes import Example, Scenes, camera_scenes
+from whitener_edge.synthesis.example import Example
+from whitener_edge.synthesis.scenes import Scenes, camera_scenes
 from whitener_edge.training.clean_pictures import read_clean_pictures
 from whitener_edge.training.edge import EdgeRecipe
 from whitener_edge.training.loop import Budget, train

@@ -1,4 +1,5 @@
-"""A supervised loss that also counts harm that PSNR hides: casts, block patterns, faded findings.
+"""A supervised loss that also counts harm that PSNR hides: casts, block patterns, and findings
+that fade or are invented.
 
 Pictures are in blocks, (crop, row, column, values), with each pixel's three colours together.
 """
@@ -9,28 +10,39 @@ import torch
 from torch import Tensor
 
 from whitener_edge.blocks import BLOCK, COLOURS
-from whitener_edge.synthesis.scenes import MOST_FINDINGS
+from whitener_edge.synthesis.findings import MOST_FINDINGS
+from whitener_edge.training.invention import invention
 
 _LEVEL = 1 / 255
 # Errors below about 44 dB earn little, or the crops with no noise would drown out the rest.
-_ERROR_FLOOR = 4e-5
-_PATTERN_WEIGHT = 8.0
+# Those crops count down to 50 dB, so that a clean picture keeps its fine texture.
+_ERROR_FLOOR, _CLEAN_ERROR_FLOOR = 4e-5, 1e-5
+_PATTERN_WEIGHT, _LOCAL_CAST_WEIGHT = 8.0, 3.0
+_CAST_BLOCKS = 8  # the side of the squares whose mean colour must be right
 _SEAM_WEIGHT = 0.2
 _SHARE_CHECKED_FOR_SEAMS = 3 / 8  # all crops would slow a step by a tenth
 _FINDING_PIXEL_WEIGHT = 3.0
-_FADING_WEIGHT = 0.2
-_FADING_ALLOWED = 0.12
+_FADING_WEIGHT = 0.4
+_FADING_ALLOWED = 0.1
 _MERGED_FADING_WEIGHT, _HARM_WEIGHT = 0.25, 0.5
 _SPOT_AREA = 25
-_HIDDEN, _VISIBLE = 5.5, 9.0  # a spot's norm, in deviations of the noise
+# A finding's height in deviations of the noise. To keep a hidden one, a network must invent others.
+_HIDDEN, _VISIBLE = 4.5, 5.5
 
 
 def clinical_loss(
-    result: Tensor, noisy: Tensor, clean: Tensor, places: Tensor, painted: Tensor, findings: Tensor
+    result: Tensor,
+    noisy: Tensor,
+    clean: Tensor,
+    places: Tensor,
+    painted: Tensor,
+    findings: Tensor,
+    heights: Tensor,
 ) -> Tensor:
-    """The last three list pixels of each crop: where they are, and `scenes.Example`'s values there.
+    """`places`, `painted` and `findings` list pixels of each crop, with `Example`'s values there.
 
     The lists have one length, filled up with finding 0, so that a GPU can replay the step.
+    `heights` are those of `findings.heights_above_noise`.
     """
     error = result - clean
     error_there = _at_findings(error, places, findings)
@@ -39,10 +51,14 @@ def clinical_loss(
     squared = error.square().mean((1, 2, 3)) + extra
     # What every block gets wrong alike is a colour cast, or a pattern at the network's stride.
     pattern = error.mean((1, 2)).square().mean(1)
+    harm = _PATTERN_WEIGHT * pattern + _LOCAL_CAST_WEIGHT * _local_cast(error)
+    harm = harm + invention(result, noisy, clean)
+    floor = ((noisy - clean).square().mean((1, 2, 3)) / 2).clamp(_CLEAN_ERROR_FLOOR, _ERROR_FLOOR)
     # The logarithm makes a dB count the same at any noise level.
-    fidelity = torch.log(squared + _PATTERN_WEIGHT * pattern + _ERROR_FLOOR)
+    fidelity = torch.log(squared + harm + floor)
 
-    fading = _fading(error_there, painted, findings, noisy - clean, _FADING_ALLOWED)
+    visible = _ramp(heights, _HIDDEN, _VISIBLE)
+    fading = _fading(error_there, painted, findings, visible, _FADING_ALLOWED)
     blockiness = seams(result[: math.ceil(_SHARE_CHECKED_FOR_SEAMS * len(result))])
     return fidelity.mean() + _FADING_WEIGHT * fading.mean() + _SEAM_WEIGHT * blockiness.mean()
 
@@ -50,15 +66,17 @@ def clinical_loss(
 def merging_loss(
     single: Tensor,
     merged: Tensor,
-    noisy: Tensor,
     clean: Tensor,
     places: Tensor,
     painted: Tensor,
     findings: Tensor,
+    heights: Tensor,
 ) -> Tensor:
     """Where the `merged` result is worse than that of the `single` frame, however clean that is."""
     taken = _at_findings(merged - single, places, findings)
-    fading = _fading(taken, painted, findings, noisy - clean, allowed=0)
+    # Leaving a single frame's spot as it is invents nothing, so fainter spots count here.
+    visible = _ramp(heights, _HIDDEN / 2, _VISIBLE / 2)
+    fading = _fading(taken, painted, findings, visible, allowed=0)
     after, before = (
         (each - clean).square().mean((1, 2, 3)) + _LEVEL**2 / 12 for each in (merged, single)
     )
@@ -82,28 +100,35 @@ def seams(result: Tensor) -> Tensor:
     return torch.relu(between - within) / (within + _LEVEL / 2)
 
 
+def _local_cast(error: Tensor) -> Tensor:
+    """A dark ground that sinks while the bright parts rise leaves the crop's own mean right."""
+    colours = error.unflatten(3, (-1, COLOURS)).mean(3).permute(0, 3, 1, 2)
+    return torch.nn.functional.avg_pool2d(colours, _CAST_BLOCKS).square().mean((1, 2, 3))
+
+
 def _at_findings(blocks: Tensor, places: Tensor, findings: Tensor) -> Tensor:
     pixels = blocks.reshape(len(blocks), -1, COLOURS)
     return pixels.gather(1, places[..., None].expand(-1, -1, COLOURS)) * (findings > 0)[..., None]
 
 
+def _ramp(values: Tensor, low: float, high: float) -> Tensor:
+    return ((values - low) / (high - low)).clamp(0, 1)
+
+
 def _fading(
-    error: Tensor, painted: Tensor, findings: Tensor, noise: Tensor, allowed: float
+    error: Tensor, painted: Tensor, findings: Tensor, visible: Tensor, allowed: float
 ) -> Tensor:
     """The share of contrast that findings lose, summed over each crop.
 
-    Squared error alone gives up half of a faint spot, to hedge against its being noise. Findings
-    that the noise really hides do not count: to keep those, the network would have to invent some.
+    Squared error alone gives up half of a faint spot, to hedge against its being noise.
+    `visible` weighs each finding, by its number.
     """
 
     def total(values: Tensor) -> Tensor:
         sums = values.new_zeros(len(values), 1 + MOST_FINDINGS)
         return sums.scatter_add(1, findings.long(), values)[:, 1:]
 
-    noise_deviation = noise.square().mean((1, 2, 3)).sqrt()
     energy = total(painted.square().sum(2))
     spots_long = (total(torch.ones_like(error[..., 0])) / _SPOT_AREA).clamp(min=1)
-    above_noise = (energy / spots_long).sqrt() / (noise_deviation[:, None] + 2 * _LEVEL)
-    visible = ((above_noise - _HIDDEN) / (_VISIBLE - _HIDDEN)).clamp(0, 1)
     lost = -total((error * painted).sum(2)) / (energy + 1e-9)
-    return torch.sum(visible * (lost - allowed).relu() * spots_long.clamp(max=2), 1)
+    return torch.sum(visible[:, 1:] * (lost - allowed).relu() * spots_long.clamp(max=2), 1)

@@ -55,8 +55,8 @@ class TemporalRecipe:
         denoised, noisy, clean = (torch.stack(list(map(to_blocks, part))) for part in batch[:3])
         denoised, noisy, clean = denoised / 255, noisy / PACKED_WHITE, clean / 255
         parts = (denoised, self._merged(denoised, noisy), noisy, clean, *batch[3:])
-        denoised, *rest = (part[1:].flatten(0, 1) for part in parts)
-        return clinical_loss(*rest) + merging_loss(denoised, *rest)
+        denoised, merged, noisy, *truth = (part[1:].flatten(0, 1) for part in parts)
+        return clinical_loss(merged, noisy, *truth) + merging_loss(denoised, merged, *truth)
 
     def _merged(self, denoised: Tensor, noisy: Tensor) -> Tensor:
         form, merge = self._merge(noisy.shape[1])
