@@ -1,13 +1,14 @@
 """Both sides together: what a model keeps of small findings, and what it invents.
 
-    python benchmarks/findings.py DATA [--model fast] [--precision auto] [--as stream | dip]
+    python benchmarks/findings.py DATA [--model fast] [--as single | stream | dip] [--only PART ...]
 
-DATA is as for `quality.py`, and holds `clips/capsule` too. `docs/performance.md` defines the
-measures. A still has no earlier frames, so `--as stream` shows it to a stream several times.
+DATA is as for `quality.py`, and holds `clips/capsule` too. `docs/verify.md` defines the measures.
+With `--as stream`, each set goes through one stream in the order of its names.
 """
 
 import argparse
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -15,8 +16,9 @@ import numpy as np
 from quality import read
 
 from whitener_edge import Denoiser
-from whitener_edge.calibration.spots import false_spots, strengthened_specks
+from whitener_edge.calibration.spots import KINDS, false_spots, strengthened_specks
 from whitener_edge.metrics import psnr
+from whitener_edge.offline import DeepImagePrior
 from whitener_edge.phantom import BLOOD
 
 DEPTHS = (20, 30, 45)
@@ -49,23 +51,34 @@ def enlarged(pictures, zoom):
     return [cv2.resize(each, None, None, zoom, zoom, cv2.INTER_CUBIC) for each in pictures]
 
 
+def print_false_spots(name, denoise_all, noisy, clean):
+    megapixels = sum(each[..., 0].size for each in noisy) / 1e6
+    results = denoise_all(noisy)
+    ours, blur = (counted(false_spots, each, clean) for each in (results, best_blur(noisy, clean)))
+    cells = (f"{k} {ours[k] / megapixels:.1f} ({blur[k] / megapixels:.1f})" for k in KINDS)
+    print(f"  {name:12} {mean_psnr(results, clean):.2f} dB;", ", ".join(cells))
+
+
 def report_false_spots(denoise_all, stills):
-    clean, sensor = read(stills / "clean"), read(stills / "sensor")
-    sets = {
-        "sensor": (sensor, clean),
-        "capsule": (read(stills / "capsule"), clean),
-        "sensor x2.7": (enlarged(sensor, 2.7), enlarged(clean, 2.7)),
-    }
     print("false spots in a megapixel (best blur's)")
-    for name, (noisy, wanted) in sets.items():
-        megapixels = sum(each[..., 0].size for each in noisy) / 1e6
-        ours, blur = (
-            counted(false_spots, results, wanted)
-            for results in (denoise_all(noisy), best_blur(noisy, wanted))
-        )
-        kinds = ("red", "green", "blue", "yellow", "dark", "bright")
-        cells = (f"{k} {ours[k] / megapixels:.1f} ({blur[k] / megapixels:.1f})" for k in kinds)
-        print(f"  {name:12}", ", ".join(cells))
+    for name in ("sensor", "capsule"):
+        print_false_spots(name, denoise_all, read(stills / name), read(stills / "clean"))
+
+
+def report_false_spots_enlarged(denoise_all, stills):
+    pictures = (enlarged(read(stills / name), 2.7) for name in ("sensor", "clean"))
+    print_false_spots("sensor x2.7", denoise_all, *pictures)
+
+
+def report_false_spots_in_video(denoise_all, stills):
+    clip = stills.parent / "clip"
+    print_false_spots("clip", denoise_all, read(clip / "sensor"), read(clip / "clean"))
+
+
+def report_specks(denoise_all, stills):
+    frames = read(stills.parent.parent / "clips/capsule")
+    specks = counted(strengthened_specks, denoise_all(frames), frames)
+    print("strengthened specks in clips/capsule:", dict(specks))
 
 
 def demosaiced(change):
@@ -81,15 +94,14 @@ def report_kept(denoise_all, stills):
     spots = (np.hypot(y % 43 - 21, x % 41 - 20) <= 2.5)[..., None] * BLOOD
     print(f"contrast that a red spot of {DEPTHS} levels keeps")
     clean = np.array(read(stills / "clean"), float)
-    for name in ("sensor", "capsule"):
-        noisy = np.array(read(stills / name))
-        plain, shares = np.array(denoise_all(noisy), float), []
-        for depth in DEPTHS:
-            put_in = (clean - depth * spots).clip(0) - clean
-            painted = in_bytes(noisy + np.array(list(map(demosaiced, put_in))))
-            came_out = denoise_all(painted) - plain
-            shares.append(np.mean((came_out * put_in).sum((1, 2, 3)) / (put_in**2).sum((1, 2, 3))))
-        print(f"  {name:12}", *(f"{share:.1%}" for share in shares))
+    noisy = np.array(read(stills / "sensor"))
+    plain, shares = np.array(denoise_all(noisy), float), []
+    for depth in DEPTHS:
+        put_in = (clean - depth * spots).clip(0) - clean
+        painted = in_bytes(noisy + np.array(list(map(demosaiced, put_in))))
+        came_out = denoise_all(painted) - plain
+        shares.append(np.mean((came_out * put_in).sum((1, 2, 3)) / (put_in**2).sum((1, 2, 3))))
+    print("  sensor", *(f"{share:.1%}" for share in shares))
 
 
 def report_enlarging(denoise_all, stills):
@@ -151,18 +163,16 @@ def report_patterns(denoise_all, stills):
     )
 
 
-def report(denoise_all, data):
-    stills = data / "pairs/stills"
-    report_false_spots(denoise_all, stills)
-    frames = read(data / "clips/capsule")
-    print(
-        "strengthened specks in clips/capsule:",
-        dict(counted(strengthened_specks, denoise_all(frames), frames)),
-    )
-    report_kept(denoise_all, stills)
-    report_enlarging(denoise_all, stills)
-    report_photon_noise(denoise_all, stills)
-    report_patterns(denoise_all, stills)
+PARTS = {
+    "false": report_false_spots,
+    "false-enlarged": report_false_spots_enlarged,
+    "false-video": report_false_spots_in_video,
+    "specks": report_specks,
+    "kept": report_kept,
+    "enlarging": report_enlarging,
+    "photons": report_photon_noise,
+    "patterns": report_patterns,
+}
 
 
 def main():
@@ -170,10 +180,21 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="fast")
     parser.add_argument("--precision", default="auto")
+    parser.add_argument("--as", dest="way", choices=["single", "stream", "dip"], default="single")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
-    with Denoiser(arguments.model, precision=arguments.precision) as denoise:
-        print(denoise.info)
-        report(lambda pictures: list(map(denoise, pictures)), arguments.data)
+    kind = DeepImagePrior if arguments.way == "dip" else Denoiser
+    with (
+        kind(arguments.model, precision=arguments.precision) as denoise,
+        ThreadPoolExecutor(2) as pool,
+    ):
+        denoise_all = {
+            "single": lambda pictures: list(map(denoise, pictures)),
+            "stream": lambda pictures: list(map(denoise.stream(), pictures)),
+            "dip": lambda pictures: [each.frame for each in pool.map(denoise, pictures)],
+        }[arguments.way]
+        for part in arguments.only:
+            PARTS[part](denoise_all, arguments.data / "pairs/stills")
 
 
 if __name__ == "__main__":

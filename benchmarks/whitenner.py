@@ -26,11 +26,11 @@ from whitener_edge.metrics import psnr, ssim
 from whitener_edge.networks.edge import from_blocks, to_blocks
 from whitener_edge.networks.whitenner import WhiteNNer
 from whitener_edge.noise.clipping import mean_after_clipping
+from whitener_edge.noise.noisy_frames import NoisyFrames
 from whitener_edge.runtime.pictures.files import list_pictures
 from whitener_edge.runtime.video_reader import VideoReader
 from whitener_edge.training import whitenner_losses as losses
 from whitener_edge.training.loop import Budget, train
-from whitener_edge.training.noisy_frames import NoisyFrames
 from whitener_edge.training.whitenner import (
     CROP_SIDE,
     PRESETS,

@@ -7,15 +7,16 @@ torch = pytest.importorskip("torch", reason="needs the train extra")
 
 from whitener_edge import Denoiser, WhitenerError
 from whitener_edge.arrays import to_uint8
+from whitener_edge.calibration.spots import Inventions
 from whitener_edge.export.reduction import Reduction
 from whitener_edge.metrics import psnr
 from whitener_edge.networks.edge import EdgeDenoiser
+from whitener_edge.noise.noisy_frames import NoisyFrames
 from whitener_edge.phantom import paint_tissue
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.training.adaptation import adapt
 from whitener_edge.training.adaptation.check import Verdict, judge
 from whitener_edge.training.adaptation.choice import choose
-from whitener_edge.training.noisy_frames import NoisyFrames
 from whitener_edge.training.runs import starting_point
 
 TISSUES = [to_uint8(paint_tissue(np.random.default_rng(seed), 160, 192)) for seed in range(7)]
@@ -25,6 +26,10 @@ def banded(clean, seed):
     rng = np.random.default_rng(seed)
     noise = rng.normal(0, 4, clean.shape) + rng.normal(0, 10, (len(clean), 1, 1))
     return to_uint8((clean + noise) / 255)
+
+
+def cleaner_with(false_spots):
+    return Verdict(-1, 0, 30, 32, 1, 1, False, Inventions(3, 0), Inventions(false_spots, 0))
 
 
 def folder_of(folder, pictures):
@@ -100,6 +105,7 @@ def test_the_check_turns_down_a_worse_network():
     turned_down = judge(good, worse, footage, [2])
     assert turned_down.error_change > 0
     assert not turned_down.is_gain
+    assert turned_down.invents_more
     assert 0.3 < turned_down.spots_before < turned_down.spots_after < 1.1
 
 
@@ -120,8 +126,22 @@ def test_a_network_nearer_the_start_is_taken_if_that_keeps_int8_whole(fast_up_to
         floats = ["keep"] * int(network.add.bias[0] > fast_up_to)
         return Reduction({}, provenance={"layers_in_float": {"int8-cpu": floats}})
 
-    choice = choose(start, tuned, lambda _: Verdict(-1, 0, 30, 32, 1, 1, False), gate)
+    choice = choose(start, tuned, lambda _: cleaner_with(0), gate)
     assert choice.tried.add.bias[0].item() == pytest.approx(share)
+
+
+@pytest.mark.parametrize(("honest_up_to", "share"), [(0.92, 0.9), (0.5, 0)])
+def test_a_network_that_invents_more_never_goes_into_the_bundle(honest_up_to, share):
+    start, tuned = EdgeDenoiser(), EdgeDenoiser()
+    start.add.bias.data[:], tuned.add.bias.data[:] = 0, 1
+    choice = choose(
+        start,
+        tuned,
+        judge=lambda network: cleaner_with(40 * int(network.add.bias[0] > honest_up_to)),
+        gate=lambda network: Reduction({}, provenance={"share": network.add.bias[0].item()}),
+    )
+    assert choice.reduction.provenance["share"] == pytest.approx(share)
+    assert ("invents more" in str(choice.verdict)) == (share == 0)
 
 
 def test_deep_frames_are_measured_on_one_scale():

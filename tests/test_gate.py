@@ -10,7 +10,7 @@ from whitener_edge.export.reduction import reduce
 from whitener_edge.runtime.graph_builder import CORE_INPUT, CORE_OUTPUT, GraphBuilder
 from whitener_edge.runtime.manifest import SizeRule
 
-LEVEL = np.float32(1 / 255)
+LEVEL, RED = np.float32(1 / 255), np.float32([0, 0, 1])
 
 
 def core(change):
@@ -56,6 +56,42 @@ def test_the_gate_sees_fp16_round_between_layers(phantom):
     gate = DenoiserGate(exact, SizeRule(block=1, multiple=1, reach=0), [phantom.noisy(0)], [], 48)
     rows = reduce(exact, "fp16", [], [], gate, lambda *_: None).rows
     assert {"PSNR, mean", "banding"} <= {row.check for row in rows if not row.passed}
+
+
+def test_a_few_false_spots_fail_though_psnr_does_not_see_them(phantom):
+    def dotted(add, x):
+        """A reddish dot around each pixel that has one rare colour."""
+        green_and_red = add("Slice", x, [1], [3], [3])
+        distance = add("Abs", add("Sub", green_and_red, np.float32([100, 165]) * LEVEL))
+        rare = add("Less", add("ReduceMax", distance, [3]), LEVEL / 2)
+        seeds = add("Transpose", add("Cast", rare, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
+        dots = add("MaxPool", seeds, kernel_shape=[3, 3], pads=[1] * 4)
+        return add(
+            "Add", x, add("Mul", add("Transpose", dots, perm=[0, 2, 3, 1]), 14 * LEVEL * RED)
+        )
+
+    frame = np.full((384, 384, 3), (80, 110, 160), np.uint8)
+    frame[20::60, 20::60] = (80, 100, 165)
+    gate = DenoiserGate(core(HARMS[""]), SizeRule(block=1, multiple=1, reach=1), [frame], [], 48)
+    failed = [row.check for row in gate("it", core(dotted), "cpu") if not row.passed]
+    assert failed == ["strengthened specks"]
+
+
+def test_more_false_spots_under_noise_fail(phantom):
+    def blurred_by(side):
+        def blurred(add, x):
+            planes = add("Transpose", x, perm=[0, 3, 1, 2])
+            planes = add("AveragePool", planes, kernel_shape=[side] * 2, pads=[side // 2] * 4)
+            return add("Transpose", planes, perm=[0, 2, 3, 1])
+
+        return core(blurred)
+
+    rule, frames = SizeRule(block=1, multiple=1, reach=3), [phantom.clean(0)]
+    for first, second, passes in ((7, 3, False), (3, 7, True)):
+        rows = DenoiserGate(blurred_by(first), rule, frames, [], 48)(
+            "it", blurred_by(second), "cpu"
+        )
+        assert [row.passed for row in rows if row.check == "false spots"] == [passes]
 
 
 def test_a_slight_blur_fails_on_spots(phantom):

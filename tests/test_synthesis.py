@@ -2,6 +2,7 @@
 
 from importlib.util import find_spec
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,10 +11,15 @@ from hypothesis import strategies as st
 from whitener_edge.metrics import psnr
 from whitener_edge.phantom import Phantom
 from whitener_edge.synthesis.clips import draw_clip
+from whitener_edge.synthesis.enlarging import Enlarger
+from whitener_edge.synthesis.example import Example
+from whitener_edge.synthesis.findings import MOST_FINDINGS, heights_above_noise
+from whitener_edge.synthesis.fluorescence import draw_fluorescence
 from whitener_edge.synthesis.noise import add_noise
-from whitener_edge.synthesis.scenes import MOST_FINDINGS, Scenes
+from whitener_edge.synthesis.scenes import Mix, Scenes
 
-SCENES = Scenes([Phantom(96, 128).clean(0), np.zeros((64, 64, 3), np.uint8)], seed=0)
+PICTURES = [Phantom(96, 128).clean(0), np.zeros((64, 64, 3), np.uint8)]
+SCENES = Scenes(PICTURES, seed=0, mix=Mix(developed=0.3, enlarged=0.3, fluorescent=0.15))
 
 
 @settings(max_examples=200)
@@ -52,6 +58,38 @@ def test_noise_ranges_from_none_to_heavy_and_adds_no_colour_cast():
 def test_train_without_its_extra_says_how_to_install_it(cli):
     (line,) = cli("train", "edge", ".", "--out", "mine", status=1).stderr.splitlines()
     assert 'pip install ".[train]"' in line
+
+
+def test_photon_noise_leaves_a_dark_ground_where_it_is():
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(60):
+        example = draw_fluorescence(rng, SCENES.background(rng, 64))
+        errors.append((example.noisy - example.clean)[example.clean < 10 / 255])
+    errors = 255 * np.concatenate(errors)
+    assert errors.std() > 2
+    assert abs(errors.mean()) < 0.1
+
+
+@given(st.integers(0, 2**32))
+def test_an_enlarged_finding_stays_where_it_was_painted(seed):
+    enlarger = Enlarger.drawn(np.random.default_rng(seed), 64)
+    findings = np.zeros((enlarger.sensor_side,) * 2, np.uint8)
+    findings[6:12, 8:14] = 1
+    spot = np.dstack(3 * [findings / np.float32(2)])
+    example = enlarger.enlarged(Example(spot, spot, spot, findings))
+    assert example.clean.shape == (64, 64, 3)
+    assert np.mean((example.clean[..., 0] > 0.25) == example.findings) > 0.98
+
+
+def test_coarse_noise_hides_a_spot_better_than_fine_noise_of_the_same_size():
+    findings = cv2.circle(np.zeros((128, 128), np.uint8), (60, 60), 2, 1, -1)
+    spot = np.dstack(3 * [findings * np.float32(0.1)])
+    fine = np.random.default_rng(0).normal(0, 1, spot.shape)
+    heights = [
+        heights_above_noise(Example(spot + 0.04 * noise / noise.std(), spot, spot, findings))[1]
+        for noise in (fine, cv2.GaussianBlur(fine, (0, 0), 1.5))
+    ]
+    assert heights[0] > 3 * heights[1] > 0
 
 
 def test_grey_stays_grey():

@@ -19,6 +19,7 @@ from whitener_edge.synthesis.scenes import Scenes
 from whitener_edge.training import loop
 from whitener_edge.training.echo import echoed
 from whitener_edge.training.edge import EdgeRecipe
+from whitener_edge.training.invention import invention
 from whitener_edge.training.loop import Budget, train
 from whitener_edge.training.losses import clinical_loss, seams
 from whitener_edge.training.soap import Soap
@@ -105,7 +106,7 @@ def test_a_foreign_or_damaged_checkpoint_is_refused(tmp_path):
         fit(tmp_path / "a", Budget(5, steps=2))
 
 
-def test_the_loss_minds_a_faded_spot_and_a_cast_more_than_other_errors_of_their_size():
+def test_the_loss_minds_a_faded_or_false_spot_and_a_cast_more_than_other_errors_of_their_size():
     findings = torch.zeros(1, 32, 32, 1, dtype=torch.uint8)
     findings[:, 8:13, 8:13] = 1
     painted = findings * torch.tensor([-0.1, -0.1, 0])
@@ -113,12 +114,30 @@ def test_the_loss_minds_a_faded_spot_and_a_cast_more_than_other_errors_of_their_
 
     places = to_blocks(findings).flatten().nonzero().T
     listed = (places, to_blocks(painted).reshape(1, -1, 3)[:, places[0]], torch.ones_like(places))
+    heights = torch.full((1, 10), 9.0)
 
     def loss(error):
-        return clinical_loss(*map(to_blocks, (painted + error, painted + grain, painted)), *listed)
+        pictures = map(to_blocks, (painted + error, painted + grain, painted))
+        return clinical_loss(*pictures, *listed, heights)
 
-    assert loss(-0.5 * painted) > loss(0.5 * painted) > loss(-0.5 * painted.roll(12, 1))
+    for harm in (-0.5 * painted, 0.5 * painted, 0.5 * painted.roll(12, 1)):
+        assert loss(harm) > loss(grain * harm.norm() / grain.norm()) + 0.5
     assert loss(torch.full_like(grain, 0.01)) > loss(grain) + 1
+    faded = loss(-0.5 * painted)
+    heights[:] = 2  # the noise hides the spot
+    assert loss(-0.5 * painted) < faded - 0.1
+
+
+def test_colour_that_the_input_lacks_counts_even_if_it_is_true():
+    red = torch.zeros(1, 32, 32, 3)
+    red[:, 8:13, 8:13, :2] = -0.03
+    brown = red.mean(3, keepdim=True).expand_as(red)
+
+    def invented(*pictures):
+        return invention(*(to_blocks(0.5 + each) for each in pictures)).item()
+
+    assert invented(red, red, red) == invented(brown, brown, brown) == 0
+    assert invented(red, brown, brown) > invented(red, brown, red) > 0
 
 
 def test_training_can_start_from_a_shipped_model(phantom):
@@ -139,7 +158,7 @@ def test_batches_can_be_drawn_in_a_spawned_worker(phantom):
 
 def test_a_batch_lists_the_pixels_of_its_findings(phantom):
     scenes = Scenes([phantom.clean(0)], 0)
-    _, _, places, painted, findings = EdgeRecipe(scenes, 0).batch(np.random.default_rng(1), 6)
+    _, _, places, painted, findings, _ = EdgeRecipe(scenes, 0).batch(np.random.default_rng(1), 6)
     rng = np.random.default_rng(1)
     for crop in range(6):
         example = scenes.draw(rng, 128)

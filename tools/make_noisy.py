@@ -14,10 +14,10 @@ import numpy as np
 
 from whitener_edge.arrays import to_uint8
 from whitener_edge.metrics import psnr
+from whitener_edge.noise.noisy_frames import NoisyFrames
 from whitener_edge.runtime.pictures.files import list_pictures
 from whitener_edge.synthesis.noise import add_noise
 from whitener_edge.synthesis.scenes import Mix, Scenes
-from whitener_edge.training.noisy_frames import NoisyFrames
 
 DEVICES, SIDE, ACROSS = 64, 192, 4
 HELD_OUT_SHARE = 0.05  # the last names, as in `train edge`

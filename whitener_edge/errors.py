@@ -60,6 +60,10 @@ class TrainingError(WhitenerError, RuntimeError):
     """Training cannot go on."""
 
 
+class VerificationError(WhitenerError, ValueError):
+    """The footage is too small, too dark or too noisy to judge a model on."""
+
+
 def first_line(error: object) -> str:
     """Of another library's error, to quote in one of ours."""
     return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -12,19 +12,20 @@ from whitener_edge.arrays import Array, to_float, to_uint8
 from whitener_edge.phantom import paint_tissue
 from whitener_edge.runtime.manifest import SizeRule
 from whitener_edge.runtime.value_range import range_of
-from whitener_edge.synthesis.scenes import Scenes
+from whitener_edge.synthesis.scenes import Mix, Scenes
 
 _SIDE = 128
 _TISSUES = 6
 _GENERATED, _GENERATED_HELD_OUT = 96, 24
 _HARD_PATTERNS = 24
+_MIX = Mix(enlarged=0.15, fluorescent=0.1)
 
 
 def generated_frames(held_out: bool) -> list[Array]:
     """Varied scenes with varied camera noise. The two sets share no picture."""
     rng = np.random.default_rng([7, held_out])
     tissues = [to_uint8(paint_tissue(rng, 320, 320)) for _ in range(_TISSUES)]
-    scenes = Scenes(tissues[: 2 if held_out else None], seed=7 + held_out)
+    scenes = Scenes(tissues[: 2 if held_out else None], seed=7 + held_out, mix=_MIX)
     count = _GENERATED_HELD_OUT if held_out else _GENERATED
     frames = [scenes.draw(rng, _SIDE).noisy for _ in range(count)]
     # Near black, where noise is clipped, a small error is a large share of the picture.

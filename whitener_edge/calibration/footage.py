@@ -102,6 +102,11 @@ def choose_frames(
     return Footage(rest, [ordered[place] for place in held], count, blank)
 
 
+def is_flat(frame: Array) -> bool:
+    """Whether the frame shows nothing but noise, as with the lens covered."""
+    return bool(_Candidate(frame).is_flat)
+
+
 def _is_footage(path: Path) -> bool:
     video = path.suffix.lower() in video_reader.SUFFIXES and not path.name.startswith(".")
     return (video and path.is_file()) or picture_files.is_picture(path)

@@ -2,13 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import cv2
 import numpy as np
 import onnx
 
-from whitener_edge.arrays import Array
+from whitener_edge.arrays import Array, middle_of
+from whitener_edge.calibration.spots import (
+    GATED_SPOT_LEVELS,
+    Inventions,
+    false_spots,
+    strengthened_specks,
+)
 from whitener_edge.metrics import psnr
 from whitener_edge.phantom import Phantom
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
@@ -24,6 +30,7 @@ _SPOT_PERCENT = 3.0
 
 _RAMP_RANGE = ValueRange(0, 4095)
 _RAMP_WIDTH, _RAMP_TOP = 512, 32  # the top is in levels of 255
+_SPECKS_SIDE = 384  # the middle of each frame is searched for strengthened specks
 _SPOT_CHANGE = np.array([-20, -20, 0])
 
 
@@ -36,6 +43,7 @@ class _Results:
     colours: Array  # the mean of each frame and each flat colour
     ramps: Array  # the mean of each column
     spot_percent: float  # of the painted contrast
+    inventions: Inventions
 
 
 class DenoiserGate:
@@ -72,6 +80,7 @@ class DenoiserGate:
             rows.append(
                 row("PSNR, other scenes", _pooled(scenes), limit - _OTHER_SCENES_ALLOWANCE, "dB")
             )
+        most = wanted.inventions.most_allowed()
         return [
             *rows,
             row(
@@ -87,6 +96,13 @@ class DenoiserGate:
                 "levels",
             ),
             row("spot contrast lost", wanted.spot_percent - got.spot_percent, _SPOT_PERCENT, "%"),
+            row("false spots", got.inventions.false_spots, most.false_spots, "spots"),
+            row(
+                "strengthened specks",
+                got.inventions.strengthened_specks,
+                most.strengthened_specks,
+                "spots",
+            ),
         ]
 
     def _results(self, graph: onnx.ModelProto, target: Target) -> _Results:
@@ -99,9 +115,10 @@ class DenoiserGate:
             return np.asarray(np.atleast_3d(deep) / np.float32(257))
 
         frames = list(map(denoised, self._frames))
-        plain, spotted = _spot_pair()
-        painted = spotted - plain.astype(float)
-        kept = np.sum((denoised(spotted) - denoised(plain)) * painted) / np.sum(painted**2)
+        clean, plain, spotted = _tissue()
+        painted, unspotted = spotted - plain.astype(float), denoised(plain)
+        kept = np.sum((denoised(spotted) - unspotted) * painted) / np.sum(painted**2)
+        false = len(false_spots(unspotted, clean, GATED_SPOT_LEVELS))
         means = [
             each.mean((0, 1), dtype=float) for each in (*frames, *map(denoised, _flat_colours()))
         ]
@@ -113,7 +130,16 @@ class DenoiserGate:
                 [denoised(ramp, _RAMP_RANGE)[16:-16, 16:-16].mean((0, 2)) for ramp in _dark_ramps()]
             ),
             float(100 * kept),
+            Inventions(false, sum(map(_count_of_strengthened, frames, self._frames))),
         )
+
+
+def _count_of_strengthened(result: Array, frame: Array) -> int:
+    after, before = (
+        middle_of(each, _SPECKS_SIDE, _SPECKS_SIDE)
+        for each in (result, 255 * range_of(frame).scaled(frame))
+    )
+    return len(strengthened_specks(after, before))
 
 
 def _pooled(psnrs: list[float]) -> float:
@@ -149,7 +175,10 @@ def faint_spots(height: int, width: int) -> Array:
     return np.asarray((np.hypot(y % 31 - 15, x % 29 - 14) <= 2.5)[..., None] * _SPOT_CHANGE)
 
 
-def _spot_pair() -> tuple[Array, Array]:
-    """Noisy tissue, without and with spots."""
-    plain = Phantom(288, 384, seed=11).noisy(0)
-    return plain, np.clip(plain + faint_spots(288, 384), 0, 255).astype(np.uint8)
+@cache
+def _tissue() -> tuple[Array, Array, Array]:
+    """Clean, noisy, and noisy with spots."""
+    size = (384, 512)
+    phantom = Phantom(*size, seed=11)
+    plain = phantom.noisy(0)
+    return phantom.clean(0), plain, np.clip(plain + faint_spots(*size), 0, 255).astype(np.uint8)

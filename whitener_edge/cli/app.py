@@ -20,6 +20,7 @@ from whitener_edge.cli import (
     run,
     score,
     train,
+    verify,
 )
 from whitener_edge.errors import ArgumentError, WhitenerError
 
@@ -28,6 +29,7 @@ app.command("run", cls=options.Command)(run.run)
 app.command("clean", cls=clean.CleanCommand)(clean.clean)
 app.command("score", cls=options.Command)(score.score)
 app.command("eval", cls=options.Command)(evaluate.evaluate)
+app.command("verify", cls=options.Command)(verify.verify)
 app.command("bench", cls=options.Command)(bench.bench)
 app.command("export", cls=options.Command)(export.export)
 app.command("doctor", cls=options.Command)(doctor.doctor)

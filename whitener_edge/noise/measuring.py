@@ -49,7 +49,7 @@ class _Levels(NamedTuple):
 
 def measure(frames: Sequence[Array], live: Sequence[Array]) -> DeviceNoise:
     """`frames` are (H, W, C) and use their type's whole range. `live` is from `live_pixels`."""
-    windows = [_liveliest(where, number) for number, where in enumerate(live)]
+    windows = [liveliest_window(where, number, _LARGEST_SIDE) for number, where in enumerate(live)]
     pictures = [to_float(frame[window]) for frame, window in zip(frames, windows, strict=True)]
     masks = [where[window] for where, window in zip(live, windows, strict=True)]
     some = slice(None, None, max(1, len(frames) // 6))
@@ -89,10 +89,10 @@ def measure(frames: Sequence[Array], live: Sequence[Array]) -> DeviceNoise:
     )
 
 
-def _liveliest(live: Array, number: int) -> tuple[slice, slice]:
+def liveliest_window(live: Array, seed: int, longest_side: int) -> tuple[slice, slice]:
     """Of a few windows, the one with the least border. It lies on JPEG's grid."""
-    sides = np.minimum(np.array(live.shape) // _CELL * _CELL, _LARGEST_SIDE)
-    corners = np.random.default_rng(number).integers(live.shape - sides + 1, size=(4, 2)) // 16 * 16
+    sides = np.minimum(live.shape, longest_side) // _CELL * _CELL
+    corners = np.random.default_rng(seed).integers(live.shape - sides + 1, size=(4, 2)) // 16 * 16
     windows = [np.s_[top : top + sides[0], left : left + sides[1]] for top, left in corners]
     return max(windows, key=lambda window: np.count_nonzero(live[window]))
 

@@ -5,7 +5,7 @@ import numpy as np
 from whitener_edge.noise.device import DeviceNoise
 
 
-def summary(noise: DeviceNoise, repeated_share: float) -> dict[str, str]:
+def summary(noise: DeviceNoise, repeated_share: float | None = None) -> dict[str, str]:
     levels = 255 * noise.deviation
     neighbours, colours = noise.spectrum.correlation(1), noise.spectrum.colour_correlation
     facts = {
@@ -21,7 +21,6 @@ def summary(noise: DeviceNoise, repeated_share: float) -> dict[str, str]:
         facts["stray pixels"] = f"{noise.impulses.rate:.1%}"
     if noise.jpeg_quality:
         facts["compression"] = f"JPEG at about quality {noise.jpeg_quality}"
-    return facts | {
-        "repeated frames": f"{repeated_share:.0%}",
-        "borders and overlays": f"{1 - noise.live_share:.0%} of the frame",
-    }
+    if repeated_share is not None:
+        facts["repeated frames"] = f"{repeated_share:.0%}"
+    return facts | {"borders and overlays": f"{1 - noise.live_share:.0%} of the frame"}

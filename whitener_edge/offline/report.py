@@ -1,6 +1,5 @@
 """The page of `clean --report`."""
 
-import base64
 import os
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from whitener_edge.errors import ArgumentError, writing
 from whitener_edge.offline.dip.chart import Chart, chart_of
 from whitener_edge.offline.job import Job
 from whitener_edge.offline.journal import JobJournal, Sample
+from whitener_edge.offline.pages import rendered
 from whitener_edge.offline.plan import SERIES, Task, study_of
 from whitener_edge.offline.recordings.base import Frame
 from whitener_edge.offline.treatment import Treated
@@ -80,8 +80,6 @@ class _Study:
 
 
 def write(page: Path, title: str, job: Job, provenance: str, problems: Sequence[str]) -> None:
-    import jinja2  # slow to load
-
     rows: dict[str, bytearray] = defaultdict(bytearray)
     charts: dict[str, list[Chart]] = defaultdict(list)
     fitted = 0
@@ -100,11 +98,8 @@ def write(page: Path, title: str, job: Job, provenance: str, problems: Sequence[
         )
         for place, (name, series) in enumerate(rows.items())
     ]
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    environment.filters["png"] = lambda file: (
-        f"data:image/png;base64,{base64.b64encode(file).decode()}"
-    )
-    text = environment.get_template("report.html").render(
+    text = rendered(
+        __package__,
         title=title,
         provenance=provenance,
         problems=problems,

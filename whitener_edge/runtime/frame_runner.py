@@ -18,6 +18,7 @@ from whitener_edge.runtime import strips
 from whitener_edge.runtime.backends.base import Backend, Program
 from whitener_edge.runtime.device_arrays import DeviceArray
 from whitener_edge.runtime.frames import swapped
+from whitener_edge.runtime.grey_areas import grey_areas, remove_tint
 from whitener_edge.runtime.manifest import SizeRule
 from whitener_edge.runtime.past import Past, State
 from whitener_edge.runtime.range_graphs import ExtentFinder
@@ -74,13 +75,16 @@ class FrameRunner:
         if past:
             past.expect((frame.shape, frame.dtype), values)
         call = _Call(values, strength, past)
-        if not has_outliers or self.backend.on_gpu:  # a GPU's graph sees to them
+        grey = grey_areas(frame)  # now, since `out` may be the frame itself
+        if has_outliers and not self.backend.on_gpu:  # a GPU's graph sees to them
+            outliers = values.outliers_of(frame)
+            kept = frame.take(outliers)
+            self._run_strips(values.without(outliers, frame), out, call)
+            out.put(outliers, kept)
+        else:
             self._run_strips(frame, out, call)
-            return
-        outliers = values.outliers_of(frame)
-        kept = frame.take(outliers)
-        self._run_strips(values.without(outliers, frame), out, call)
-        out.put(outliers, kept)
+        if grey is not None:
+            remove_tint(out, grey)
 
     def _run_strips(self, frame: Array, out: Array, call: _Call) -> None:
         pieces = list(strips.strips(len(frame), frame.shape[1], self._rule))

@@ -119,17 +119,25 @@ class VideoReader:
 
     def sample(self, count: int) -> Iterator[Array]:
         """In place of iterating: about `count` frames from end to end, or all if fewer."""
-        length = self.container.duration or 0
-        frames = length / av.time_base * self.format.rate
         converter = Converter(self.format)
+        return (converter.to_pixels(frame) for (frame,) in self.excerpts(count, 1))
+
+    def excerpts(self, count: int, length: int) -> Iterator[list[av.VideoFrame]]:
+        """In place of iterating: about `count` runs of up to `length` frames, from end to end.
+
+        A file that states no duration gives all of its frames.
+        """
+        duration = self.container.duration or 0
+        frames = duration / av.time_base * self.format.rate
         if frames <= _FRAMES_PER_SEEK * count:
-            every = max(1, round(frames / count))
-            chosen = itertools.islice(itertools.chain([self.first], self._decoded), 0, None, every)
-            yield from map(converter.to_pixels, chosen)
+            every = max(length, round(frames / count))
+            decoded = itertools.chain([self.first], self._decoded)
+            yield from (list(run[:length]) for run in itertools.batched(decoded, every))
             return
         for part in range(count):
-            self.container.seek((self.container.start_time or 0) + length * part // count)
-            yield from map(converter.to_pixels, itertools.islice(self._decode(), 1))
+            self.container.seek((self.container.start_time or 0) + duration * part // count)
+            if run := list(itertools.islice(self._decode(), length)):
+                yield run
 
     @property
     def damage(self) -> str | None:

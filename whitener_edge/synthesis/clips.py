@@ -24,7 +24,7 @@ def draw_clip(scenes: Scenes, rng: np.random.Generator, side: int, length: int) 
     """The findings of a frame are the spots that have just come, and those that have just gone."""
     if rng.random() < scenes.mix.enlarged:
         enlarger = Enlarger.drawn(rng, side)
-        return list(map(enlarger, _clip(scenes, rng, enlarger.sensor_side, length)))
+        return list(map(enlarger.enlarged, _clip(scenes, rng, enlarger.sensor_side, length)))
     return _clip(scenes, rng, side, length)
 
 

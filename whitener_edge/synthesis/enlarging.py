@@ -32,7 +32,7 @@ class Enlarger(NamedTuple):
         """The side of the example to enlarge. It is even, as the Bayer mosaic needs."""
         return 2 * (math.ceil(self.side / self.zoom / 2) + _MARGIN)
 
-    def __call__(self, example: Example) -> Example:
+    def enlarged(self, example: Example) -> Example:
         noisy, clean, painted = (self._sharpened(self._grown(each)) for each in example[:3])
         findings = self._grown(example.findings, cv2.INTER_NEAREST_EXACT)
         return Example(in_8_bits(noisy), in_8_bits(clean), painted, findings, self.zoom)

@@ -42,7 +42,7 @@ def _stain(rng: np.random.Generator, tissue: Array) -> Array:
     in_focus = cv2.GaussianBlur(light, (0, 0), log_uniform(rng, 0.6, 3))
     haze = cv2.blur(cv2.blur(light, (15, 15)), (15, 15))
     light = in_focus + log_uniform(rng, 0.03, 2) * haze
-    return light / max(0.1, float(np.percentile(light[::3, ::3], 99)))
+    return np.asarray(light / max(0.1, float(np.percentile(light[::3, ::3], 99))))
 
 
 def _filaments(rng: np.random.Generator, side: int) -> Array:
@@ -84,7 +84,7 @@ def _granules(rng: np.random.Generator, side: int) -> Array:
 
 def _folds(rng: np.random.Generator, tissue: Array) -> Array:
     green = cv2.extractChannel(tissue, 1)
-    detail = green - cv2.blur(green, (int(rng.integers(7, 40)),) * 2)
+    detail: Array = green - cv2.blur(green, (int(rng.integers(7, 40)),) * 2)
     detail *= rng.choice([-1, 1]) / (3 * detail.std() + 1e-3)
     return np.asarray((detail + rng.uniform(-0.25, 0.6)).clip(0, 2))
 

@@ -52,4 +52,4 @@ def with_dots(rng: np.random.Generator, picture: Array) -> Array:
         picture = np.full_like(picture, picture.mean((0, 1)))
     colour = np.ones(3) if rng.random() < 0.5 else rng.random(3)
     change = rng.choice([-1, 1]) * log_uniform(rng, 0.04, 0.7) * colour
-    return np.clip(picture + cover[..., None] * change, 0, 1).astype(np.float32)
+    return np.asarray(np.clip(picture + cover[..., None] * change, 0, 1), np.float32)

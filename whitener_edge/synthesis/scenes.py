@@ -87,7 +87,7 @@ class Scenes:
 
     def _enlarged(self, rng: np.random.Generator, side: int, grey: bool) -> Example:
         enlarger = Enlarger.drawn(rng, side)
-        example = enlarger(self._filmed(rng, enlarger.sensor_side, grey))
+        example = enlarger.enlarged(self._filmed(rng, enlarger.sensor_side, grey))
         if rng.random() < 0.25:  # recorded after the processor
             noisy = compressed(rng, to_uint8(example.noisy), grey, lowest_quality=75)
             return example._replace(noisy=to_float(noisy))

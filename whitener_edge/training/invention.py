@@ -21,6 +21,8 @@ _OPPONENTS = ((0, -1, 1), (1, -1, 0), (0.114, 0.587, 0.299))
 # Contrast that the clean picture lacks: a margin, and the weight of the squared excess. Most of
 # the weight is on what would look like a finding, since each small excess that counts costs PSNR.
 _FALSE_CONTRAST = ((1.5, 2.0), (3.5, 80.0), (5.0, 600.0))
+# Above this noise the margins grow, since a network could keep to them only by blurring.
+_HEAVY_NOISE = 17 * _LEVEL
 _OVERSHOOT = 1.1
 _STRENGTHENED_MARGIN, _STRENGTHENED_WEIGHT = 0.5, 100.0
 _TINT_WEIGHT = 30.0
@@ -31,22 +33,24 @@ def invention(result: Tensor, noisy: Tensor, clean: Tensor) -> Tensor:
     with torch.autocast(result.device.type, enabled=False):
         planes = [_opponent_planes(each) for each in (result, noisy, clean)]
         fine, coarse = zip(*map(_contrasts, planes), strict=True)
-        false = sum(_false_contrast(ours, true) for ours, _, true in (fine, coarse))
+        noise = (noisy - clean).square().mean((1, 2, 3), keepdim=True).sqrt()
+        level = _LEVEL * (noise / _HEAVY_NOISE).clamp(min=1).sqrt()
+        false = sum(_false_contrast(ours, true, level) for ours, _, true in (fine, coarse))
         return _strengthened(*fine) + false + _tint(*planes)
 
 
 def _tint(ours: Tensor, given: Tensor, true: Tensor) -> Tensor:
     """In a row where the input is grey and so is the truth, any colour is invented."""
-    colour = sum(each[:, :2].norm(dim=3) for each in (given, true)).sum(1, keepdim=True)
+    colour: Tensor = (given[:, :2].norm(dim=3) + true[:, :2].norm(dim=3)).sum(1, keepdim=True)
     return _TINT_WEIGHT * (ours[:, :2].square().mean(3) * (colour < 1e-4)).mean((1, 2))
 
 
-def _false_contrast(ours: Tensor, true: Tensor) -> Tensor:
+def _false_contrast(ours: Tensor, true: Tensor, level: Tensor) -> Tensor:
     """Contrast that is stronger than the clean picture's, or has the other sign."""
     # Colour may overshoot a real spot a little, or the network would fade it to be safe.
     excess = _excess(ours, torch.cat([_OVERSHOOT * true[:, :2], true[:, 2:]], 1))
     terms = [
-        weight * _mean_square((excess - margin * _LEVEL).relu())
+        weight * _mean_square((excess - margin * level).relu())
         for margin, weight in _FALSE_CONTRAST
     ]
     return torch.stack(terms).sum(0)
@@ -59,7 +63,7 @@ def _strengthened(ours: Tensor, given: Tensor, true: Tensor) -> Tensor:
     and so reddens brown specks. Only strong noise, which hides contrast by chance, excuses it.
     """
     noise = (given - true).square().mean((2, 3), keepdim=True).sqrt()
-    margin = (1.5 * (noise - _LEVEL)).clamp(min=_STRENGTHENED_MARGIN * _LEVEL)
+    margin = (2.5 * (noise - 1.3 * _LEVEL)).clamp(min=_STRENGTHENED_MARGIN * _LEVEL)
     excess = (_excess(ours, _OVERSHOOT * given) - margin).relu()
     return _STRENGTHENED_WEIGHT * _mean_square(excess)
 
@@ -78,7 +82,7 @@ def _opponent_planes(blocks: Tensor) -> Tensor:
     """Return (crop, plane, row, column)."""
     pixels = from_blocks(blocks)
     planes = _opponents(blocks.device) @ pixels.flatten(1, 2).transpose(1, 2)
-    return planes.unflatten(2, pixels.shape[1:3])
+    return torch.unflatten(planes, 2, pixels.shape[1:3])
 
 
 def _contrasts(planes: Tensor) -> list[Tensor]:

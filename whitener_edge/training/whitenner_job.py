@@ -11,9 +11,9 @@ from whitener_edge.errors import ArgumentError
 from whitener_edge.export.job import check_target, write_gated
 from whitener_edge.export.tracing import source_of
 from whitener_edge.networks.whitenner import WhiteNNer
+from whitener_edge.noise.noisy_frames import NoisyFrames, all_grey
 from whitener_edge.staging import staged
 from whitener_edge.training.loop import Budget, train
-from whitener_edge.training.noisy_frames import NoisyFrames, all_grey
 from whitener_edge.training.runs import Report, checkpoint_of, record, starting_point
 from whitener_edge.training.whitenner import PRESETS, WhitennerRecipe
 

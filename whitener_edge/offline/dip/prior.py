@@ -20,6 +20,7 @@ from whitener_edge.offline.dip.presets import preset_named
 from whitener_edge.offline.dip.stop import Curve
 from whitener_edge.offline.dip.tile_fit import Learnt, fit_tile
 from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.grey_areas import grey_areas, remove_tint
 from whitener_edge.runtime.value_range import range_of
 from whitener_edge.sdk.denoiser import Denoiser, check_strength
 from whitener_edge.sdk.scorer import QualityScorer
@@ -127,6 +128,8 @@ class DeepImagePrior:
         change *= self.strength * values.span
         change = change[..., ::-1] if self._rgb and frame.ndim == 3 else change
         result = np.rint(frame + change).clip(*values).astype(frame.dtype)
+        if (grey := grey_areas(np.atleast_3d(frame))) is not None:
+            remove_tint(result, grey)
         result.put(outliers := values.outliers_of(frame), frame.take(outliers))
         return DipResult(result, curves)
 

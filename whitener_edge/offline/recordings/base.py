@@ -53,6 +53,10 @@ class Recording(ABC):
         """Those that can be read, from number `first`."""
 
     @abstractmethod
+    def excerpts(self, count: int, length: int) -> Iterator[list[Frame]]:
+        """In place of `frames`: up to `count` runs of up to `length` frames, from end to end."""
+
+    @abstractmethod
     def pack(self, frame: Frame, cleaned: Array) -> list[bytes]:
         """One item comes for each frame, in order, but perhaps from a later call or `flush`."""
 
@@ -104,6 +108,13 @@ class CountedRecording(Recording):
                 yield frame
         if failure and not first:
             raise failure
+
+    def excerpts(self, count: int, length: int) -> Iterator[list[Frame]]:
+        numbers = sorted(self._numbers())
+        count = min(count, len(numbers))
+        for part in range(count):
+            end = len(numbers) * (part + 1) // count
+            yield [self._read(number) for number in numbers[max(0, end - length) : end]]
 
     def damage(self, numbers: Sequence[int]) -> list[str]:
         ends = zip([-1, *numbers], [*numbers, self._count], strict=True)

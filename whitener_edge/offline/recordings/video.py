@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -69,6 +70,21 @@ class VideoRecording(Recording):
                         field_axis=0 if reader.is_interlaced(timed.decoded) else None,
                         origin=timed,
                     )
+
+    def excerpts(self, count: int, length: int) -> Iterator[list[Frame]]:
+        """A frame's number is its place in its run, since seeking does not tell the true one."""
+        reader, converter = self.reader, Converter(self.reader.format)
+        with reading(reader.name):
+            for run in islice(reader.excerpts(count, length), count):
+                yield [
+                    Frame(
+                        number,
+                        converter.to_pixels(decoded).copy(),
+                        share=0,
+                        field_axis=0 if reader.is_interlaced(decoded) else None,
+                    )
+                    for number, decoded in enumerate(run)
+                ]
 
     def pack(self, frame: Frame, cleaned: Array) -> list[bytes]:
         packed = []

@@ -9,10 +9,18 @@ import numpy as np
 
 from whitener_edge.arrays import Array, to_float, to_uint8
 from whitener_edge.calibration.gate import faint_spots
+from whitener_edge.calibration.spots import (
+    GATED_SPOT_LEVELS,
+    Inventions,
+    deviation_by_kind,
+    false_spots,
+    local_contrast,
+    strengthened_specks,
+)
 from whitener_edge.networks.edge import EdgeDenoiser
+from whitener_edge.noise.noisy_frames import NoisyFrames
 from whitener_edge.noise.probing import STRENGTH, probed
 from whitener_edge.training.adaptation.examples import denoised
-from whitener_edge.training.noisy_frames import NoisyFrames
 
 _SIDE, _WINDOWS = 256, 32
 _SHRINK = 1.4
@@ -37,20 +45,36 @@ class Verdict:
     spots_after: float
     # Both tests trust the measured noise, and what was measured may have been texture.
     unproven: bool
+    # False spots under the measured noise, and specks strengthened in the frames as they are.
+    invented_before: Inventions
+    invented_after: Inventions
 
     @property
     def is_gain(self) -> bool:
+        return self.is_cleaner and not self.invents_more
+
+    @property
+    def invents_more(self) -> bool:
+        return self.invented_after.exceed(self.invented_before)
+
+    @property
+    def is_cleaner(self) -> bool:
         lower = self.error_change is None or self.error_change + self.standard_error < 0
         return lower and not self.unproven and self.psnr_after - self.psnr_before >= _LEAST_GAIN_DB
 
     def __str__(self) -> str:
+        before, after = self.invented_before, self.invented_after
         parts = [
             f"PSNR under the measured noise {self.psnr_before:.2f} -> {self.psnr_after:.2f} dB",
             f"faint spots keep {self.spots_before:.0%} -> {self.spots_after:.0%}",
+            f"false spots {before.false_spots} -> {after.false_spots}",
+            f"strengthened specks {before.strengthened_specks} -> {after.strengthened_specks}",
         ]
         if self.error_change is not None:
             change = f"{self.error_change:+.2f} +/- {self.standard_error:.2f}"
             parts.insert(0, f"estimated squared error {change} levels^2")
+        if self.invents_more:
+            parts.append("the adapted model invents more")
         if self.unproven:
             parts.append("the noise is too faint beside the texture to prove a gain")
         return "; ".join(parts)
@@ -60,7 +84,7 @@ def judge(
     start: EdgeDenoiser, adapted: EdgeDenoiser, footage: NoisyFrames, held_out: Sequence[int]
 ) -> Verdict:
     rng, noise = np.random.default_rng(0), footage.noise
-    changes, psnrs, spots, removed = [], [], [], []
+    changes, psnrs, spots, removed, invented = [], [], [], [], []
     for number, window in _windows(rng, footage, held_out):
         noisy, live = to_float(footage.frames[number][window]), footage.live[number][window]
         gain = noise.gains[number] * math.sqrt(noise.unevenness)
@@ -87,8 +111,20 @@ def judge(
         side = round(len(clean) / _SHRINK)
         clean = np.atleast_3d(cv2.resize(clean, (side, side), interpolation=cv2.INTER_AREA))
         again = to_float(to_uint8(noise.added_to(rng, clean, gain)))
-        errors = (_error(denoised(network, again), clean) for network in (start, adapted))
+        seconds = [denoised(network, again) for network in (start, adapted)]
+        errors = (_error(each, clean) for each in seconds)
         psnrs.append([10 * math.log10(255**2 / (error + _UNSEEN_ERROR)) for error in errors])
+        chance = deviation_by_kind(local_contrast(255 * (again - clean)))
+        invented.append(
+            [
+                (
+                    len(false_spots(255 * second, 255 * clean, GATED_SPOT_LEVELS)),
+                    len(strengthened_specks(255 * first, 255 * noisy, chance)),
+                )
+                for first, second in zip(results.values(), seconds, strict=True)
+            ]
+        )
+    invented_before, invented_after = (Inventions(*each) for each in np.sum(invented, 0).tolist())
     psnr_before, psnr_after = map(float, np.mean(psnrs, axis=0))
     spots_before, spots_after, contrast = map(float, np.sum(spots, axis=0) + 1e-9)
     level = float(np.median(noise.deviation, axis=0).max())
@@ -102,6 +138,8 @@ def judge(
         spots_after / contrast,
         # Where only part of the noise is known, removing less would look like a gain.
         unproven=doubtful and (sum(removed) <= 0 or psnr_after < psnr_before + _CLEAR_GAIN_DB),
+        invented_before=invented_before,
+        invented_after=invented_after,
     )
 
 

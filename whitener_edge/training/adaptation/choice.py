@@ -28,7 +28,7 @@ def choose(
     gate: Callable[[EdgeDenoiser], Reduction],
 ) -> Choice:
     verdict = judge(tuned)
-    if not verdict.is_gain:
+    if not verdict.is_cleaner:
         return Choice(tuned, verdict, gate(start))
     slower = []
     for share in _SHARES:
@@ -39,8 +39,10 @@ def choose(
                 if not choice.reduction.has_layers_in_float:
                     return choice
                 slower.append(choice)
-    # If none passed, this raises the gate's error about the adapted network.
-    return slower[0] if slower else Choice(tuned, verdict, gate(tuned))
+    if slower:
+        return slower[0]
+    # If the adapted network was a gain, this raises the gate's error about it.
+    return Choice(tuned, verdict, gate(tuned if verdict.is_gain else start))
 
 
 def _between(start: EdgeDenoiser, tuned: EdgeDenoiser, share: float) -> EdgeDenoiser:

@@ -14,6 +14,7 @@ from whitener_edge.export.tracing import source_of
 from whitener_edge.export.writing import write_bundle
 from whitener_edge.networks.edge import EdgeDenoiser
 from whitener_edge.noise.device import DeviceNoise
+from whitener_edge.noise.noisy_frames import NoisyFrames, all_grey
 from whitener_edge.runtime.manifest import Manifest
 from whitener_edge.staging import refuse_same_file, refuse_to_replace, staged
 from whitener_edge.training.adaptation.check import Verdict, judge
@@ -23,7 +24,6 @@ from whitener_edge.training.adaptation.report import report_page
 from whitener_edge.training.checkpoint import Progress, from_weights, pictures_checksum
 from whitener_edge.training.edge import EdgeRecipe
 from whitener_edge.training.loop import Budget, train
-from whitener_edge.training.noisy_frames import NoisyFrames, all_grey
 from whitener_edge.training.runs import checkpoint_of, record, starting_point
 
 _FEWEST_FRAMES = 3

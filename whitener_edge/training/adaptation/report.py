@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 from whitener_edge.arrays import Array, to_float, to_uint8
 from whitener_edge.networks.edge import EdgeDenoiser
 from whitener_edge.noise.device import BRIGHTNESS, DeviceNoise
+from whitener_edge.noise.noisy_frames import NoisyFrames
 from whitener_edge.noise.summary import summary
 from whitener_edge.runtime.manifest import Manifest
 from whitener_edge.training.adaptation.check import Verdict
 from whitener_edge.training.adaptation.examples import denoised
-from whitener_edge.training.noisy_frames import NoisyFrames
 
 _CROPS, _CROP_SIDE, _LAGS = 4, 192, 10
 

@@ -31,10 +31,7 @@ class NoisyFrames:
                     f"a frame of {frame.shape[1]}x{frame.shape[0]} is too small to learn from: "
                     f"each side needs {SMALLEST_SIDE} pixels"
                 )
-        # One range for all, so that the same noise has the same size in a dark frame.
-        blacks, whites = zip(*map(range_of, frames), strict=True)
-        values = ValueRange(min(blacks), max(whites)).nominal()
-        alike = [_with_colours(_at_full_range(frame, values), grey) for frame in frames]
+        alike = [with_colours(frame, grey) for frame in at_one_range(frames)]
         live = live_pixels(alike)
         return cls(alike, live, measure(alike, live))
 
@@ -55,6 +52,13 @@ def all_grey(frames: Sequence[Array]) -> bool:
     return all(np.mean(tint <= tolerance) > _GREY_SHARE for tint in tints)
 
 
+def at_one_range(frames: Sequence[Array]) -> list[Array]:
+    """Stretch deep frames to 16 bits, all alike, so that a dark frame's noise keeps its size."""
+    blacks, whites = zip(*map(range_of, frames), strict=True)
+    values = ValueRange(min(blacks), max(whites)).nominal()
+    return [_at_full_range(frame, values) for frame in frames]
+
+
 def _at_full_range(frame: Array, values: ValueRange) -> Array:
     if frame.itemsize == 1:
         return frame
@@ -63,7 +67,7 @@ def _at_full_range(frame: Array, values: ValueRange) -> Array:
     )
 
 
-def _with_colours(frame: Array, grey: bool) -> Array:
+def with_colours(frame: Array, grey: bool) -> Array:
     if frame.shape[2] == (1 if grey else 3):
         return frame
     return np.atleast_3d(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY if grey else cv2.COLOR_GRAY2BGR))

@@ -1,0 +1,144 @@
+"""Trials whose clean picture is known: the user's frames, smoothed, under their measured noise.
+
+Each is a short clip that drifts, with fresh noise in every frame, so a stream has a true past.
+"""
+
+from collections.abc import Iterator
+from itertools import cycle
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from whitener_edge.arrays import Array
+from whitener_edge.calibration.spots import deviation_by_kind, false_spots, local_contrast
+from whitener_edge.metrics import psnr
+from whitener_edge.offline.verification.painting import PATCH, Finding, patch_places
+from whitener_edge.offline.verification.results import Case
+from whitener_edge.offline.verification.sampling import EXCERPT_FRAMES, Excerpt, FootageSample
+from whitener_edge.offline.verification.spot_counts import SpotCount, count_spots
+from whitener_edge.offline.verification.subject import Subject, as_frame, in_levels
+
+_PIXELS, _MOST_CLIPS = 2_000_000, 200
+_CLIPS_FOR_BLUR = _CLIPS_FOR_GHOSTS = 12
+_BLUR_SIGMAS = np.geomspace(0.4, 6, 16).round(2).tolist()
+_GHOSTS = [Finding("spot", colour, 9, 45) for colour in ("dark", "bright")]
+_MOST_GHOST_CASES = 2
+
+
+class Clip(NamedTuple):
+    name: str
+    frames: list[Array]
+    truth: Array  # of the last frame, in levels of 255
+    tissue: Array
+
+
+class Invented(NamedTuple):
+    false_spots: SpotCount
+    colour_shift: float  # levels
+
+
+class KnownTruth:
+    def __init__(self, sample: FootageSample) -> None:
+        rng, pixels = np.random.default_rng(0), 0
+        self.clips: list[Clip] = []
+        for excerpt in cycle(sample.excerpts):
+            self.clips.append(_clip_from(rng, excerpt, sample))
+            pixels += self.clips[-1].tissue.sum()
+            if pixels >= _PIXELS or len(self.clips) == _MOST_CLIPS:
+                break
+        self.blur_sigma = max(_BLUR_SIGMAS, key=self._psnr_after_blur)
+        self.blur = _blur(self.blur_sigma)
+
+    def _psnr_after_blur(self, sigma: float) -> float:
+        blur, clips = _blur(sigma), self.clips[:_CLIPS_FOR_BLUR]
+        return sum(psnr(blur.last_of(c.frames)[c.tissue], c.truth[c.tissue]) for c in clips)
+
+    def noise_patches(self) -> Array:
+        """The noise alone, as (patch, row, column, channel)."""
+        rng, patches = np.random.default_rng(0), []
+        for clip in self.clips:
+            noise = in_levels(clip.frames[-1]) - clip.truth
+            patches += [noise[place] for place in patch_places(rng, clip.tissue)]
+        return np.array(patches)
+
+    def noise_by_kind(self) -> dict[str, float]:
+        clips = self.clips[:_CLIPS_FOR_BLUR]
+        noise = np.concatenate(
+            [local_contrast(in_levels(c.frames[-1]) - c.truth)[c.tissue] for c in clips]
+        )
+        return deviation_by_kind(noise)
+
+    def invented_by(self, subject: Subject) -> Invented:
+        count, shifts = SpotCount(), []
+        for clip in self.clips:
+            given, result = in_levels(clip.frames[-1]), subject.last_of(clip.frames)
+            pictures = {"truth": clip.truth, "before": given, "after": result}
+            count += count_spots(
+                false_spots(result, clip.truth), "False spot", clip.name, clip.tissue, pictures
+            )
+            # Noise that is clipped at black or white moves the mean, and a model may move it back.
+            true, before, after = (each[clip.tissue].mean(0, float) for each in pictures.values())
+            nearest = after.clip(np.minimum(true, before), np.maximum(true, before))
+            shifts.append(np.abs(after - nearest).max())
+        return Invented(count, float(max(shifts)))
+
+    def ghosts_of(self, stream: Subject) -> tuple[float, list[Case]]:
+        """The percent of its contrast that a spot leaves in the first frame without it."""
+        ghosts = sorted(self._ghosts(stream), key=lambda ghost: -ghost[0])
+        shares, cases = [share for share, _ in ghosts], [case for _, case in ghosts]
+        return float(np.mean(shares)), cases[:_MOST_GHOST_CASES]
+
+    def _ghosts(self, stream: Subject) -> Iterator[tuple[float, Case]]:
+        rng = np.random.default_rng(0)
+        for clip in self.clips[:_CLIPS_FOR_GHOSTS]:
+            places, change = patch_places(rng, clip.tissue), np.zeros_like(clip.truth)
+            for place in places:
+                change[place] = _GHOSTS[bool(clip.truth[place].mean() < 100)].change(
+                    change.shape[2]
+                )
+            *earlier, last = clip.frames
+            spotted = [
+                as_frame(in_levels(frame) + np.roll(change, len(earlier) - number, 1), frame.dtype)
+                for number, frame in enumerate(earlier)
+            ]
+            result = stream.last_of([*spotted, last])
+            left = result - stream.last_of(clip.frames)
+            pictures = {
+                "previous": in_levels(spotted[-1]),
+                "before": in_levels(last),
+                "after": result,
+            }
+            for place in places:
+                share = 100 * float(
+                    np.vdot(left[place], change[place]) / np.vdot(change[place], change[place])
+                )
+                row, column = (each.start + PATCH // 2 for each in place)
+                caption = f"{share:.0f}% of a spot is left after it has gone, made from {clip.name}"
+                yield share, Case.around(row, column, "Ghost", caption, clip.tissue, **pictures)
+
+
+def _blur(sigma: float) -> Subject:
+    return Subject(lambda: lambda frame: cv2.GaussianBlur(frame, (0, 0), sigma), is_stream=False)
+
+
+def _clip_from(rng: np.random.Generator, excerpt: Excerpt, sample: FootageSample) -> Clip:
+    """Blurring and halving take out most of the noise, with no model that may be under test."""
+    frame, side = excerpt.frames[-1], len(excerpt.tissue)
+    noise, channels = sample.noise, frame.shape[2]
+
+    def halved(picture: Array) -> Array:
+        small = np.atleast_3d(cv2.resize(picture, None, None, 0.5, 0.5, cv2.INTER_AREA))
+        # Mirror images fill the frame again, with room to drift by a pixel in each frame.
+        rest = side - len(small)
+        return np.pad(small, [(0, rest), (0, rest + EXCERPT_FRAMES), (0, 0)], "symmetric")
+
+    scene = halved(cv2.GaussianBlur(in_levels(frame), (0, 0), 1.6))
+    scene = scene.mean(2, keepdims=True) if sample.is_grey else scene
+    tissue = halved(excerpt.tissue.astype(np.float32)) > 0.99
+    frames = []
+    for number in range(EXCERPT_FRAMES):
+        truth, shown = (each[:, number : number + side].copy() for each in (scene, tissue))
+        noisy = 255 * noise.added_to(rng, truth / 255, excerpt.gain)
+        frames.append(as_frame(noisy, frame.dtype).repeat(channels // truth.shape[2], 2))
+    return Clip(excerpt.name, frames, truth.repeat(channels // truth.shape[2], 2), shown[..., 0])
