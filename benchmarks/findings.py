@@ -14,6 +14,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from quality import read
+from temporal import with_sensor_noise
 
 from whitener_edge import Denoiser
 from whitener_edge.calibration.spots import KINDS, false_spots, strengthened_specks
@@ -81,27 +82,22 @@ def report_specks(denoise_all, stills):
     print("strengthened specks in clips/capsule:", dict(specks))
 
 
-def demosaiced(change):
-    """What is left of a change to the scene after a Bayer sensor and bilinear demosaicing."""
-    mosaic = change[..., 1].copy()
-    mosaic[::2, ::2], mosaic[1::2, 1::2] = change[::2, ::2, 2], change[1::2, 1::2, 0]
-    raised = (32768 + 256 * mosaic).astype(np.uint16)
-    return (cv2.cvtColor(raised, cv2.COLOR_BayerBG2BGR) - 32768.0) / 256
-
-
 def report_kept(denoise_all, stills):
+    """The spots are painted before the sensor, and both pictures get the same noise."""
     y, x = np.indices((256, 256))
-    spots = (np.hypot(y % 43 - 21, x % 41 - 20) <= 2.5)[..., None] * BLOOD
-    print(f"contrast that a red spot of {DEPTHS} levels keeps")
-    clean = np.array(read(stills / "clean"), float)
-    noisy = np.array(read(stills / "sensor"))
-    plain, shares = np.array(denoise_all(noisy), float), []
+    spots = (3 - np.hypot(y % 43 - 21, x % 41 - 20)).clip(0, 1)[..., None] * BLOOD
+    clean, shares = np.array(read(stills / "clean"), float), []
+
+    def result_for(scenes):
+        rng = np.random.default_rng(0)
+        return np.array(denoise_all([with_sensor_noise(rng, each) for each in scenes]), float)
+
+    plain = result_for(clean)
     for depth in DEPTHS:
-        put_in = (clean - depth * spots).clip(0) - clean
-        painted = in_bytes(noisy + np.array(list(map(demosaiced, put_in))))
-        came_out = denoise_all(painted) - plain
+        painted = (clean - depth * spots).clip(0)
+        put_in, came_out = painted - clean, result_for(painted) - plain
         shares.append(np.mean((came_out * put_in).sum((1, 2, 3)) / (put_in**2).sum((1, 2, 3))))
-    print("  sensor", *(f"{share:.1%}" for share in shares))
+    print(f"a red spot of {DEPTHS} levels keeps", *(f"{share:.1%}" for share in shares))
 
 
 def report_enlarging(denoise_all, stills):
@@ -123,14 +119,17 @@ def report_photon_noise(denoise_all, stills):
         detail = cv2.GaussianBlur(green, (0, 0), 8) - cv2.GaussianBlur(green, (0, 0), 1.2)
         glows.append(np.minimum(4 + 35 * (detail / detail.std() - 0.2).clip(0), 160))
     clean = list(map(in_bytes, glows))
-    print("photon noise: PSNR (best blur's), and how far the dark ground moves")
+    print("photon noise: PSNR (best blur's), move of the ground, false bright spots (blur's)")
     for photon in (1, 4, 16):
         noisy = [in_bytes(photon * rng.poisson(each / photon)) for each in clean]
         results = denoise_all(noisy)
         ground = np.array([cv2.dilate(each, np.ones((9, 9))) == 4 for each in clean])
         moved = np.mean((np.array(results, float) - noisy)[ground])
-        ours, blur = (mean_psnr(each, clean) for each in (results, best_blur(noisy, clean)))
-        print(f"  {photon:2} levels a photon: {ours:.2f} ({blur:.2f}), {moved:+.2f}")
+        blurred = best_blur(noisy, clean)
+        ours, blur = (mean_psnr(each, clean) for each in (results, blurred))
+        false = [counted(false_spots, each, clean)["bright"] for each in (results, blurred)]
+        spots = f"{false[0]} ({false[1]})"
+        print(f"  {photon:2} levels a photon: {ours:.2f} ({blur:.2f}), {moved:+.2f}, {spots}")
 
 
 def report_patterns(denoise_all, stills):

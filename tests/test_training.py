@@ -118,7 +118,7 @@ def test_the_loss_minds_a_faded_or_false_spot_and_a_cast_more_than_other_errors_
 
     def loss(error):
         pictures = map(to_blocks, (painted + error, painted + grain, painted))
-        return clinical_loss(*pictures, *listed, heights)
+        return clinical_loss(*pictures, *listed, heights, torch.ones(1))
 
     for harm in (-0.5 * painted, 0.5 * painted, 0.5 * painted.roll(12, 1)):
         assert loss(harm) > loss(grain * harm.norm() / grain.norm()) + 0.5
@@ -134,7 +134,7 @@ def test_colour_that_the_input_lacks_counts_even_if_it_is_true():
     brown = red.mean(3, keepdim=True).expand_as(red)
 
     def invented(*pictures):
-        return invention(*(to_blocks(0.5 + each) for each in pictures)).item()
+        return invention(*(to_blocks(0.5 + each) for each in pictures), torch.ones(1)).item()
 
     assert invented(red, red, red) == invented(brown, brown, brown) == 0
     assert invented(red, brown, brown) > invented(red, brown, red) > 0
@@ -158,7 +158,7 @@ def test_batches_can_be_drawn_in_a_spawned_worker(phantom):
 
 def test_a_batch_lists_the_pixels_of_its_findings(phantom):
     scenes = Scenes([phantom.clean(0)], 0)
-    _, _, places, painted, findings, _ = EdgeRecipe(scenes, 0).batch(np.random.default_rng(1), 6)
+    _, _, places, painted, findings, *_ = EdgeRecipe(scenes, 0).batch(np.random.default_rng(1), 6)
     rng = np.random.default_rng(1)
     for crop in range(6):
         example = scenes.draw(rng, 128)

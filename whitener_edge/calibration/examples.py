@@ -55,6 +55,11 @@ def _hard_patterns(rng: np.random.Generator, tissues: Sequence[Array]) -> Iterat
             (rng.uniform(0.4, 1.1) * smooth + rng.normal(0, rng.uniform(35, 60), smooth.shape))
             / 255
         )
+        if number % 2 == 0:
+            # Strong noise that was enlarged, which the network must cancel with large values.
+            side, channels = int(_SIDE / rng.uniform(2, 4.3)), 1 + number % 4
+            noise = rng.normal(rng.uniform(60, 160), rng.uniform(12, 24), (side, side, channels))
+            yield to_uint8(cv2.resize(noise, (_SIDE, _SIDE), interpolation=cv2.INTER_CUBIC) / 255)
 
 
 def core_inputs(frames: Sequence[Array], rule: SizeRule) -> list[Array]:

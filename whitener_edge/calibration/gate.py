@@ -12,7 +12,9 @@ from whitener_edge.arrays import Array, middle_of
 from whitener_edge.calibration.spots import (
     GATED_SPOT_LEVELS,
     Inventions,
+    deviation_by_kind,
     false_spots,
+    local_contrast,
     strengthened_specks,
 )
 from whitener_edge.metrics import psnr
@@ -43,7 +45,7 @@ class _Results:
     colours: Array  # the mean of each frame and each flat colour
     ramps: Array  # the mean of each column
     spot_percent: float  # of the painted contrast
-    inventions: Inventions
+    false_spots: int
 
 
 class DenoiserGate:
@@ -65,6 +67,14 @@ class DenoiserGate:
     def _reference(self) -> _Results:
         return self._results(self._core, "cpu")
 
+    @cached_property
+    def _most_inventions(self) -> Inventions:
+        return self._inventions(self._reference).most_allowed()
+
+    def _inventions(self, results: _Results) -> Inventions:
+        pictures = (results.frames, self._reference.frames, self._frames)
+        return Inventions(results.false_spots, sum(map(_count_of_strengthened, *pictures)))
+
     def __call__(self, name: str, graph: onnx.ModelProto, target: Target) -> list[GateRow]:
         row = partial(GateRow.of, name)
         got, wanted, limit = self._results(graph, target), self._reference, self._mean_psnr
@@ -80,7 +90,7 @@ class DenoiserGate:
             rows.append(
                 row("PSNR, other scenes", _pooled(scenes), limit - _OTHER_SCENES_ALLOWANCE, "dB")
             )
-        most = wanted.inventions.most_allowed()
+        invented, most = self._inventions(got), self._most_inventions
         return [
             *rows,
             row(
@@ -96,10 +106,10 @@ class DenoiserGate:
                 "levels",
             ),
             row("spot contrast lost", wanted.spot_percent - got.spot_percent, _SPOT_PERCENT, "%"),
-            row("false spots", got.inventions.false_spots, most.false_spots, "spots"),
+            row("false spots", invented.false_spots, most.false_spots, "spots"),
             row(
                 "strengthened specks",
-                got.inventions.strengthened_specks,
+                invented.strengthened_specks,
                 most.strengthened_specks,
                 "spots",
             ),
@@ -130,16 +140,18 @@ class DenoiserGate:
                 [denoised(ramp, _RAMP_RANGE)[16:-16, 16:-16].mean((0, 2)) for ramp in _dark_ramps()]
             ),
             float(100 * kept),
-            Inventions(false, sum(map(_count_of_strengthened, frames, self._frames))),
+            false,
         )
 
 
-def _count_of_strengthened(result: Array, frame: Array) -> int:
-    after, before = (
-        middle_of(each, _SPECKS_SIDE, _SPECKS_SIDE)
-        for each in (result, 255 * range_of(frame).scaled(frame))
+def _count_of_strengthened(result: Array, reference: Array, frame: Array) -> int:
+    """What the `reference` result removed stands for the frame's noise."""
+    given = np.atleast_3d(255 * range_of(frame).scaled(frame))
+    result, reference, given = (
+        middle_of(each, _SPECKS_SIDE, _SPECKS_SIDE) for each in (result, reference, given)
     )
-    return len(strengthened_specks(after, before))
+    noise = deviation_by_kind(local_contrast(given - reference))
+    return len(strengthened_specks(result, given, noise))
 
 
 def _pooled(psnrs: list[float]) -> float:

@@ -13,6 +13,7 @@ class Example(NamedTuple):
     painted: Array  # what the painted spots and vessels added to the clean picture
     findings: Array  # at each pixel the number of its spot or vessel, from 1, or else 0
     zoom: float = 1  # how many times the picture was enlarged, together with its noise
+    is_fluorescence: bool = False
 
     @classmethod
     def without_findings(cls, noisy: Array, clean: Array) -> "Example":

@@ -8,7 +8,8 @@ from whitener_edge.phantom import BLOOD, draw_vessels
 from whitener_edge.synthesis.example import Example
 
 MOST_FINDINGS = 9
-_SPOT_REACH = 8
+_LARGE_SHARE = 0.2  # of the spots
+_SPOT_SCALES, _LARGE_AREA = (1, 2.5), 50
 _USUAL_SIDE = 128  # a smaller picture gets fewer findings
 
 
@@ -30,12 +31,13 @@ def with_findings(rng: np.random.Generator, background: Array) -> tuple[Array, A
 
 def paint_spot(rng: np.random.Generator, picture: Array, findings: Array, number: int) -> None:
     """Paint a faint spot that is a few pixels across, and write its `number` into `findings`."""
-    side = 2 * _SPOT_REACH
-    top, left = rng.integers(len(picture) - side, size=2)
-    window = np.s_[top : top + side, left : left + side]
-    y, x = np.indices((side, side)) - _SPOT_REACH + rng.random((2, 1, 1))
+    is_large = rng.random() < _LARGE_SHARE and len(picture) >= 48
+    reach, radii = (13, (4, 8.5)) if is_large else (8, (1.5, 4.4))
+    top, left = rng.integers(len(picture) - 2 * reach, size=2)
+    window = np.s_[top : top + 2 * reach, left : left + 2 * reach]
+    y, x = np.indices((2 * reach, 2 * reach)) - reach + rng.random((2, 1, 1))
     stretch = log_uniform(rng, 0.75, 1.33)
-    distance = np.hypot(x * stretch, y / stretch) - log_uniform(rng, 1.5, 4.6)
+    distance = np.hypot(x * stretch, y / stretch) - log_uniform(rng, *radii)
     cover = np.clip(0.5 - distance / log_uniform(rng, 0.3, 2.5), 0, 1)
     if picture[window].mean() < 0.15 or rng.random() < 0.04:  # a dye that glows
         colour = np.array([0.15, 1, 0.15]) if rng.random() < 0.4 else rng.random(3) ** 2
@@ -71,17 +73,24 @@ def heights_above_noise(example: Example) -> Array:
     """
     heights = np.zeros(MOST_FINDINGS + 1, np.float32)
     places = np.flatnonzero(example.findings)
+    numbers = example.findings.flat[places]
     if not len(places):
         return heights
-    wide = 2 * round(7 * example.zoom) + 1
-
-    def at_spot_size(picture: Array) -> Array:
-        narrow = cv2.GaussianBlur(picture, (wide // 2 | 1,) * 2, 1.5 * example.zoom)
-        return np.asarray(narrow - cv2.blur(picture, (wide, wide))).reshape(-1, 3)
-
-    noise = at_spot_size((example.noisy - example.clean).astype(np.float32))[::3]
-    signal = at_spot_size(example.painted.astype(np.float32))[places]
-    covariance = noise.T @ noise / len(noise) + np.eye(3) * (0.5 / 255) ** 2
-    squares = (signal @ np.linalg.inv(covariance) * signal).sum(1)
-    np.maximum.at(heights, example.findings.flat[places], np.sqrt(squares))
+    has_large_spot = np.bincount(numbers)[:MOST_FINDINGS].max() > _LARGE_AREA * example.zoom**2
+    for scale in _SPOT_SCALES[: 1 + has_large_spot]:
+        noise, signal = (
+            _at_spot_size(each, scale * example.zoom)
+            for each in (example.noisy - example.clean, example.painted)
+        )
+        noise, signal = noise[::3], signal[places]
+        covariance = noise.T @ noise / len(noise) + np.eye(3) * (0.5 / 255) ** 2
+        squares = (signal @ np.linalg.inv(covariance) * signal).sum(1)
+        np.maximum.at(heights, numbers, np.sqrt(squares))
     return heights
+
+
+def _at_spot_size(picture: Array, scale: float) -> Array:
+    """The local contrast, as a list of pixels. At scale 1 it fits a spot 5 pixels across."""
+    picture, wide = picture.astype(np.float32), 2 * round(7 * scale) + 1
+    narrow = cv2.GaussianBlur(picture, (wide // 2 | 1,) * 2, 1.5 * scale)
+    return np.asarray(narrow - cv2.blur(picture, (wide, wide))).reshape(-1, 3)

@@ -27,7 +27,7 @@ def draw_fluorescence(rng: np.random.Generator, tissue: Array) -> Example:
         colours = np.eye(3)  # one stain in each channel
     stains = [_detected(rng, _stain(rng, tissue)) for _ in range(colours.shape[1])]
     noisy, clean = (np.dstack(each) @ colours.T for each in zip(*stains, strict=True))
-    return Example.without_findings(noisy, clean)
+    return Example.without_findings(noisy, clean)._replace(is_fluorescence=True)
 
 
 def _stain(rng: np.random.Generator, tissue: Array) -> Array:
@@ -35,7 +35,7 @@ def _stain(rng: np.random.Generator, tissue: Array) -> Array:
     side = len(tissue)
     shapes = (_filaments, _nuclei, _granules, lambda rng, _: _folds(rng, tissue))
     light = np.zeros((side, side), np.float32)
-    for kind in rng.choice(len(shapes), rng.integers(1, 3)):
+    for kind in rng.choice(len(shapes), rng.integers(1, 3), p=[0.25, 0.2, 0.15, 0.4]):
         light += log_uniform(rng, 0.3, 1) * shapes[kind](rng, side)
     if rng.random() < 0.5:  # cells end, and the ground between them is empty
         light *= np.clip(rng.uniform(-0.5, 3) + 2.5 * fractal_field(rng, side, side, 2.6), 0, 1)

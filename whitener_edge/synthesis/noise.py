@@ -40,8 +40,7 @@ def add_noise(rng: np.random.Generator, clean: Array, grey: bool, coarse: bool =
         noisy, processed = clean + noise, True
     if processed:
         noisy = clean + _filtered(rng, clean, noisy - clean)
-    # Faint grey noise near black cannot be told from photon noise, whose mean is right.
-    if coarse or (grey and (noisy - clean)[::4, ::4].std() < 12 / 255):
+    if coarse or (grey and _may_be_photon_noise(noisy, clean)):
         noisy = _with_true_mean(noisy, clean)
     if grey:
         noisy = as_grey(noisy)
@@ -57,7 +56,14 @@ def add_bare_noise(rng: np.random.Generator, clean: Array, grey: bool) -> Array:
         noisy = clean + _white_noise(rng, clean)
     else:
         noisy = _through_sensor(rng, clean, grey, bare=True)
+    if grey and _may_be_photon_noise(noisy, clean):
+        noisy = _with_true_mean(noisy, clean)
     return in_8_bits(as_grey(noisy) if grey else noisy)
+
+
+def _may_be_photon_noise(noisy: Array, clean: Array) -> bool:
+    """Near black, clipped grey noise looks like photon noise, whose mean must not be lowered."""
+    return bool((noisy - clean)[::4, ::4].std() < 32 / 255)
 
 
 def add_bands(rng: np.random.Generator, noisy: Array) -> Array:

@@ -19,6 +19,8 @@ from whitener_edge.synthesis.overlays import draw_overlay, with_dots
 
 _MOST_GENERATED = 1200
 _SHADOW_SHARE, _DOTS_SHARE, _OVERLAY_SHARE, _BANDS_SHARE = 0.04, 0.02, 0.2, 0.025
+# To cancel more, a network needs very large features, which would make INT8 coarse.
+_MOST_ENLARGED_NOISE = 20 / 255
 # A camera's own pixels are finer than its lens, so they are softer than a shrunken still's.
 _SOFT_SHARE = 0.5
 _COARSE_SHARE, _BARE_SHARE = 0.26, 0.36
@@ -87,7 +89,10 @@ class Scenes:
 
     def _enlarged(self, rng: np.random.Generator, side: int, grey: bool) -> Example:
         enlarger = Enlarger.drawn(rng, side)
-        example = enlarger.enlarged(self._filmed(rng, enlarger.sensor_side, grey))
+        small = self._filmed(rng, enlarger.sensor_side, grey)
+        noise = small.noisy - small.clean
+        noise *= min(1, _MOST_ENLARGED_NOISE / (float(noise.std()) + 1e-6))
+        example = enlarger.enlarged(small._replace(noisy=small.clean + noise))
         if rng.random() < 0.25:  # recorded after the processor
             noisy = compressed(rng, to_uint8(example.noisy), grey, lowest_quality=75)
             return example._replace(noisy=to_float(noisy))
@@ -136,7 +141,7 @@ class Scenes:
 
 def camera_scenes(pictures: Sequence[Array], seed: int) -> Scenes:
     """The widest mix: half of it has been through a camera's own processing."""
-    mix = Mix(generated=0.35, developed=0.45, enlarged=0.2, fluorescent=0.08)
+    mix = Mix(generated=0.35, developed=0.45, enlarged=0.2, fluorescent=0.09)
     return Scenes(pictures, seed, _any_cameras_noise, mix)
 
 

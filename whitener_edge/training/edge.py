@@ -15,6 +15,7 @@ from whitener_edge.synthesis.example import Example
 from whitener_edge.synthesis.findings import heights_above_noise
 from whitener_edge.synthesis.scenes import Scenes
 from whitener_edge.training.checkpoint import from_weights, pictures_checksum
+from whitener_edge.training.invention import strictness_for
 from whitener_edge.training.losses import clinical_loss
 
 CROP_SIDE = 128
@@ -38,7 +39,7 @@ class EdgeRecipe:
         self.learning_rate = 2e-3 if learning_rate is None else learning_rate
         torch.manual_seed(seed)
         network = conditioned(EdgeDenoiser(start.large if start else large))
-        for activation in (network.encode4[1], network.encode4[3]):
+        for activation in (network.encode4[1], network.encode4[3], network.decode4[3]):
             activation.register_forward_hook(_in_eight_bits)
         self.network: nn.Module = network
         checksum = pictures_checksum(scenes.pictures)
@@ -59,7 +60,7 @@ class EdgeRecipe:
 
 
 def _in_eight_bits(_layer: nn.Module, _inputs: object, features: Tensor) -> Tensor:
-    """Round the first features as INT8 will, so that the network learns not to depend on less."""
+    """Round features as INT8 will, so that the network learns not to depend on less."""
     with torch.no_grad():
         step = features.amax() / 255 + 1e-9
         error = (features / step).round_().mul_(step).sub_(features)
@@ -87,4 +88,5 @@ def packed(example: Example) -> Sequence[Array]:
         example.painted.reshape(-1, COLOURS)[places].astype(np.float32),
         findings,
         heights_above_noise(example),
+        np.array(strictness_for(example), np.float32),
     )

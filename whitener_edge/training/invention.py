@@ -8,8 +8,10 @@ from functools import cache
 
 import torch
 from torch import Tensor
+from torch.nn.functional import softshrink
 
 from whitener_edge.networks.edge import from_blocks
+from whitener_edge.synthesis.example import Example
 
 _LEVEL = 1 / 255
 # Local contrast is a narrow Gaussian blur less a wide one. Each row has the sigma of the narrow
@@ -20,35 +22,48 @@ _SCALES = ((1.1, 2.4), (1.3, 2.9))
 _OPPONENTS = ((0, -1, 1), (1, -1, 0), (0.114, 0.587, 0.299))
 # Contrast that the clean picture lacks: a margin, and the weight of the squared excess. Most of
 # the weight is on what would look like a finding, since each small excess that counts costs PSNR.
-_FALSE_CONTRAST = ((1.5, 2.0), (3.5, 80.0), (5.0, 600.0))
+_FALSE_CONTRAST = ((1.5, 2.0), (3.5, 80.0), (5.0, 800.0))
 # Above this noise the margins grow, since a network could keep to them only by blurring.
 _HEAVY_NOISE = 17 * _LEVEL
-_OVERSHOOT = 1.1
-_STRENGTHENED_MARGIN, _STRENGTHENED_WEIGHT = 0.5, 100.0
-_TINT_WEIGHT = 30.0
+_STRONG_CONTRAST, _OVERSHOOT = 11 * _LEVEL, 0.4
+_LARGE_SPOT_SHARE = 0.25
+_STRENGTHENED_RATIO, _STRENGTHENED_MARGIN, _STRENGTHENED_WEIGHT = 1.12, 0.5, 130.0
+_TINT_WEIGHT = 50.0
 
 
-def invention(result: Tensor, noisy: Tensor, clean: Tensor) -> Tensor:
-    """A penalty for each crop, in the units of its mean squared error."""
+def invention(result: Tensor, noisy: Tensor, clean: Tensor, strictness: Tensor) -> Tensor:
+    """A penalty for each crop, in the units of its mean squared error.
+
+    `strictness` is from `strictness_for`, and weighs each crop's small false spots.
+    """
     with torch.autocast(result.device.type, enabled=False):
         planes = [_opponent_planes(each) for each in (result, noisy, clean)]
         fine, coarse = zip(*map(_contrasts, planes), strict=True)
         noise = (noisy - clean).square().mean((1, 2, 3), keepdim=True).sqrt()
         level = _LEVEL * (noise / _HEAVY_NOISE).clamp(min=1).sqrt()
-        false = sum(_false_contrast(ours, true, level) for ours, _, true in (fine, coarse))
-        return _strengthened(*fine) + false + _tint(*planes)
+        small, large = (_false_contrast(ours, true, level) for ours, _, true in (fine, coarse))
+        false = strictness * small + _LARGE_SPOT_SHARE * large
+        return false + strictness.clamp(max=1) * _strengthened(*fine) + _tint(*planes)
+
+
+def strictness_for(example: Example) -> float:
+    """An enlarged picture has no small things to lose, so a small spot in it is always false.
+
+    Fluorescence is made of small things, and the full weight would blur them.
+    """
+    return 0.1 if example.is_fluorescence else min(example.zoom**2, 6)
 
 
 def _tint(ours: Tensor, given: Tensor, true: Tensor) -> Tensor:
-    """In a row where the input is grey and so is the truth, any colour is invented."""
-    colour: Tensor = (given[:, :2].norm(dim=3) + true[:, :2].norm(dim=3)).sum(1, keepdim=True)
-    return _TINT_WEIGHT * (ours[:, :2].square().mean(3) * (colour < 1e-4)).mean((1, 2))
+    """Where the input is grey and so is the truth, as in white text, any colour is invented."""
+    colour = (given[:, :2].abs() + true[:, :2].abs()).sum(1, keepdim=True)
+    return _TINT_WEIGHT * _mean_square(ours[:, :2] * (colour < 1e-5))
 
 
 def _false_contrast(ours: Tensor, true: Tensor, level: Tensor) -> Tensor:
     """Contrast that is stronger than the clean picture's, or has the other sign."""
-    # Colour may overshoot a real spot a little, or the network would fade it to be safe.
-    excess = _excess(ours, torch.cat([_OVERSHOOT * true[:, :2], true[:, 2:]], 1))
+    # Strong real contrast may overshoot, or the network would fade text and findings to be safe.
+    excess = _excess(ours, true + _OVERSHOOT * softshrink(true, _STRONG_CONTRAST))
     terms = [
         weight * _mean_square((excess - margin * level).relu())
         for margin, weight in _FALSE_CONTRAST
@@ -64,7 +79,7 @@ def _strengthened(ours: Tensor, given: Tensor, true: Tensor) -> Tensor:
     """
     noise = (given - true).square().mean((2, 3), keepdim=True).sqrt()
     margin = (2.5 * (noise - 1.3 * _LEVEL)).clamp(min=_STRENGTHENED_MARGIN * _LEVEL)
-    excess = (_excess(ours, _OVERSHOOT * given) - margin).relu()
+    excess = (_excess(ours, _STRENGTHENED_RATIO * given) - margin).relu()
     return _STRENGTHENED_WEIGHT * _mean_square(excess)
 
 

@@ -17,7 +17,7 @@ _LEVEL = 1 / 255
 # Errors below about 44 dB earn little, or the crops with no noise would drown out the rest.
 # Those crops count down to 50 dB, so that a clean picture keeps its fine texture.
 _ERROR_FLOOR, _CLEAN_ERROR_FLOOR = 4e-5, 1e-5
-_PATTERN_WEIGHT, _LOCAL_CAST_WEIGHT = 8.0, 3.0
+_PATTERN_WEIGHT, _LOCAL_CAST_WEIGHT = 8.0, 1.5
 _CAST_BLOCKS = 8  # the side of the squares whose mean colour must be right
 _SEAM_WEIGHT = 0.2
 _SHARE_CHECKED_FOR_SEAMS = 3 / 8  # all crops would slow a step by a tenth
@@ -27,7 +27,7 @@ _FADING_ALLOWED = 0.1
 _MERGED_FADING_WEIGHT, _HARM_WEIGHT = 0.25, 0.5
 _SPOT_AREA = 25
 # A finding's height in deviations of the noise. To keep a hidden one, a network must invent others.
-_HIDDEN, _VISIBLE = 4.5, 5.5
+_HIDDEN, _VISIBLE, _OBVIOUS = 4.7, 5.8, 9.0
 
 
 def clinical_loss(
@@ -38,11 +38,12 @@ def clinical_loss(
     painted: Tensor,
     findings: Tensor,
     heights: Tensor,
+    strictness: Tensor,
 ) -> Tensor:
     """`places`, `painted` and `findings` list pixels of each crop, with `Example`'s values there.
 
     The lists have one length, filled up with finding 0, so that a GPU can replay the step.
-    `heights` are those of `findings.heights_above_noise`.
+    `heights` are those of `findings.heights_above_noise`, and `strictness` is for `invention`.
     """
     error = result - clean
     error_there = _at_findings(error, places, findings)
@@ -52,13 +53,14 @@ def clinical_loss(
     # What every block gets wrong alike is a colour cast, or a pattern at the network's stride.
     pattern = error.mean((1, 2)).square().mean(1)
     harm = _PATTERN_WEIGHT * pattern + _LOCAL_CAST_WEIGHT * _local_cast(error)
-    harm = harm + invention(result, noisy, clean)
+    harm = harm + invention(result, noisy, clean, strictness)
     floor = ((noisy - clean).square().mean((1, 2, 3)) / 2).clamp(_CLEAN_ERROR_FLOOR, _ERROR_FLOOR)
     # The logarithm makes a dB count the same at any noise level.
     fidelity = torch.log(squared + harm + floor)
 
     visible = _ramp(heights, _HIDDEN, _VISIBLE)
-    fading = _fading(error_there, painted, findings, visible, _FADING_ALLOWED)
+    allowed = _FADING_ALLOWED * (1 - _ramp(heights[:, 1:], _VISIBLE, _OBVIOUS))
+    fading = _fading(error_there, painted, findings, visible, allowed)
     blockiness = seams(result[: math.ceil(_SHARE_CHECKED_FOR_SEAMS * len(result))])
     return fidelity.mean() + _FADING_WEIGHT * fading.mean() + _SEAM_WEIGHT * blockiness.mean()
 
@@ -116,7 +118,7 @@ def _ramp(values: Tensor, low: float, high: float) -> Tensor:
 
 
 def _fading(
-    error: Tensor, painted: Tensor, findings: Tensor, visible: Tensor, allowed: float
+    error: Tensor, painted: Tensor, findings: Tensor, visible: Tensor, allowed: Tensor | float
 ) -> Tensor:
     """The share of contrast that findings lose, summed over each crop.
 

@@ -56,7 +56,7 @@ class TemporalRecipe:
         denoised, noisy, clean = denoised / 255, noisy / PACKED_WHITE, clean / 255
         parts = (denoised, self._merged(denoised, noisy), noisy, clean, *batch[3:])
         denoised, merged, noisy, *truth = (part[1:].flatten(0, 1) for part in parts)
-        return clinical_loss(merged, noisy, *truth) + merging_loss(denoised, merged, *truth)
+        return clinical_loss(merged, noisy, *truth) + merging_loss(denoised, merged, *truth[:-1])
 
     def _merged(self, denoised: Tensor, noisy: Tensor) -> Tensor:
         form, merge = self._merge(noisy.shape[1])
