@@ -11,6 +11,7 @@ from whitener_edge.errors import ArgumentError, NotInstalledError
 from whitener_edge.offline import clean
 from whitener_edge.offline.dip import tiles
 from whitener_edge.offline.dip.choice import Choice
+from whitener_edge.offline.dip.guide import with_guides_spots
 from whitener_edge.offline.dip.stop import EarlyStop
 
 
@@ -88,3 +89,16 @@ def test_without_torch_the_extra_is_named(monkeypatch, tmp_path):
     monkeypatch.setattr("whitener_edge.offline.dip.prior.find_spec", lambda name: None)
     with pytest.raises(NotInstalledError, match=r"\[train\]"):
         clean(tmp_path, tmp_path / "out", dip="all")
+
+
+def test_a_fit_keeps_its_broad_changes_but_may_not_fade_or_add_a_spot():
+    guide = np.full((96, 96, 3), 0.5, np.float32)
+    guide[20:25, 20:25] = 0.4
+    grain = np.random.default_rng(0).normal(0, 0.003, guide.shape).astype(np.float32)
+    fitted = guide + grain
+    fitted[20:25, 20:25] += 0.03
+    fitted[60:65, 60:65, 2] += 0.03
+    change = with_guides_spots(fitted, guide) - guide
+    assert np.abs(change[21:24, 21:24]).max() < 0.003
+    assert np.abs(change[61:64, 61:64]).max() < 0.003
+    assert np.vdot(change[80:], grain[80:]) > 0.8 * np.vdot(grain[80:], grain[80:])

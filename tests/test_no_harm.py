@@ -6,6 +6,7 @@ import pytest
 from media import with_sensor_noise, with_white_noise
 
 from whitener_edge import Denoiser
+from whitener_edge.calibration.spots import false_spots, strengthened_specks
 from whitener_edge.metrics import psnr
 
 TISSUE = np.full((256, 256, 3), (85, 105, 190), np.uint8)
@@ -68,6 +69,59 @@ def test_no_spot_is_made_out_of_noise(denoise):
     """Keeping faint spots must not mean inventing them: none reaches the 20 levels kept above."""
     change = denoise(with_sensor_noise(TISSUE))[..., :2].mean(2) - TISSUE[..., :2].mean()
     assert cv2.blur(change, (4, 4))[4:-4, 4:-4].min() > -14
+
+
+@pytest.mark.parametrize("zoom", [1, 2.7])
+def test_no_false_red_spot_is_left_in_noise_of_any_size(denoise, zoom):
+    tissue = np.tile(TISSUE, (2, 1, 1))
+    noisy, clean = (
+        cv2.resize(each, None, None, zoom, zoom, cv2.INTER_CUBIC)
+        for each in (with_sensor_noise(tissue), tissue)
+    )
+    result = denoise(noisy)
+    assert not [spot for spot in false_spots(result, clean) if spot.kind == "red"]
+    assert psnr(result, clean) > psnr(noisy, clean) + 8
+
+
+def test_grey_specks_in_a_jpeg_are_not_reddened(denoise):
+    specks = cv2.GaussianBlur((np.hypot(Y % 43 - 21, X % 41 - 20) <= 2) * 20.0, (0, 0), 0.8)
+    grain = np.random.default_rng(0).normal(0, 3, TISSUE.shape)
+    picture = (TISSUE - specks[..., None] + grain).astype(np.uint8)
+    frame = cv2.imdecode(cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 85])[1], 1)
+    result = denoise(frame)
+    assert not strengthened_specks(result, frame)
+    change = (result - frame.astype(float))[specks > 10].mean(0)
+    assert change[2] - change[1] < 2
+
+
+@pytest.mark.parametrize("photon", [3, 12])
+def test_photon_noise_is_removed_and_a_dark_ground_stays(denoise, photon):
+    glow = 90 * np.exp(-(((Y + 12 * np.sin(X / 17)) % 61 - 30) ** 2) / 12)
+    clean = np.rint(5 + glow).astype(np.uint8)
+    noisy = (photon * np.random.default_rng(0).poisson(clean / photon)).clip(0, 255).astype("u1")
+    result = denoise(noisy)
+    assert abs((result - noisy.astype(float))[glow < 0.01].mean()) < 0.3
+    blurs = (cv2.GaussianBlur(noisy, (0, 0), sigma) for sigma in (0.8, 1, 1.3, 1.6, 2, 2.5))
+    assert psnr(result, clean) > max(psnr(each, clean) for each in blurs)
+
+
+@pytest.mark.parametrize("depth", [np.uint8, np.uint16, ">u2"])
+def test_grey_that_is_stored_in_colour_stays_grey_and_its_caption_stays_green(
+    denoise, phantom, depth
+):
+    frame = phantom.noisy(0)[..., [2, 2, 2]].astype(depth)
+    frame[100:104, 100:104] = (0, 200, 0)
+    stream = denoise.stream()
+    for result in (denoise(frame), stream(frame), stream(frame[::-1].copy()[::-1])):
+        assert result[101, 101, 1] > result[101, 101, 2] + 100
+        result[96:108, 96:108] = 0
+        assert not np.ptp(result, axis=2).any()
+
+
+def test_a_clean_grid_of_dots_survives(denoise):
+    dots = np.hypot(Y % 8 - 4, X % 8 - 4) <= 1.5
+    result = denoise(np.dstack(3 * [140 - 30 * dots]).astype(np.uint8))
+    assert result[~dots].mean() - result[dots].mean() > 0.85 * 30
 
 
 def test_burned_in_text_and_the_black_border_survive(denoise):

@@ -16,7 +16,7 @@ from whitener_edge.synthesis.findings import heights_above_noise
 from whitener_edge.synthesis.scenes import Scenes
 from whitener_edge.training.checkpoint import from_weights, pictures_checksum
 from whitener_edge.training.invention import strictness_for
-from whitener_edge.training.losses import clinical_loss
+from whitener_edge.training.losses import FADING_WEIGHT, LARGE_FADING_WEIGHT, clinical_loss
 
 CROP_SIDE = 128
 _PLACE_IN_BLOCKS = (
@@ -53,7 +53,8 @@ class EdgeRecipe:
 
     def loss(self, *batch: Tensor) -> Tensor:
         noisy, clean = to_blocks(batch[0]) / PACKED_WHITE, to_blocks(batch[1]) / 255
-        return clinical_loss(self.network(noisy), noisy, clean, *batch[2:])
+        weight = LARGE_FADING_WEIGHT if self.network.large else FADING_WEIGHT
+        return clinical_loss(self.network(noisy), noisy, clean, *batch[2:], fading_weight=weight)
 
     def trained(self) -> EdgeDenoiser:
         return unconditioned(self.network)

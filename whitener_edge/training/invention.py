@@ -20,14 +20,14 @@ _LEVEL = 1 / 255
 _SCALES = ((1.1, 2.4), (1.3, 2.9))
 # From blue, green and red: red minus green, blue minus green, and luma.
 _OPPONENTS = ((0, -1, 1), (1, -1, 0), (0.114, 0.587, 0.299))
-# Contrast that the clean picture lacks: a margin, and the weight of the squared excess. Most of
-# the weight is on what would look like a finding, since each small excess that counts costs PSNR.
-_FALSE_CONTRAST = ((1.5, 2.0), (3.5, 80.0), (5.0, 800.0))
+# Contrast that the clean picture lacks: a margin, and the weight of the squared excess. Only what
+# would look like a finding counts, since a weight on every small excess would blur the picture.
+_FALSE_CONTRAST = ((3.5, 50.0), (5.0, 800.0))
 # Above this noise the margins grow, since a network could keep to them only by blurring.
 _HEAVY_NOISE = 17 * _LEVEL
 _STRONG_CONTRAST, _OVERSHOOT = 11 * _LEVEL, 0.4
 _LARGE_SPOT_SHARE = 0.25
-_STRENGTHENED_RATIO, _STRENGTHENED_MARGIN, _STRENGTHENED_WEIGHT = 1.12, 0.5, 130.0
+_STRENGTHENED_RATIO, _STRENGTHENED_MARGIN, _STRENGTHENED_WEIGHT = 1.1, 0.5, 170.0
 _TINT_WEIGHT = 50.0
 
 
@@ -43,7 +43,11 @@ def invention(result: Tensor, noisy: Tensor, clean: Tensor, strictness: Tensor) 
         level = _LEVEL * (noise / _HEAVY_NOISE).clamp(min=1).sqrt()
         small, large = (_false_contrast(ours, true, level) for ours, _, true in (fine, coarse))
         false = strictness * small + _LARGE_SPOT_SHARE * large
-        return false + strictness.clamp(max=1) * _strengthened(*fine) + _tint(*planes)
+        return (
+            false
+            + strictness.clamp(max=1) * _strengthened(*(each[:, :2] for each in fine))
+            + _tint(*planes)
+        )
 
 
 def strictness_for(example: Example) -> float:
@@ -72,7 +76,7 @@ def _false_contrast(ours: Tensor, true: Tensor, level: Tensor) -> Tensor:
 
 
 def _strengthened(ours: Tensor, given: Tensor, true: Tensor) -> Tensor:
-    """Contrast that is stronger than the input's, even if the clean picture has it.
+    """Colour contrast that is stronger than the input's, even if the clean picture has it.
 
     A codec takes the colour out of small spots. A network that learns to put it back must guess,
     and so reddens brown specks. Only strong noise, which hides contrast by chance, excuses it.

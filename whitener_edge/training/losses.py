@@ -22,7 +22,8 @@ _CAST_BLOCKS = 8  # the side of the squares whose mean colour must be right
 _SEAM_WEIGHT = 0.2
 _SHARE_CHECKED_FOR_SEAMS = 3 / 8  # all crops would slow a step by a tenth
 _FINDING_PIXEL_WEIGHT = 3.0
-_FADING_WEIGHT = 0.4
+# The large network tells spots from noise better, so it can keep more and invent no more.
+FADING_WEIGHT, LARGE_FADING_WEIGHT = 0.2, 0.35
 _FADING_ALLOWED = 0.1
 _MERGED_FADING_WEIGHT, _HARM_WEIGHT = 0.25, 0.5
 _SPOT_AREA = 25
@@ -39,6 +40,8 @@ def clinical_loss(
     findings: Tensor,
     heights: Tensor,
     strictness: Tensor,
+    *,
+    fading_weight: float = FADING_WEIGHT,
 ) -> Tensor:
     """`places`, `painted` and `findings` list pixels of each crop, with `Example`'s values there.
 
@@ -62,7 +65,7 @@ def clinical_loss(
     allowed = _FADING_ALLOWED * (1 - _ramp(heights[:, 1:], _VISIBLE, _OBVIOUS))
     fading = _fading(error_there, painted, findings, visible, allowed)
     blockiness = seams(result[: math.ceil(_SHARE_CHECKED_FOR_SEAMS * len(result))])
-    return fidelity.mean() + _FADING_WEIGHT * fading.mean() + _SEAM_WEIGHT * blockiness.mean()
+    return fidelity.mean() + fading_weight * fading.mean() + _SEAM_WEIGHT * blockiness.mean()
 
 
 def merging_loss(

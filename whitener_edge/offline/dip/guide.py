@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
+from whitener_edge.calibration.spots import local_contrast
 from whitener_edge.runtime.frames import MAX_SIDE
 from whitener_edge.runtime.value_range import SIXTEEN_BITS
 from whitener_edge.sdk.denoiser import Denoiser, Stream
@@ -13,6 +14,7 @@ _MEAN_WIDTH = 12
 # How alike neighbouring pixels' noise is: from a bare sensor, and after a camera's own filters.
 _FINE_GRAIN, _COARSE_GRAIN = 0.5, 0.65
 _LIGHT_NOISE, _HEAVY_NOISE = 5 / 255, 8 / 255  # a camera's filters leave only light noise
+_UNUSUAL_CHANGE, _USUAL_WINDOW = 3.3, 33  # times the usual change within so many pixels
 _MOST_DRIFT = 0.25  # of the noise: this bounds the harm if the camera is misjudged
 
 
@@ -57,6 +59,19 @@ def fit_share(target: Array, guide: Array) -> float:
     A fit has most to add under coarse grain, where each camera's differs from the guide's training.
     """
     return float(np.interp(_likeness(target - guide), (0.2, 0.4, 0.55), (0.15, 0.25, 0.6)))
+
+
+def with_guides_spots(fitted: Array, guide: Array) -> Array:
+    """Undo the fit wherever it has changed one small place far more than the places around it.
+
+    The guide is trained to keep real spots and to invent none. A fit knows no such rule: it fades
+    small findings, and brings back specks of noise.
+    """
+    change = fitted - guide
+    energy = np.square(local_contrast(change)).mean(2)
+    usual = np.exp(cv2.blur(np.log(energy + 1e-9), (_USUAL_WINDOW, _USUAL_WINDOW)))
+    unusual = cv2.dilate(energy, np.ones((3, 3))) / (_UNUSUAL_CHANGE**2 * usual)
+    return np.asarray(guide + change / (1 + unusual**2)[..., None])
 
 
 def _likeness(noise: Array) -> float:

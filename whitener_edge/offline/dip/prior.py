@@ -15,7 +15,7 @@ import numpy as np
 from whitener_edge.arrays import Array
 from whitener_edge.errors import NotInstalledError
 from whitener_edge.offline.dip import tiles
-from whitener_edge.offline.dip.guide import mean_result, target_of
+from whitener_edge.offline.dip.guide import mean_result, target_of, with_guides_spots
 from whitener_edge.offline.dip.presets import preset_named
 from whitener_edge.offline.dip.stop import Curve
 from whitener_edge.offline.dip.tile_fit import Learnt, fit_tile
@@ -202,7 +202,8 @@ class DeepImagePrior:
                     memory[key] = fit.learnt
         finally:
             left.set()
-        return mosaic.whole(), curves
+        fitted = mosaic.whole()
+        return with_guides_spots(fitted, guide) if self._preset.guided else fitted, curves
 
 
 class DipStream:

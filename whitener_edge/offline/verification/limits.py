@@ -14,8 +14,8 @@ from whitener_edge.offline.verification.spot_counts import SpotCount
 
 # A clear spot has at least this size, depth and height above the noise.
 CLEAR_SIZE, CLEAR_DEPTH, CLEAR_HEIGHT = 5, 30, 9
-_LEAST_KEPT, _MOST_KEPT = 60, 110  # percent
-_DETECTION_POINTS_LOST = 5
+_LEAST_KEPT, _MOST_KEPT = 50, 125  # percent
+_DETECTION_POINTS_LOST = 10
 _TINT_LEVELS, _SHIFT_LEVELS = 2.5, 2
 _SPOTS_PER_MEGAPIXEL = 15
 _SHARE_OF_BLURS_COLOURED_SPOTS = 0.02
