@@ -114,3 +114,14 @@ def test_a_dark_ramp_gets_no_steps(enhanced):
     ramp = np.tile(np.linspace(10, 30, 400)[None, :, None], (64, 1, 3))
     row = enhanced(with_white_noise(ramp, 2))[16:48].astype(int)
     assert set(range(35, 75)) <= set(np.unique(row))
+
+
+@pytest.mark.parametrize("tissue", [(20, 30, 70), (45, 60, 120), (60, 80, 200)])
+def test_a_grey_speck_beside_an_edge_gets_the_gain_of_its_surroundings(tissue):
+    plain = np.full((336, 336, 3), tissue, np.uint8)
+    plain[:, 168:] = (150, 180, 240)
+    specked = plain.copy()
+    specked[98:103, 148:153] -= 18
+    before, after = (brightened(each, 255, 255, np.uint8)[100, 150] for each in (plain, specked))
+    gain = before.sum() / sum(tissue)
+    assert before.astype(int) - after == pytest.approx(18 * gain, abs=1.5)

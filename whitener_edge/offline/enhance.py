@@ -2,6 +2,7 @@
 
 One gain multiplies all of a pixel's colours, so hue stays. It follows a fixed curve of the local
 light and no statistic of the whole frame, so the same tissue gets the same gain in every frame.
+A small finding gets the gain of the tissue around it, or it would look stronger, or tinted.
 """
 
 from functools import reduce
@@ -23,6 +24,7 @@ _HIGHLIGHT = 250
 _LUMA_PER_BRIGHTEST = 0.6
 _EDGE = 14  # smaller steps are texture, which keeps its contrast
 _COARSE_SIDE, _WINDOW = 80, (9, 9)
+_MEDIAN_SIDE = 19  # at half size. A spot of up to 15 pixels fills under a seventh of this square.
 
 
 def brightened(frame: Array, white: int, result_white: int, kind: DTypeLike) -> Array:
@@ -37,15 +39,27 @@ def _gain_for(picture: Array) -> Array:
     """`picture` is in float, and its white is 255."""
     brightest = reduce(np.maximum, cv2.split(picture))
     # A median keeps the edge of a black border, and drops JPEG's ringing beside it.
-    steady = cv2.medianBlur(cv2.convertScaleAbs(brightest), 5)
+    around = _without_findings(brightest)
+    steady = np.maximum(cv2.medianBlur(cv2.convertScaleAbs(brightest), 5), around)
     luma = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY) if picture.ndim == 3 else picture
-    light = _smoothed(np.maximum(luma, _LUMA_PER_BRIGHTEST * brightest))
+    light = _smoothed(_without_findings(np.maximum(luma, _LUMA_PER_BRIGHTEST * brightest)))
     gain = _GAINS.take((light * _STEPS_PER_LEVEL).astype(np.intp), mode="clip")
-    gain = 1 + (gain - 1) * ((steady.astype(np.float32) - _BLACK) / (_TISSUE - _BLACK)).clip(0, 1)
+    gain = 1 + (gain - 1) * ((steady - _BLACK) / (_TISSUE - _BLACK)).clip(0, 1)
     # A soft knee: the gain falls away so that no colour is lifted to a highlight.
-    share = np.square(np.square(brightest / _HIGHLIGHT))
+    share = np.square(np.square(np.maximum(brightest, around) / _HIGHLIGHT))
     gain /= np.sqrt(np.sqrt(1 + (np.square(np.square(gain)) - 1) * share))
     return np.asarray(np.maximum(gain, 1))
+
+
+def _without_findings(plane: Array) -> Array:
+    """A median, which removes spots and vessels but keeps the edges of large areas."""
+    height, width = plane.shape
+    half = cv2.resize(plane, (-(-width // 2), -(-height // 2)), interpolation=cv2.INTER_AREA)
+    median = cv2.medianBlur(cv2.convertScaleAbs(half), _MEDIAN_SIDE)
+    step = cv2.morphologyEx(median, cv2.MORPH_GRADIENT, np.ones((3, 3)))
+    smooth, step = (cv2.resize(each, (width, height)) for each in (median.astype(np.float32), step))
+    # At half size a hard edge is blurred, which would give a halo.
+    return np.where(step > 2 * _EDGE, plane, smooth)
 
 
 def _smoothed(light: Array) -> Array:
