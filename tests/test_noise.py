@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from whitener_edge import WhitenerError
 from whitener_edge.arrays import to_float, to_uint8
+from whitener_edge.calibration.spots import deviation_by_kind, local_contrast
 from whitener_edge.noise.clipping import before_clipping, mean_after_clipping
 from whitener_edge.noise.compression import through_jpeg
 from whitener_edge.noise.measuring import measure
@@ -121,6 +122,19 @@ def test_texture_is_not_taken_for_noise():
     assert noise.under_texture
     assert 255 * noise.deviation.max() < 3  # the texture has 6
     assert not measured(filmed(lambda rng, x: 30 + 0.7 * x + 8 * grain(rng, 2))).under_texture
+
+
+def test_coarse_texture_does_not_add_to_strong_even_noise():
+    def textured(rng, x):
+        strength = np.exp(0.35 * grain(rng, width=16, colours=1))
+        return 40 + 0.6 * x + 3 * strength * grain(rng, 1.5, 1) + 9 * grain(rng, 0.6)
+
+    noise, rng = measured(filmed(textured)), np.random.default_rng(1)
+    rebuilt = 255 * noise.added_to(rng, np.full((SIDE, SIDE, 3), 0.4, np.float32), 1)
+    ours, true = (
+        deviation_by_kind(local_contrast(each))["dark"] for each in (rebuilt, 9 * grain(rng, 0.6))
+    )
+    assert ours == pytest.approx(true, rel=0.1)
 
 
 def test_footage_with_no_noise_in_sight_is_refused():

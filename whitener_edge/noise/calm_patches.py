@@ -11,7 +11,9 @@ from whitener_edge.noise.spectrum import PATCH, RADIUS, Spectrum
 _CALMEST, _CALM = 0.12, 0.4  # shares of the patches
 # Slower waves than these cannot be told from the scene's shading.
 _SLOWEST, _SLOW = 2.5, 4.5
-_TEXTURE_LEFT = 0.2
+# How much of the calmest patches' power is texture, as exponents of `growth`.
+_TEXTURE_LEFT, _COARSE_TEXTURE_LEFT = 0.2, 3.0
+_EVEN_GROWTH, _UNEVEN_GROWTH = 1.1, 1.3  # of the finest noise, without and with a camera's denoiser
 _MOST_UNEVEN = 1.4
 _WHITE_SHARE = 0.7  # of the variance; such noise is taken as white where the patches disagree
 # From fine waves to slow ones, cameras' noise rose 2 to 3 times in power, and clean tissue 7 to 16.
@@ -88,6 +90,11 @@ def _without_texture(measured: Spectrum, growth: Array) -> Spectrum:
     else:
         # A camera's own denoiser leaves more noise in texture, so most of the growth is noise.
         kept = np.maximum(growth, 1) ** -_TEXTURE_LEFT
+        # Where the finest noise is even, there is no such denoiser, and growth in luma is texture.
+        fine = _FINE[1] <= RADIUS
+        of_noise = np.average(growth[fine, 0], weights=power[fine, 0])
+        exponent = np.interp(of_noise, (_EVEN_GROWTH, _UNEVEN_GROWTH), (_COARSE_TEXTURE_LEFT, 0))
+        kept[..., 0] *= np.maximum(growth[..., 0] / of_noise, 1) ** -exponent
     return _with_less_grain(measured, kept)
 
 
