@@ -17,6 +17,7 @@ from whitener_edge.synthesis.findings import MOST_FINDINGS, heights_above_noise
 from whitener_edge.synthesis.fluorescence import draw_fluorescence
 from whitener_edge.synthesis.noise import add_noise
 from whitener_edge.synthesis.scenes import Mix, Scenes
+from whitener_edge.synthesis.surfaces import with_relief
 
 PICTURES = [Phantom(96, 128).clean(0), np.zeros((64, 64, 3), np.uint8)]
 SCENES = Scenes(PICTURES, seed=0, mix=Mix(developed=0.3, enlarged=0.3, fluorescent=0.15))
@@ -95,3 +96,15 @@ def test_coarse_noise_hides_a_spot_better_than_fine_noise_of_the_same_size():
 def test_grey_stays_grey():
     clean, rng = np.full((32, 32, 3), 0.4, np.float32), np.random.default_rng(0)
     assert all(np.ptp(add_noise(rng, clean, grey=True), axis=2).max() == 0 for _ in range(100))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_relief_shades_tissue_and_keeps_its_hue(seed):
+    tissue = np.full((64, 64, 3), (0.2, 0.3, 0.5), np.float32)
+    shaded = with_relief(np.random.default_rng(seed), tissue)
+    assert (shaded.shape, shaded.dtype) == (tissue.shape, tissue.dtype)
+    assert shaded.min() > 0
+    assert shaded.max() <= 1
+    blue, green, _ = np.log(shaded / tissue).reshape(-1, 3).T
+    assert green.std() > 0.005
+    assert np.corrcoef(blue, green)[0, 1] > 0.99

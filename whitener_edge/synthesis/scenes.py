@@ -16,6 +16,7 @@ from whitener_edge.synthesis.findings import MOST_FINDINGS, with_findings
 from whitener_edge.synthesis.fluorescence import draw_fluorescence
 from whitener_edge.synthesis.noise import add_bands, add_bare_noise, add_noise, compressed
 from whitener_edge.synthesis.overlays import draw_overlay, with_dots
+from whitener_edge.synthesis.surfaces import with_relief
 
 _MOST_GENERATED = 1200
 _SHADOW_SHARE, _DOTS_SHARE, _OVERLAY_SHARE, _BANDS_SHARE = 0.04, 0.02, 0.2, 0.025
@@ -24,6 +25,8 @@ _MOST_ENLARGED_NOISE = 20 / 255
 # A camera's own pixels are finer than its lens, so they are softer than a shrunken still's.
 _SOFT_SHARE = 0.5
 _COARSE_SHARE, _BARE_SHARE = 0.26, 0.36
+# Filtered noise that is also enlarged looks like tissue, and too much of it teaches erasing.
+_BARE_ENLARGED_SHARE = 0.65
 
 AddNoise = Callable[[np.random.Generator, Array, bool], Array]  # as `noise.add_noise`
 
@@ -38,6 +41,7 @@ class Mix(NamedTuple):
     developed: float = 0  # sharpened, and with soft colours
     enlarged: float = 0
     fluorescent: float = 0
+    relief: float = 0  # of those that are neither enlarged nor fluorescent
 
 
 _USUAL_MIX = Mix()
@@ -68,13 +72,18 @@ class Scenes:
         if kind > 1 - self.mix.enlarged:
             example = self._enlarged(rng, side, grey)
         else:
-            example = self._filmed(rng, side, grey)
+            background = self.background(rng, side)
+            if self.mix.relief and rng.random() < self.mix.relief:
+                background = with_relief(rng, background)
+            example = self._filmed(rng, background, grey, self.add_noise)
         if rng.random() < _OVERLAY_SHARE:
             return self._with_overlay(rng, example, grey)
         return example
 
-    def _filmed(self, rng: np.random.Generator, side: int, grey: bool) -> Example:
-        background, dotted = self.background(rng, side), rng.random() < _DOTS_SHARE
+    def _filmed(
+        self, rng: np.random.Generator, background: Array, grey: bool, noise: AddNoise
+    ) -> Example:
+        dotted = rng.random() < _DOTS_SHARE
         if dotted:
             background = with_dots(rng, background)
         clean, findings = with_findings(rng, background)
@@ -84,12 +93,13 @@ class Scenes:
             mix = np.tile(rng.dirichlet([1, 3, 2]), (3, 1))
             clean, background = cv2.transform(clean, mix), cv2.transform(background, mix)
         painted, clean = clean - background, in_8_bits(clean)
-        noisy = clean if dotted and rng.random() < 0.4 else self.add_noise(rng, clean, grey)
+        noisy = clean if dotted and rng.random() < 0.4 else noise(rng, clean, grey)
         return Example(noisy, clean, painted, findings)
 
     def _enlarged(self, rng: np.random.Generator, side: int, grey: bool) -> Example:
         enlarger = Enlarger.drawn(rng, side)
-        small = self._filmed(rng, enlarger.sensor_side, grey)
+        camera = add_bare_noise if rng.random() < _BARE_ENLARGED_SHARE else add_noise
+        small = self._filmed(rng, self.background(rng, enlarger.sensor_side), grey, camera)
         noise = small.noisy - small.clean
         noise *= min(1, _MOST_ENLARGED_NOISE / (float(noise.std()) + 1e-6))
         example = enlarger.enlarged(small._replace(noisy=small.clean + noise))
@@ -141,7 +151,7 @@ class Scenes:
 
 def camera_scenes(pictures: Sequence[Array], seed: int) -> Scenes:
     """The widest mix: half of it has been through a camera's own processing."""
-    mix = Mix(generated=0.35, developed=0.45, enlarged=0.2, fluorescent=0.09)
+    mix = Mix(generated=0.35, developed=0.45, enlarged=0.22, fluorescent=0.07, relief=0.2)
     return Scenes(pictures, seed, _any_cameras_noise, mix)
 
 

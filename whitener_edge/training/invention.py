@@ -22,10 +22,12 @@ _SCALES = ((1.1, 2.4), (1.3, 2.9))
 _OPPONENTS = ((0, -1, 1), (1, -1, 0), (0.114, 0.587, 0.299))
 # Contrast that the clean picture lacks: a margin, and the weight of the squared excess. Only what
 # would look like a finding counts, since a weight on every small excess would blur the picture.
-_FALSE_CONTRAST = ((3.5, 50.0), (5.0, 800.0))
+_FALSE_CONTRAST = ((4.5, 60.0), (6.0, 1000.0))
 # Above this noise the margins grow, since a network could keep to them only by blurring.
-_HEAVY_NOISE = 17 * _LEVEL
+_HEAVY_NOISE, _MARGIN_GROWTH = 17 * _LEVEL, 0.75
 _STRONG_CONTRAST, _OVERSHOOT = 11 * _LEVEL, 0.4
+# Within strong texture a small error is no finding, and a penalty would erase the texture.
+_TEXTURE_SIGMA, _PLAIN_TEXTURE, _TEXTURE_SHARE = 3.0, 4 * _LEVEL, 0.6
 _LARGE_SPOT_SHARE = 0.25
 _STRENGTHENED_RATIO, _STRENGTHENED_MARGIN, _STRENGTHENED_WEIGHT = 1.1, 0.5, 170.0
 _TINT_WEIGHT = 50.0
@@ -40,7 +42,7 @@ def invention(result: Tensor, noisy: Tensor, clean: Tensor, strictness: Tensor) 
         planes = [_opponent_planes(each) for each in (result, noisy, clean)]
         fine, coarse = zip(*map(_contrasts, planes), strict=True)
         noise = (noisy - clean).square().mean((1, 2, 3), keepdim=True).sqrt()
-        level = _LEVEL * (noise / _HEAVY_NOISE).clamp(min=1).sqrt()
+        level = _LEVEL * (noise / _HEAVY_NOISE).clamp(min=1) ** _MARGIN_GROWTH
         small, large = (_false_contrast(ours, true, level) for ours, _, true in (fine, coarse))
         false = strictness * small + _LARGE_SPOT_SHARE * large
         return (
@@ -55,7 +57,7 @@ def strictness_for(example: Example) -> float:
 
     Fluorescence is made of small things, and the full weight would blur them.
     """
-    return 0.1 if example.is_fluorescence else min(example.zoom**2, 6)
+    return 0.1 if example.is_fluorescence else min(example.zoom**2, 3)
 
 
 def _tint(ours: Tensor, given: Tensor, true: Tensor) -> Tensor:
@@ -68,6 +70,8 @@ def _false_contrast(ours: Tensor, true: Tensor, level: Tensor) -> Tensor:
     """Contrast that is stronger than the clean picture's, or has the other sign."""
     # Strong real contrast may overshoot, or the network would fade text and findings to be safe.
     excess = _excess(ours, true + _OVERSHOOT * softshrink(true, _STRONG_CONTRAST))
+    texture = _blurred(true.abs(), _TEXTURE_SIGMA, step=1)
+    excess = excess - _TEXTURE_SHARE * (texture - _PLAIN_TEXTURE).relu()
     terms = [
         weight * _mean_square((excess - margin * level).relu())
         for margin, weight in _FALSE_CONTRAST
