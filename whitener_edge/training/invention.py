@@ -22,12 +22,12 @@ _SCALES = ((1.1, 2.4), (1.3, 2.9))
 _OPPONENTS = ((0, -1, 1), (1, -1, 0), (0.114, 0.587, 0.299))
 # Contrast that the clean picture lacks: a margin, and the weight of the squared excess. Only what
 # would look like a finding counts, since a weight on every small excess would blur the picture.
-_FALSE_CONTRAST = ((4.5, 60.0), (6.0, 1000.0))
+_FALSE_CONTRAST = ((4.0, 60.0), (5.5, 1200.0))
 # Above this noise the margins grow, since a network could keep to them only by blurring.
 _HEAVY_NOISE, _MARGIN_GROWTH = 17 * _LEVEL, 0.75
-_STRONG_CONTRAST, _OVERSHOOT = 11 * _LEVEL, 0.4
+_STRONG_CONTRAST, _OVERSHOOT = 11 * _LEVEL, 0.3
 # Within strong texture a small error is no finding, and a penalty would erase the texture.
-_TEXTURE_SIGMA, _PLAIN_TEXTURE, _TEXTURE_SHARE = 3.0, 4 * _LEVEL, 0.6
+_TEXTURE_SIGMA, _PLAIN_TEXTURE, _TEXTURE_SHARE = 3.0, 9 * _LEVEL, 0.6
 _LARGE_SPOT_SHARE = 0.25
 _STRENGTHENED_RATIO, _STRENGTHENED_MARGIN, _STRENGTHENED_WEIGHT = 1.1, 0.5, 170.0
 _TINT_WEIGHT = 50.0

@@ -23,7 +23,7 @@ _SEAM_WEIGHT = 0.2
 _SHARE_CHECKED_FOR_SEAMS = 3 / 8  # all crops would slow a step by a tenth
 _FINDING_PIXEL_WEIGHT = 1.5
 # The large network tells spots from noise better, so it can keep more and invent no more.
-FADING_WEIGHT, LARGE_FADING_WEIGHT = 0.22, 0.28
+FADING_WEIGHT, LARGE_FADING_WEIGHT = 0.22, 0.26
 _FADING_ALLOWED = 0.1
 _MERGED_FADING_WEIGHT, _HARM_WEIGHT = 0.25, 0.5
 _SPOT_AREA = 25
