@@ -15,7 +15,7 @@ _MARGIN = 40  # of the still, around the frame
 _GAP = 8  # rows, which keep one frame from leaking into the next
 _CUT_SHARE, _REPEAT_SHARE, _INSTRUMENT_SHARE, _HIGHLIGHT_SHARE = 0.06, 0.05, 0.25, 0.35
 _VIDEO_CODEC_SHARE, _NOISELESS_SHARE, _OVERLAY_SHARE, _GREY_SHARE = 0.1, 0.04, 0.12, 0.1
-_FROZEN_SHARE, _LINGERING_SHARE = 0.06, 0.05
+_FROZEN_SHARE, _LINGERING_SHARE = 0.12, 0.05
 _FLEETING_SHARE = 0.25  # of frames: they have spots that no other frame shows
 _MOST_FLEETING = MOST_FINDINGS // 2
 

@@ -9,11 +9,18 @@ from whitener_edge.runtime.frames import MAX_SIDE
 from whitener_edge.runtime.value_range import SIXTEEN_BITS
 from whitener_edge.sdk.denoiser import Denoiser, Stream
 
-_PASSES = 8
+# Each pass has a mirror image (0 to 3), a shift down and across, and a weight. A shift moves JPEG's
+# grid off the network's blocks, which can do harm, so the passes with no shift count for more.
+_PASSES = (
+    *((n % 4, (n + n // 4) % 4, (n // 2 + n) % 4, 1) for n in range(1, 8)),
+    *((mirrored, 0, 0, 2) for mirrored in (1, 2, 3)),
+    (0, 0, 0, 11),
+)
 _MEAN_WIDTH = 12
 # How alike neighbouring pixels' noise is: from a bare sensor, and after a camera's own filters.
 _FINE_GRAIN, _COARSE_GRAIN = 0.5, 0.65
 _LIGHT_NOISE, _HEAVY_NOISE = 5 / 255, 8 / 255  # a camera's filters leave only light noise
+_CODEC_NOISE = 10 / 255
 _UNUSUAL_CHANGE, _USUAL_WINDOW = 3.3, 33  # times the usual change within so many pixels
 _MOST_DRIFT = 0.25  # of the noise: this bounds the harm if the camera is misjudged
 
@@ -24,14 +31,15 @@ def mean_result(noisy: Array, denoise: Denoiser) -> Array:
     height, width = noisy.shape[:2]
     down, across = (min(3, MAX_SIDE - side) for side in (height, width))
     total = np.zeros_like(noisy)
-    for number in range(_PASSES):
-        top, left = min(down, (number + number // 4) % 4), min(across, (number // 2 + number) % 4)
-        mirror = np.s_[:: (1, -1)[number % 2], :: (1, -1)[number // 2 % 2]]
-        border = (top, down - top, left, across - left)
+    for mirrored, shift_down, shift_across, weight in _PASSES:
+        top, left = min(down, shift_down), min(across, shift_across)
+        mirror = np.s_[:: (1, -1)[mirrored % 2], :: (1, -1)[mirrored // 2]]
+        # All shifted copies have one size, so that a GPU builds few engines.
+        border = (top, down - top, left, across - left) if top or left else (0, 0, 0, 0)
         stream = Stream(denoise, wait=True, temporal=False, values=SIXTEEN_BITS)
         result = stream(cv2.copyMakeBorder(deep[mirror], *border, cv2.BORDER_REFLECT_101))
-        total += result[top : top + height, left : left + width][mirror]
-    total /= 65535 * _PASSES
+        total += np.float32(weight) * result[top : top + height, left : left + width][mirror]
+    total /= 65535 * sum(weight for *_, weight in _PASSES)
     return total
 
 
@@ -57,8 +65,16 @@ def fit_share(target: Array, guide: Array) -> float:
     """Of the result. The guide and the fit err differently, so their mix beats both.
 
     A fit has most to add under coarse grain, where each camera's differs from the guide's training.
+    Heavy noise that is coarse comes from a codec, and there a large share makes the result worse.
     """
-    return float(np.interp(_likeness(target - guide), (0.2, 0.4, 0.55), (0.15, 0.25, 0.6)))
+    removed = target - guide
+    noise = cv2.norm(removed) / removed.size**0.5
+    return float(
+        min(
+            np.interp(_likeness(removed), (0.2, 0.4, 0.55), (0.15, 0.25, 0.6)),
+            np.interp(noise, (_HEAVY_NOISE, _CODEC_NOISE), (0.6, 0.2)),
+        )
+    )
 
 
 def with_guides_spots(fitted: Array, guide: Array) -> Array:
