@@ -2,16 +2,20 @@
 
 import weakref
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from media import with_sensor_noise
 
+from whitener_edge import Denoiser
 from whitener_edge.errors import ArgumentError, NotInstalledError
+from whitener_edge.metrics import psnr
 from whitener_edge.offline import clean
 from whitener_edge.offline.dip import tiles
 from whitener_edge.offline.dip.choice import Choice
-from whitener_edge.offline.dip.guide import with_guides_spots
+from whitener_edge.offline.dip.guide import fit_share, mean_result, with_guides_spots
 from whitener_edge.offline.dip.stop import EarlyStop
 
 
@@ -102,3 +106,15 @@ def test_a_fit_keeps_its_broad_changes_but_may_not_fade_or_add_a_spot():
     assert np.abs(change[21:24, 21:24]).max() < 0.003
     assert np.abs(change[61:64, 61:64]).max() < 0.003
     assert np.vdot(change[80:], grain[80:]) > 0.8 * np.vdot(grain[80:], grain[80:])
+
+
+def test_under_heavy_jpeg_noise_the_guide_beats_one_pass_and_the_fit_counts_little(phantom):
+    clean = phantom.clean(0)
+    packed = cv2.imencode(".jpg", with_sensor_noise(clean), [cv2.IMWRITE_JPEG_QUALITY, 75])[1]
+    noisy = cv2.imdecode(packed, cv2.IMREAD_COLOR)
+    with Denoiser("best") as denoise:
+        guide = mean_result(noisy / np.float32(255), denoise)
+        assert psnr(np.rint(255 * guide).astype(np.uint8), clean) > psnr(denoise(noisy), clean)
+    removed = noisy / np.float32(255) - guide
+    light, heavy = (removed * (levels / 255 / removed.std()) for levels in (4, 11))
+    assert fit_share(guide + heavy, guide) < fit_share(guide + light, guide) / 2
