@@ -108,13 +108,15 @@ def test_a_fit_keeps_its_broad_changes_but_may_not_fade_or_add_a_spot():
     assert np.vdot(change[80:], grain[80:]) > 0.8 * np.vdot(grain[80:], grain[80:])
 
 
-def test_under_heavy_jpeg_noise_the_guide_beats_one_pass_and_the_fit_counts_little(phantom):
+def test_on_tissue_in_jpeg_noise_the_guide_beats_one_pass_and_the_fit_counts_little(phantom):
     clean = phantom.clean(0)
     packed = cv2.imencode(".jpg", with_sensor_noise(clean), [cv2.IMWRITE_JPEG_QUALITY, 75])[1]
     noisy = cv2.imdecode(packed, cv2.IMREAD_COLOR)
     with Denoiser("best") as denoise:
         guide = mean_result(noisy / np.float32(255), denoise)
-        assert psnr(np.rint(255 * guide).astype(np.uint8), clean) > psnr(denoise(noisy), clean)
+        plain = denoise(noisy)
+    tissue = clean.max(2) > 0  # on the noisy black border, either result may be nearer by chance
+    assert psnr(255 * guide[tissue], clean[tissue]) > psnr(plain[tissue], clean[tissue]) + 0.1
     removed = noisy / np.float32(255) - guide
     light, heavy = (removed * (levels / 255 / removed.std()) for levels in (4, 11))
     assert fit_share(guide + heavy, guide) < fit_share(guide + light, guide) / 2
