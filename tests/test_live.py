@@ -310,6 +310,18 @@ def test_a_program_that_forgets_to_close_still_gets_a_whole_recording(tmp_path):
     assert len(read_video(tmp_path / "out.mp4")) >= 1
 
 
+def test_a_file_that_is_being_made_outlives_pythons_exit_handlers(tmp_path):
+    program = (
+        "import atexit, pathlib\n"
+        "from whitener_edge.staging import staged\n"
+        "with staged(pathlib.Path('out'), False) as partial:\n"
+        "    atexit._run_exitfuncs()\n"
+        "    partial.touch()"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, timeout=60)
+    assert [each.name for each in tmp_path.iterdir()] == ["out"]
+
+
 @given(st.lists(st.floats(0.001, 10), min_size=1, max_size=300))
 def test_latency_percentiles_are_within_a_percent(seconds):
     durations = Durations()

@@ -83,16 +83,19 @@ def staged(target: Path, overwrite: bool, sources: Sequence[Path] = ()) -> Itera
     beside = target if target.is_dir() else target.parent
     try:
         beside.mkdir(parents=True, exist_ok=True)
-        temporary = tempfile.TemporaryDirectory(prefix=".partial-", dir=beside)
+        # With `delete`, Python would remove it at exit while a recording's thread still needs it.
+        temporary = tempfile.TemporaryDirectory(prefix=".partial-", dir=beside, delete=False)
     except OSError as error:
         raise MediaError(f"cannot write {target}: {error.strerror}") from error
-    with temporary as scratch:
-        partial = Path(scratch, target.name)
+    try:
+        partial = Path(temporary.name, target.name)
         yield partial
         for file in partial.iterdir() if partial.is_dir() else ():
             restrict(file, target / file.name, sources)
         restrict(partial, target, sources)
         move_into_place(partial, target)
+    finally:
+        temporary.cleanup()
 
 
 def move_into_place(made: Path, target: Path) -> None:
