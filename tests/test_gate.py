@@ -63,7 +63,7 @@ def test_a_few_false_spots_fail_though_psnr_does_not_see_them(phantom):
         """A reddish dot around each pixel that has one rare colour."""
         green_and_red = add("Slice", x, [1], [3], [3])
         distance = add("Abs", add("Sub", green_and_red, np.float32([100, 165]) * LEVEL))
-        rare = add("Less", add("ReduceMax", distance, [3]), LEVEL / 2)
+        rare = add("Less", add("ReduceMax", distance, [3]), np.float32(LEVEL / 2))
         seeds = add("Transpose", add("Cast", rare, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
         dots = add("MaxPool", seeds, kernel_shape=[3, 3], pads=[1] * 4)
         return add(
