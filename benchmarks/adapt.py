@@ -17,9 +17,9 @@ import numpy as np
 
 from whitener_edge import Denoiser
 from whitener_edge.arrays import to_uint8
+from whitener_edge.media.pictures.files import list_pictures
 from whitener_edge.metrics import psnr
 from whitener_edge.noise.compression import through_jpeg
-from whitener_edge.runtime.pictures.files import list_pictures
 from whitener_edge.training.adaptation import adapt
 
 CAMERAS = {

@@ -18,7 +18,7 @@ from pathlib import Path
 import av
 from processes import CLI, measured
 
-from whitener_edge.runtime.pictures.files import list_pictures
+from whitener_edge.media.pictures.files import list_pictures
 
 COMMAND = [CLI, "clean"]
 JOBS = [  # the input, the output and more options
@@ -54,7 +54,7 @@ def write_folder(path, jpegs):
 def write_dicom(path, jpegs):
     from pydicom import Dataset, FileMetaDataset, uid
 
-    from whitener_edge.offline.recordings import dicom_file
+    from whitener_edge.media.dicom import file as dicom_file
 
     header = Dataset()
     header.file_meta = FileMetaDataset()

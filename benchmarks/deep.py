@@ -13,9 +13,9 @@ import numpy as np
 from quality import STILLS, read
 
 from whitener_edge import Denoiser
+from whitener_edge.frames.value_range import extent_of
 from whitener_edge.metrics import psnr
-from whitener_edge.offline.timing import milliseconds
-from whitener_edge.runtime.value_range import extent_of
+from whitener_edge.offline.bench import milliseconds
 
 HOT_SHARE, READ_NOISE, ELECTRONS = 1e-4, 0.006, 600
 

@@ -27,8 +27,8 @@ from whitener_edge.offline.dip.guide import target_of
 from whitener_edge.offline.dip.presets import PRESETS
 from whitener_edge.offline.dip.problems import GuidedProblem, as_tensor
 from whitener_edge.synthesis.scenes import camera_scenes
-from whitener_edge.training.clean_pictures import read_clean_pictures
-from whitener_edge.training.guided import draw_guided
+from whitener_edge.training.data.clean_pictures import read_clean_pictures
+from whitener_edge.training.data.guides import draw_guided
 
 PRESET, SIDE = PRESETS["default"], 256
 LONG, VARIANCE_WINDOW = 320, 5  # steps, and pictures that are 5 steps apart

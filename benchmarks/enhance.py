@@ -12,8 +12,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from whitener_edge.media.pictures.files import list_pictures
 from whitener_edge.offline import clean
-from whitener_edge.runtime.pictures.files import list_pictures
 
 SETS = {  # the noisy pictures, and the clean ones if there are any
     "capsule clip": ("clips/capsule", None),

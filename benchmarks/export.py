@@ -21,11 +21,11 @@ from quality import SETS, read
 from whitener_edge.calibration.examples import core_inputs
 from whitener_edge.export import export
 from whitener_edge.metrics import psnr
-from whitener_edge.offline.timing import milliseconds
+from whitener_edge.offline.bench import milliseconds
 from whitener_edge.phantom import Phantom
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.frame_runner import FrameRunner
+from whitener_edge.runtime.runners.denoiser import FrameRunner
 
 SHORT_CLIP = "pairs/clip/sensor"
 OTHER_FOOTAGE = ("clips/laparoscopy.mp4", "clips/pcle_colon.mpeg", "clips/capsule")

@@ -20,7 +20,7 @@ from whitener_edge.cli.options import width_and_height
 from whitener_edge.metrics import psnr
 from whitener_edge.networks.catalogue import network_with
 from whitener_edge.networks.edge import to_blocks
-from whitener_edge.offline.timing import milliseconds
+from whitener_edge.offline.bench import milliseconds
 from whitener_edge.phantom import Phantom
 from whitener_edge.runtime.bundle import Bundle
 

@@ -26,11 +26,11 @@ from whitener_edge.metrics import psnr
 from whitener_edge.networks.dip import PaperSkipNet
 from whitener_edge.offline.dip.fitting import Fitter
 from whitener_edge.offline.dip.stop import filtered_at
-from whitener_edge.runtime.score_runner import BIN_SCORES
-from whitener_edge.training.iqa import IqaRecipe, label_of
-from whitener_edge.training.iqa_examples import SMALL_PAPER_PRESET
-from whitener_edge.training.iqa_job import from_imagenet
+from whitener_edge.runtime.runners.scorer import BIN_SCORES
 from whitener_edge.training.loop import Budget, adam, train
+from whitener_edge.training.recipes.iqa.examples import SMALL_PAPER_PRESET
+from whitener_edge.training.recipes.iqa.objective import IqaRecipe, label_of
+from whitener_edge.training.recipes.iqa.recipe import from_imagenet
 
 SNAPSHOTS, BATCH, EPOCHS = 20, 32, (10, 20)
 

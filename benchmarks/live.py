@@ -21,7 +21,7 @@ from processes import cli
 
 from whitener_edge import Denoiser, Pipeline
 from whitener_edge.live import Sink
-from whitener_edge.runtime.video_reader import VideoReader
+from whitener_edge.media.video.reader import VideoReader
 
 SIZES, FPS, OVERLOAD, ALLOWANCE_MS = [(640, 480), (1280, 720), (1920, 1080), (3840, 2160)], 25, 4, 5
 

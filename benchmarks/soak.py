@@ -26,8 +26,8 @@ import numpy as np
 
 from whitener_edge import Denoiser, Pipeline
 from whitener_edge.live import Page, Sink
+from whitener_edge.media.video.reader import VideoReader
 from whitener_edge.phantom import Phantom
-from whitener_edge.runtime.video_reader import VideoReader
 
 TOKEN = secrets.token_urlsafe()
 SIZES = [(96, 128), (120, 160), (75, 101), (128, 128)]

@@ -15,7 +15,7 @@ import numpy as np
 
 from whitener_edge import Denoiser
 from whitener_edge.offline import DeepImagePrior
-from whitener_edge.offline.enhance import brightened
+from whitener_edge.offline.cleaning.enhance import brightened
 from whitener_edge.verify import verify
 
 SETS = (

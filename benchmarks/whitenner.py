@@ -22,16 +22,16 @@ import torch
 from skimage.restoration import denoise_nl_means
 
 from whitener_edge.arrays import middle_of, to_float, to_uint8
+from whitener_edge.media.pictures.files import list_pictures
+from whitener_edge.media.video.reader import VideoReader
 from whitener_edge.metrics import psnr, ssim
 from whitener_edge.networks.edge import from_blocks, to_blocks
 from whitener_edge.networks.whitenner import WhiteNNer
 from whitener_edge.noise.clipping import mean_after_clipping
 from whitener_edge.noise.noisy_frames import NoisyFrames
-from whitener_edge.runtime.pictures.files import list_pictures
-from whitener_edge.runtime.video_reader import VideoReader
-from whitener_edge.training import whitenner_losses as losses
 from whitener_edge.training.loop import Budget, train
-from whitener_edge.training.whitenner import (
+from whitener_edge.training.recipes.whitenner import losses
+from whitener_edge.training.recipes.whitenner.objective import (
     CROP_SIDE,
     PRESETS,
     WhitennerRecipe,

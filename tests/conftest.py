@@ -10,10 +10,10 @@ from hypothesis import settings
 from whitener_edge import Denoiser
 from whitener_edge.offline import clean
 from whitener_edge.phantom import Phantom
-from whitener_edge.runtime import cuda_driver
+from whitener_edge.runtime.backends import cuda_driver
 from whitener_edge.runtime.backends.engines import Engines
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.wrapping import FrameFormat, wrap
+from whitener_edge.runtime.graphs.wrapping import FrameFormat, wrap
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -80,7 +80,7 @@ def rtx_build_if_here(request):
 QUICK_CALIBRATION = {
     "whitener_edge.calibration.examples._GENERATED": 24,
     "whitener_edge.calibration.examples._HARD_PATTERNS": 6,
-    "whitener_edge.calibration.quantise._WORK_PER_TRIAL": 0,
+    "whitener_edge.calibration.precision.quantise._WORK_PER_TRIAL": 0,
 }
 
 

@@ -16,7 +16,7 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 import onnx
 
-from whitener_edge.runtime import cuda_driver
+from whitener_edge.runtime.backends import cuda_driver
 from whitener_edge.runtime.backends.base import shape_and_type
 from whitener_edge.runtime.backends.onnx_runtime import open_session
 

@@ -8,7 +8,7 @@ torch = pytest.importorskip("torch", reason="needs the train extra")
 from whitener_edge import Denoiser, WhitenerError
 from whitener_edge.arrays import to_uint8
 from whitener_edge.calibration.spots import Inventions
-from whitener_edge.export.reduction import Reduction
+from whitener_edge.export.precisions import Reduction
 from whitener_edge.metrics import psnr
 from whitener_edge.networks.edge import EdgeDenoiser
 from whitener_edge.noise.noisy_frames import NoisyFrames
@@ -17,7 +17,7 @@ from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.training.adaptation import adapt
 from whitener_edge.training.adaptation.check import Verdict, judge
 from whitener_edge.training.adaptation.choice import choose
-from whitener_edge.training.runs import starting_point
+from whitener_edge.training.run import starting_point
 
 TISSUES = [to_uint8(paint_tissue(np.random.default_rng(seed), 160, 192)) for seed in range(7)]
 

@@ -8,7 +8,7 @@ import pytest
 
 from whitener_edge import Denoiser, WhitenerError
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.graph_builder import constants_of
+from whitener_edge.runtime.graphs.builder import constants_of
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from media import read_video, with_white_noise, write_video
 
 from whitener_edge.errors import ArgumentError, WhitenerError
 from whitener_edge.offline import clean
-from whitener_edge.offline.plan import plan_for
+from whitener_edge.offline.cleaning.plan import plan_for
 
 
 def names_in(folder):

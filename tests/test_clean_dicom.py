@@ -112,7 +112,7 @@ def test_enhance_brightens_where_low_values_are_white(through):
 
 
 def test_a_large_study_is_compressed_without_loss(through, pictures, monkeypatch):
-    monkeypatch.setattr("whitener_edge.offline.recordings.dicom._MOST_PLAIN_BYTES", 99_999)
+    monkeypatch.setattr("whitener_edge.offline.cleaning.writers.dicom._MOST_PLAIN_BYTES", 99_999)
     result = through(dataset(pictures))
     assert result.file_meta.TransferSyntaxUID == uid.JPEGLSLossless
     frames = generate_frames(result.PixelData, number_of_frames=8)

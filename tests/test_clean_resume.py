@@ -15,13 +15,15 @@ from media import read_video, write_video
 from stopping import stop_after
 
 from whitener_edge.errors import ExistsError, MediaError
-from whitener_edge.offline import clean, spans
+from whitener_edge.offline import clean
+from whitener_edge.offline.cleaning import spans
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 
 # Says when the frames begin, and commits often, so that a short video can be killed many times.
 KILLABLE = """
 import sys
-from whitener_edge.offline import clean, journal
+from whitener_edge.offline import clean
+from whitener_edge.offline.cleaning import journal
 journal._SECONDS_PER_COMMIT = 0.002
 clean(*sys.argv[1:], model="fast", progress=lambda share, frames: print(frames, flush=True))
 """

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from media import planes_of, read_video, with_white_noise, write_interlaced, write_video
 
+from whitener_edge.media.video.reader import VideoReader
 from whitener_edge.metrics import psnr
 from whitener_edge.offline import clean
-from whitener_edge.runtime.video_reader import VideoReader
 
 
 def test_mkv_holds_exactly_the_denoised_frames(cli, tmp_path, pictures, best):

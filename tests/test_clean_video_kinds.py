@@ -9,8 +9,8 @@ import pytest
 from media import read_video, write_video
 
 from whitener_edge import WhitenerError
+from whitener_edge.media.video.encoding import Encoding
 from whitener_edge.offline import clean
-from whitener_edge.runtime.video_encoding import Encoding
 
 RATE = 48_000
 

@@ -12,9 +12,9 @@ from media import with_white_noise
 
 from whitener_edge import Denoiser, QualityScorer, WhitenerError
 from whitener_edge.metrics import psnr
-from whitener_edge.runtime import strips
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.manifest import SizeRule
+from whitener_edge.runtime.runners import strips
 
 sides = st.integers(1, 70)
 

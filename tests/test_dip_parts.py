@@ -13,8 +13,8 @@ from whitener_edge import Denoiser
 from whitener_edge.errors import ArgumentError, NotInstalledError
 from whitener_edge.metrics import psnr
 from whitener_edge.offline import clean
+from whitener_edge.offline.cleaning.dip.choice import Choice
 from whitener_edge.offline.dip import tiles
-from whitener_edge.offline.dip.choice import Choice
 from whitener_edge.offline.dip.guide import fit_share, mean_result, with_guides_spots
 from whitener_edge.offline.dip.stop import EarlyStop
 

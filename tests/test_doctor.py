@@ -10,8 +10,8 @@ import onnxruntime
 import pytest
 
 from whitener_edge import Denoiser, WhitenerError
-from whitener_edge.runtime import self_check
 from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.runners import self_check
 from whitener_edge.sdk import diagnosis
 
 

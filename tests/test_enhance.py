@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from media import read_video, with_sensor_noise, with_white_noise, write_video
 
-from whitener_edge.offline.enhance import brightened
+from whitener_edge.offline.cleaning.enhance import brightened
 
 
 def luma(picture):

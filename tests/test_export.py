@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from whitener_edge import Denoiser, WhitenerError
-from whitener_edge.calibration import quantise
-from whitener_edge.calibration.ranges import entropy_cut
+from whitener_edge.calibration.precision import quantise
+from whitener_edge.calibration.precision.ranges import entropy_cut
 from whitener_edge.export import GateError, export
 from whitener_edge.metrics import psnr
 from whitener_edge.runtime.bundle import Bundle

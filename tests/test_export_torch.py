@@ -12,15 +12,15 @@ from torch.nn import functional
 from whitener_edge import Denoiser, WhitenerError
 from whitener_edge.export import export
 from whitener_edge.export.checkpoints import read_checkpoint
-from whitener_edge.export.reduction import reduce
+from whitener_edge.export.precisions import reduce
 from whitener_edge.export.tracing import trace
+from whitener_edge.frames.value_range import range_of
 from whitener_edge.metrics import psnr
 from whitener_edge.runtime.backends.onnx_runtime import open_session
 from whitener_edge.runtime.backends.torch_graphs import TorchGraph, network_core
 from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.graphs.wrapping import FrameFormat, wrap
 from whitener_edge.runtime.manifest import SizeRule
-from whitener_edge.runtime.value_range import range_of
-from whitener_edge.runtime.wrapping import FrameFormat, wrap
 
 pytestmark = pytest.mark.usefixtures("quick_calibration")
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from whitener_edge.calibration.gate import DenoiserGate
-from whitener_edge.export.reduction import reduce
-from whitener_edge.runtime.graph_builder import CORE_INPUT, CORE_OUTPUT, GraphBuilder
+from whitener_edge.calibration.gates.denoiser import DenoiserGate
+from whitener_edge.export.precisions import reduce
+from whitener_edge.runtime.graphs.builder import CORE_INPUT, CORE_OUTPUT, GraphBuilder
 from whitener_edge.runtime.manifest import SizeRule
 
 LEVEL, RED = np.float32(1 / 255), np.float32([0, 0, 1])

@@ -215,7 +215,7 @@ def test_the_scorer_agrees_with_the_cpu(gpu, phantom, precision):
         pytest.MonkeyPatch.context() as patch,
     ):
         patch.setattr(
-            "whitener_edge.runtime.selection.choices_for", lambda _: [backends.CHOICES[-1]]
+            "whitener_edge.runtime.runners.selection.choices_for", lambda _: [backends.CHOICES[-1]]
         )
         assert scorer.info.device != "cpu"
         wanted = QualityScorer(precision="fp32")(frame)

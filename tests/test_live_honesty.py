@@ -12,9 +12,9 @@ from media import read_video, with_white_noise, write_interlaced, write_video
 
 from whitener_edge import Denoiser, Pipeline, WhitenerError
 from whitener_edge.live import Feed
+from whitener_edge.media.video.reader import VideoReader
+from whitener_edge.media.video.subtitles import text_of
 from whitener_edge.offline import clean
-from whitener_edge.runtime.subtitles import text_of
-from whitener_edge.runtime.video_reader import VideoReader
 
 PATIENT = {"deadline_ms": 60_000, "no_signal_ms": 60_000}
 

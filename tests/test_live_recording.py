@@ -11,9 +11,9 @@ from media import read_video
 
 from whitener_edge import Pipeline, WhitenerError
 from whitener_edge.live import Feed, Frame
+from whitener_edge.media.video.format import VideoFormat
 from whitener_edge.runtime.live import outlet
 from whitener_edge.runtime.live.display import Display, letterboxed
-from whitener_edge.runtime.video_format import VideoFormat
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's special files")
 

@@ -19,7 +19,7 @@ from media import read_video, write_video
 
 from whitener_edge import Denoiser, Pipeline, WhitenerError
 from whitener_edge.live import Camera, Feed
-from whitener_edge.runtime import yuv
+from whitener_edge.media.video import yuv
 from whitener_edge.runtime.live.addresses import without_secrets
 from whitener_edge.runtime.live.sources.receiver import Receiver
 

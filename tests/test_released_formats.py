@@ -72,7 +72,8 @@ def test_its_dip_start_fits(bundles, phantom):
 def test_its_checkpoints_resume_and_export(tmp_path, name):
     pytest.importorskip("torch", reason="needs the train extra")
     from whitener_edge.export.checkpoints import read_checkpoint
-    from whitener_edge.training import edge, loop, temporal
+    from whitener_edge.training import loop
+    from whitener_edge.training.recipes import edge, temporal
 
     layout = json.loads((HERE / f"released/{name}-checkpoint-1.json").read_text())
     rng = np.random.default_rng(0)

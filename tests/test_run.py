@@ -14,7 +14,7 @@ import pytest
 from live_parts import running, wait_until
 from media import read_video, write_video
 
-from whitener_edge.runtime.video_reader import VideoReader
+from whitener_edge.media.video.reader import VideoReader
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and devices")
 

@@ -11,7 +11,7 @@ from media import with_sensor_noise, with_white_noise, write_video
 from whitener_edge import Denoiser, QualityScorer, WhitenerError
 from whitener_edge.arrays import to_uint8
 from whitener_edge.calibration.examples import generated_frames
-from whitener_edge.calibration.rank_gate import ScorerGate
+from whitener_edge.calibration.gates.scorer import ScorerGate
 from whitener_edge.metrics import psnr, rank_correlation
 from whitener_edge.phantom import paint_tissue
 from whitener_edge.runtime.bundle import Bundle

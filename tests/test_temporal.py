@@ -12,8 +12,8 @@ from whitener_edge.errors import BackendError
 from whitener_edge.export import export
 from whitener_edge.metrics import psnr
 from whitener_edge.phantom import Phantom
-from whitener_edge.runtime import strips
 from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.runners import strips
 
 Y, X = np.indices((240, 320))
 SPOTS = np.hypot(Y % 43 - 21, X % 41 - 20) <= 2.5
@@ -216,6 +216,6 @@ def test_it_is_exported_and_gated(tmp_path, quick_calibration, denoise, clip, mo
         weights.raw_data = bytes(len(weights.raw_data))
         return core
 
-    monkeypatch.setattr("whitener_edge.export.reduction.in_half", spoilt)
+    monkeypatch.setattr("whitener_edge.export.precisions.in_half", spoilt)
     with pytest.raises(WhitenerError, match="gate failed"):
         export("temporal", tmp_path / "spoilt", precision="fp16")

@@ -13,7 +13,7 @@ from onnx import TensorProto
 
 from whitener_edge import Denoiser, Pipeline, WhitenerError
 from whitener_edge.metrics import psnr
-from whitener_edge.runtime import cuda_driver
+from whitener_edge.runtime.backends import cuda_driver
 
 
 def opened(precision="int8", temporal=False):
@@ -164,7 +164,7 @@ def test_a_failed_build_gives_its_reason_and_does_not_end_a_pipeline(machine, ph
 
 
 def test_a_pipeline_recovers_from_a_build_that_failed_once(machine, monkeypatch):
-    monkeypatch.setattr("whitener_edge.runtime.frame_runner._SECONDS_UNTIL_REBUILD", 0.1)
+    monkeypatch.setattr("whitener_edge.runtime.runners.denoiser._SECONDS_UNTIL_REBUILD", 0.1)
     with opened() as denoise:
         machine.build_error = "out of memory"
         with Pipeline("demo://", denoise, ["null"]) as live:

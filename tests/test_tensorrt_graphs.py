@@ -5,8 +5,8 @@ from onnx import TensorProto, shape_inference
 
 from whitener_edge import WhitenerError
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.range_graphs import extent_graph
-from whitener_edge.runtime.wrapping import FrameFormat, wrap
+from whitener_edge.runtime.graphs.deep_frames import extent_graph
+from whitener_edge.runtime.graphs.wrapping import FrameFormat, wrap
 
 
 def wrapped(precision, frames):

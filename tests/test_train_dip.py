@@ -16,12 +16,12 @@ from whitener_edge.networks.iqa import MobileNetIqa
 from whitener_edge.offline import DeepImagePrior
 from whitener_edge.offline.dip import fitting
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.score_runner import BIN_SCORES
-from whitener_edge.training import iqa_examples
-from whitener_edge.training.dip_start_job import train_dip_start
-from whitener_edge.training.iqa import earth_movers_distance, label_of
-from whitener_edge.training.iqa_job import from_imagenet, train_iqa
+from whitener_edge.runtime.runners.scorer import BIN_SCORES
 from whitener_edge.training.loop import Budget
+from whitener_edge.training.recipes.dip_start_job import train_dip_start
+from whitener_edge.training.recipes.iqa import examples as iqa_examples
+from whitener_edge.training.recipes.iqa.objective import earth_movers_distance, label_of
+from whitener_edge.training.recipes.iqa.recipe import from_imagenet, train_iqa
 
 
 def silent(*_):

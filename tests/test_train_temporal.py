@@ -9,8 +9,8 @@ from whitener_edge.metrics import psnr
 from whitener_edge.phantom import Phantom
 from whitener_edge.synthesis.scenes import Scenes
 from whitener_edge.training.loop import Budget, train
-from whitener_edge.training.temporal import METHOD, TemporalRecipe
-from whitener_edge.training.temporal_job import train_temporal
+from whitener_edge.training.recipes.temporal import METHOD, TemporalRecipe
+from whitener_edge.training.recipes.temporal_job import train_temporal
 
 PICTURES = [Phantom(160, 200, seed).clean(0) for seed in range(3)]
 

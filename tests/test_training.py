@@ -17,11 +17,11 @@ from whitener_edge.networks.edge import EdgeDenoiser, to_blocks
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.synthesis.scenes import Scenes
 from whitener_edge.training import loop
-from whitener_edge.training.echo import echoed
-from whitener_edge.training.edge import EdgeRecipe
+from whitener_edge.training.data.replay_pool import echoed
 from whitener_edge.training.invention import invention
 from whitener_edge.training.loop import Budget, train
 from whitener_edge.training.losses import clinical_loss, seams
+from whitener_edge.training.recipes.edge import EdgeRecipe
 from whitener_edge.training.soap import Soap
 
 

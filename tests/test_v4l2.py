@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from live_parts import lacking, program
 
-from whitener_edge.runtime.video_reader import VideoReader
+from whitener_edge.media.video.reader import VideoReader
 
 CHECKS = Path(__file__).parent / "guest" / "checks.py"
 

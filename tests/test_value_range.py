@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from whitener_edge import QualityScorer
+from whitener_edge.frames.value_range import StreamRange, extent_of, range_of
 from whitener_edge.live import Frame
+from whitener_edge.media.video.format import VideoFormat
 from whitener_edge.offline import DeepImagePrior, clean
 from whitener_edge.runtime.live.display import Display
-from whitener_edge.runtime.value_range import StreamRange, extent_of, range_of
-from whitener_edge.runtime.video_format import VideoFormat
 
 
 def rms(one, other, where=...):

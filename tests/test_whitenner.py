@@ -18,10 +18,10 @@ from whitener_edge.networks.whitenner import WhiteNNer
 from whitener_edge.noise.probing import STRENGTH
 from whitener_edge.runtime.backends.torch_graphs import _for_inference
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.training import whitenner_losses as losses
 from whitener_edge.training.loop import Budget
-from whitener_edge.training.whitenner import PRESETS, segmented
-from whitener_edge.training.whitenner_job import train_whitenner
+from whitener_edge.training.recipes.whitenner import losses
+from whitener_edge.training.recipes.whitenner.objective import PRESETS, segmented
+from whitener_edge.training.recipes.whitenner.recipe import train_whitenner
 
 Y, X = (
     each[None, :, :, None].float()

@@ -13,9 +13,9 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import to_uint8
+from whitener_edge.media.pictures.files import list_pictures
 from whitener_edge.metrics import psnr
 from whitener_edge.noise.noisy_frames import NoisyFrames
-from whitener_edge.runtime.pictures.files import list_pictures
 from whitener_edge.synthesis.noise import add_noise
 from whitener_edge.synthesis.scenes import Mix, Scenes
 

@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from whitener_edge.runtime.pictures.files import list_pictures
+from whitener_edge.media.pictures.files import list_pictures
 
 PACK = Path(__file__).parent.parent / "pack"
 PICTURE_BYTES = 20_000_000

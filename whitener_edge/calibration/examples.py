@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array, to_float, to_uint8
+from whitener_edge.frames.value_range import range_of
 from whitener_edge.phantom import paint_tissue
 from whitener_edge.runtime.manifest import SizeRule
-from whitener_edge.runtime.value_range import range_of
 from whitener_edge.synthesis.scenes import Mix, Scenes
 
 _SIDE = 128

@@ -12,11 +12,11 @@ import numpy as np
 
 from whitener_edge.arrays import Array, middle_of
 from whitener_edge.errors import ExportError, NotFoundError
-from whitener_edge.runtime import video_reader
-from whitener_edge.runtime.frames import check_frame
-from whitener_edge.runtime.pictures import files as picture_files
-from whitener_edge.runtime.value_range import range_of, white_for
-from whitener_edge.runtime.video_reader import VideoReader
+from whitener_edge.frames.checks import check_frame
+from whitener_edge.frames.value_range import range_of, white_for
+from whitener_edge.media.pictures import files as picture_files
+from whitener_edge.media.video import reader as video_reader
+from whitener_edge.media.video.reader import VideoReader
 
 FEWEST_FRAMES = 4
 _FRAMES_KEPT = 40

@@ -27,10 +27,10 @@ def adapt(
 ) -> None:
     """Fine-tune a model to a device's own noisy footage. The same command resumes a stopped run."""
     require_extra("matplotlib")
-    from whitener_edge.export.job import GateError
+    from whitener_edge.export.command import GateError
     from whitener_edge.noise.summary import summary
     from whitener_edge.training import adaptation
-    from whitener_edge.training.adaptation.job import is_under_way
+    from whitener_edge.training.adaptation.command import is_under_way
 
     if is_under_way(out):
         print("going on from the checkpoint", file=sys.stderr)

@@ -23,7 +23,7 @@ def bench(
     as_json: options.Json = False,
 ) -> None:
     """Time a stream on this machine, from a uint8 colour frame to a uint8 colour frame."""
-    from whitener_edge.offline.timing import time_denoiser
+    from whitener_edge.offline.bench import time_denoiser
 
     width, height = options.width_and_height(size)
     clip = list(map(Phantom(height, width).noisy, range(3)))

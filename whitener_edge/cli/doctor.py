@@ -7,7 +7,7 @@ from typer import Exit
 
 from whitener_edge.cli import options
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.runners import RUNNERS
+from whitener_edge.runtime.runners.kinds import RUNNERS
 
 
 def doctor(model: options.Model = "fast", as_json: options.Json = False) -> None:

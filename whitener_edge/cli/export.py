@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from whitener_edge.calibration.gate import MEAN_PSNR
+from whitener_edge.calibration.gates.denoiser import MEAN_PSNR
 from whitener_edge.cli import options
 from whitener_edge.cli.gate import print_float_layers, print_gate
 from whitener_edge.cli.progress import progress_line
@@ -33,7 +33,7 @@ def export(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a model in FP32, FP16 and INT8, if each shows the picture that FP32 shows."""
-    from whitener_edge.export import job
+    from whitener_edge.export import command as job
 
     engine_size = options.width_and_height(size) if size else None
     try:

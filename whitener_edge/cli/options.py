@@ -8,7 +8,7 @@ from typer import Option
 from typer.core import TyperCommand
 
 from whitener_edge.errors import ArgumentError
-from whitener_edge.runtime.frames import check_size
+from whitener_edge.frames.checks import check_size
 
 Model = Annotated[str, Option(help="A shipped model's name, or a bundle's folder.")]
 Backend = Annotated[str, Option(help="auto, tensorrt, torch or onnxruntime.")]

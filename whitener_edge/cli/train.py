@@ -75,13 +75,13 @@ def train(
         *["skimage"] * (recipe is RecipeName.WHITENNER and preset is PresetName.PAPER),
         *["huggingface_hub"] * (recipe is RecipeName.IQA and not start),
     )
-    from whitener_edge.training.dip_start_job import train_dip_start
-    from whitener_edge.training.edge_job import train_edge
-    from whitener_edge.training.iqa_job import train_iqa
     from whitener_edge.training.loop import Budget
-    from whitener_edge.training.runs import checkpoint_of
-    from whitener_edge.training.temporal_job import train_temporal
-    from whitener_edge.training.whitenner_job import train_whitenner
+    from whitener_edge.training.recipes.dip_start_job import train_dip_start
+    from whitener_edge.training.recipes.edge_job import train_edge
+    from whitener_edge.training.recipes.iqa.recipe import train_iqa
+    from whitener_edge.training.recipes.temporal_job import train_temporal
+    from whitener_edge.training.recipes.whitenner.recipe import train_whitenner
+    from whitener_edge.training.run import checkpoint_of
 
     job = (data, out, Budget(minutes, steps), seed, start, learning_rate, overwrite)
     if checkpoint_of(out).exists():

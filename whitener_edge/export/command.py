@@ -12,21 +12,21 @@ from whitener_edge.arguments import check_choice, check_flags, checked_number
 from whitener_edge.arrays import Array, middle_of
 from whitener_edge.calibration import examples
 from whitener_edge.calibration.footage import Footage, footage_files, read_footage
-from whitener_edge.calibration.gate import MEAN_PSNR, DenoiserGate
-from whitener_edge.calibration.layers import Plan
-from whitener_edge.calibration.rank_gate import ScorerGate, versions_of
-from whitener_edge.calibration.statistics import tensors_on, work_on
-from whitener_edge.calibration.temporal_gate import TemporalGate, changes_in
+from whitener_edge.calibration.gates.denoiser import MEAN_PSNR, DenoiserGate
+from whitener_edge.calibration.gates.scorer import ScorerGate, versions_of
+from whitener_edge.calibration.gates.temporal import TemporalGate, changes_in
+from whitener_edge.calibration.precision.layers import Plan
+from whitener_edge.calibration.precision.statistics import tensors_on, work_on
 from whitener_edge.errors import ArgumentError, ExportError, first_line
-from whitener_edge.export.reduction import GRAPH_FILES, Gate, Reduction, Report, reduce
+from whitener_edge.export.precisions import GRAPH_FILES, Gate, Reduction, Report, reduce
 from whitener_edge.export.source import Source
 from whitener_edge.export.writing import write_bundle
+from whitener_edge.frames.checks import check_size
+from whitener_edge.runtime.backends.cuda_driver import find_gpu
 from whitener_edge.runtime.backends.tensorrt import TensorRt
 from whitener_edge.runtime.bundle import WEIGHTS_FILE, Bundle, shipped_names
-from whitener_edge.runtime.cuda_driver import find_gpu
-from whitener_edge.runtime.frames import check_size
 from whitener_edge.runtime.manifest import GateRow, Manifest, Precision
-from whitener_edge.runtime.runners import RUNNERS
+from whitener_edge.runtime.runners.kinds import RUNNERS
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.sdk.scorer import QualityScorer
 from whitener_edge.staging import refuse_same_file, refuse_to_replace, staged

@@ -7,8 +7,12 @@ import onnx
 from pydantic import JsonValue
 
 from whitener_edge.arrays import Array
-from whitener_edge.calibration.half import in_half, too_large_for_half, with_rounding_spelt_out
-from whitener_edge.calibration.quantise import Calibration
+from whitener_edge.calibration.precision.half import (
+    in_half,
+    too_large_for_half,
+    with_rounding_spelt_out,
+)
+from whitener_edge.calibration.precision.quantise import Calibration
 from whitener_edge.runtime.manifest import GateRow, GraphEntry, Precision, Target
 
 Report = Callable[[float | None, str], None]  # the share done if known, and what is being done

@@ -11,15 +11,15 @@ import torch
 from pydantic import JsonValue
 from torch import nn
 
-from whitener_edge.blocks import COLOURS
 from whitener_edge.errors import ExportError, first_line
 from whitener_edge.export.source import Source
 from whitener_edge.export.user_modules import Adapted
+from whitener_edge.frames.blocks import COLOURS
 from whitener_edge.networks.catalogue import Network, network_with
 from whitener_edge.networks.iqa import MobileNetIqa
 from whitener_edge.networks.temporal import TemporalTrust
 from whitener_edge.networks.whitenner import WhiteNNer
-from whitener_edge.runtime.graph_builder import (
+from whitener_edge.runtime.graphs.builder import (
     CORE_INPUT,
     CORE_OUTPUT,
     OPSET,

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from whitener_edge.errors import ExportError, first_line
-from whitener_edge.runtime.frames import MAX_SIDE
+from whitener_edge.frames.checks import MAX_SIDE
 from whitener_edge.runtime.manifest import SizeRule
 
 _MULTIPLES = (1, 2, 4, 8, 16, 32, 64)

@@ -12,10 +12,9 @@ from onnx import numpy_helper
 from pydantic import JsonValue
 
 from whitener_edge.arrays import Array
-from whitener_edge.export.reduction import Reduction
+from whitener_edge.export.precisions import Reduction
 from whitener_edge.export.source import Source
 from whitener_edge.metrics import psnr
-from whitener_edge.runtime import self_check
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.bundle import (
     GRAPH_TENSORS,
@@ -24,7 +23,8 @@ from whitener_edge.runtime.bundle import (
     WEIGHTS_FILE,
 )
 from whitener_edge.runtime.manifest import Manifest, SizeRule
-from whitener_edge.runtime.runners import RUNNERS
+from whitener_edge.runtime.runners import self_check
+from whitener_edge.runtime.runners.kinds import RUNNERS
 
 _SMALLEST_SHARED_TENSOR = 1024  # bytes
 # Other hardware rounds otherwise, so its self-check may fall this far below the one at export.

@@ -5,7 +5,7 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError, FrameTypeError
-from whitener_edge.runtime.device_arrays import DeviceArray
+from whitener_edge.runtime.backends.device_arrays import DeviceArray
 
 MAX_SIDE = 8192
 

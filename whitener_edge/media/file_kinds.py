@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Literal
 
 from whitener_edge.errors import WhitenerError
-from whitener_edge.runtime import video_encoding, video_reader
-from whitener_edge.runtime.pictures import files as picture_files
-from whitener_edge.runtime.pictures import formats as picture_formats
+from whitener_edge.media.pictures import files as picture_files
+from whitener_edge.media.pictures import formats as picture_formats
+from whitener_edge.media.video import encoding as video_encoding
+from whitener_edge.media.video import reader as video_reader
 
 Kind = Literal["picture", "video", "dicom"]
 FORMATS: dict[str, Kind] = {"png": "picture", "tif": "picture", "mkv": "video", "mp4": "video"}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.value_range import SIXTEEN_BITS, ValueRange, extent_of
+from whitener_edge.frames.value_range import SIXTEEN_BITS, ValueRange, extent_of
 
 
 class Narrowed:

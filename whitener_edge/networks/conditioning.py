@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from whitener_edge.blocks import COLOURS
+from whitener_edge.frames.blocks import COLOURS
 from whitener_edge.networks.edge import EdgeDenoiser, block_transform
 
 # Noise and fine detail are about this much smaller than the brightness that they ride on.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from whitener_edge.blocks import BLOCK, BLOCK_VALUES, cosine_columns
+from whitener_edge.frames.blocks import BLOCK, BLOCK_VALUES, cosine_columns
 
 
 def block_transform() -> Tensor:

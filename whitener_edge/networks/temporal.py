@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from whitener_edge.blocks import BLOCK, BLOCK_VALUES
+from whitener_edge.frames.blocks import BLOCK, BLOCK_VALUES
 
 _NO_CHANGE = 128 / 255
 _GAIN = 3.2  # the coefficients are small beside the range that holds them

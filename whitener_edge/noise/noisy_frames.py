@@ -8,10 +8,10 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import TrainingError
+from whitener_edge.frames.value_range import ValueRange, range_of
 from whitener_edge.noise.device import DeviceNoise
 from whitener_edge.noise.measuring import measure
 from whitener_edge.noise.regions import live_pixels
-from whitener_edge.runtime.value_range import ValueRange, range_of
 
 SMALLEST_SIDE = 64
 _GREY_TOLERANCE, _GREY_SHARE = 2 / 255, 0.98  # a coloured caption does not make colour footage

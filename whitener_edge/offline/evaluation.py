@@ -8,12 +8,12 @@ from pathlib import Path
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, FrameError, MediaError, NotFoundError
+from whitener_edge.frames.checks import check_frame
+from whitener_edge.frames.value_range import range_of, white_for, white_of
+from whitener_edge.media.pictures import files as picture_files
+from whitener_edge.media.video.reader import VideoReader
 from whitener_edge.metrics import psnr, ssim
-from whitener_edge.offline.plan import natural_order
-from whitener_edge.runtime.frames import check_frame
-from whitener_edge.runtime.pictures import files as picture_files
-from whitener_edge.runtime.value_range import range_of, white_for, white_of
-from whitener_edge.runtime.video_reader import VideoReader
+from whitener_edge.offline.cleaning.plan import natural_order
 from whitener_edge.sdk.denoiser import Denoiser
 
 

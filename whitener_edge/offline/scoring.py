@@ -10,11 +10,11 @@ import numpy as np
 
 from whitener_edge.cores import usable_cores
 from whitener_edge.errors import BackendError, WhitenerError, reading
-from whitener_edge.offline.plan import Plan, Task, inputs_of
-from whitener_edge.offline.recordings.base import Frame, NoPictureError
-from whitener_edge.offline.recordings.opening import open_recording
+from whitener_edge.frames.value_range import StreamRange, extent_of
+from whitener_edge.offline.cleaning.plan import Plan, Task, inputs_of
+from whitener_edge.offline.cleaning.writers.base import Frame, NoPictureError
+from whitener_edge.offline.cleaning.writers.opening import open_recording
 from whitener_edge.offline.workers import map_ahead
-from whitener_edge.runtime.value_range import StreamRange, extent_of
 from whitener_edge.sdk.scorer import QualityScorer
 
 _MOST_THREADS = 8

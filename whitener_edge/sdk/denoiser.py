@@ -9,13 +9,13 @@ import numpy as np
 from whitener_edge.arguments import check_flags, checked_number
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, FrameError
-from whitener_edge.runtime import device_arrays
+from whitener_edge.frames.checks import check_frame
+from whitener_edge.frames.value_range import EIGHT_BITS, StreamRange, ValueRange, check_bit_depth
+from whitener_edge.runtime.backends import device_arrays
+from whitener_edge.runtime.backends.device_arrays import DeviceArray
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.device_arrays import DeviceArray
-from whitener_edge.runtime.frame_runner import FrameRunner
-from whitener_edge.runtime.frames import check_frame
-from whitener_edge.runtime.past import Past
-from whitener_edge.runtime.value_range import EIGHT_BITS, StreamRange, ValueRange, check_bit_depth
+from whitener_edge.runtime.runners.denoiser import FrameRunner
+from whitener_edge.runtime.runners.state import Past
 from whitener_edge.sdk.loading import (
     Temporal,
     checked_bit_depth,

@@ -11,13 +11,13 @@ from threading import Event, Thread
 import cv2
 
 from whitener_edge.errors import MediaError, first_line
-from whitener_edge.runtime import self_check
 from whitener_edge.runtime.backends import CHOICES, open_backend
+from whitener_edge.runtime.backends.cuda_driver import find_gpu
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.cuda_driver import find_gpu
 from whitener_edge.runtime.live.sources import source_for
 from whitener_edge.runtime.live.v4l2.device import device_paths
-from whitener_edge.runtime.selection import checked, seconds_per_call
+from whitener_edge.runtime.runners import self_check
+from whitener_edge.runtime.runners.selection import checked, seconds_per_call
 
 _CAMERA_SECONDS = 5
 _PACKAGES = (

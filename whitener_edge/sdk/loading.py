@@ -12,9 +12,9 @@ from whitener_edge.errors import BackendError
 from whitener_edge.runtime.backends.base import Backend
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.manifest import Precision
-from whitener_edge.runtime.merge_runner import MergeRunner
-from whitener_edge.runtime.runners import Runner
-from whitener_edge.runtime.selection import checked, choose
+from whitener_edge.runtime.runners.kinds import Runner
+from whitener_edge.runtime.runners.selection import checked, choose
+from whitener_edge.runtime.runners.temporal import MergeRunner
 
 Temporal = bool | str | os.PathLike[str]
 _log = logging.getLogger(__name__)

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 from whitener_edge.arguments import check_flags, checked_count, checked_number
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError
-from whitener_edge.runtime.fields import FieldStreams
-from whitener_edge.runtime.frames import swapped
+from whitener_edge.frames.checks import swapped
+from whitener_edge.frames.fields import FieldStreams
 from whitener_edge.runtime.live.addresses import scheme_of, without_secrets
 from whitener_edge.runtime.live.stats import Stats
 from whitener_edge.sdk.denoiser import Denoiser

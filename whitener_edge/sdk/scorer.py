@@ -5,11 +5,11 @@ from typing import cast
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, FrameTypeError
+from whitener_edge.frames.checks import check_frame
+from whitener_edge.frames.value_range import white_of
+from whitener_edge.runtime.backends.device_arrays import is_on_gpu
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.device_arrays import is_on_gpu
-from whitener_edge.runtime.frames import check_frame
-from whitener_edge.runtime.score_runner import ScoreRunner
-from whitener_edge.runtime.value_range import white_of
+from whitener_edge.runtime.runners.scorer import ScoreRunner
 from whitener_edge.sdk.loading import checked_bit_depth, load
 
 

@@ -20,7 +20,7 @@ from whitener_edge.errors import ArgumentError, TrainingError
 from whitener_edge.networks.devices import has_bfloat16, learning_device
 from whitener_edge.networks.replay import Replay
 from whitener_edge.training.checkpoint import Progress, load_checkpoint, save_checkpoint
-from whitener_edge.training.echo import echoed
+from whitener_edge.training.data.replay_pool import echoed
 from whitener_edge.training.soap import Soap
 
 _SECONDS_PER_CHECKPOINT = 10

@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor
 
-from whitener_edge.blocks import BLOCK, COLOURS
+from whitener_edge.frames.blocks import BLOCK, COLOURS
 from whitener_edge.synthesis.findings import MOST_FINDINGS
 from whitener_edge.training.invention import invention
 

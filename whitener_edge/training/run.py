@@ -9,7 +9,7 @@ from whitener_edge.errors import ArgumentError
 from whitener_edge.export.checkpoints import read_checkpoint
 from whitener_edge.networks.catalogue import Network
 from whitener_edge.runtime.bundle import WEIGHTS_FILE, Bundle, shipped_names
-from whitener_edge.runtime.runners import RUNNERS
+from whitener_edge.runtime.runners.kinds import RUNNERS
 from whitener_edge.training.checkpoint import Progress
 
 Report = Callable[[float, Progress], None]

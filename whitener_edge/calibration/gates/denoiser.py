@@ -17,12 +17,12 @@ from whitener_edge.calibration.spots import (
     local_contrast,
     strengthened_specks,
 )
+from whitener_edge.frames.value_range import SIXTEEN_BITS, ValueRange, range_of
 from whitener_edge.metrics import psnr
 from whitener_edge.phantom import Phantom
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
-from whitener_edge.runtime.frame_runner import FrameRunner
 from whitener_edge.runtime.manifest import GateRow, SizeRule, Target
-from whitener_edge.runtime.value_range import SIXTEEN_BITS, ValueRange, range_of
+from whitener_edge.runtime.runners.denoiser import FrameRunner
 
 MEAN_PSNR = 48.0  # adds 0.3 dB of error to a result of 37 dB, if nothing of it cancels
 _WORST_FRAME_ALLOWANCE, _OTHER_SCENES_ALLOWANCE = 5.0, 2.0  # dB below the mean's limit

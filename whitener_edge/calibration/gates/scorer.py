@@ -11,7 +11,7 @@ from whitener_edge.calibration.examples import core_inputs
 from whitener_edge.metrics import rank_correlation
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.manifest import GateRow, SizeRule, Target
-from whitener_edge.runtime.score_runner import BIN_SCORES, ScoreRunner
+from whitener_edge.runtime.runners.scorer import BIN_SCORES, ScoreRunner
 from whitener_edge.synthesis.smoothing import smoothed
 
 _RANK_ACROSS, _RANK_WITHIN, _MEAN_SHIFT = 0.985, 0.95, 0.1

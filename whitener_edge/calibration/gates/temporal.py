@@ -9,15 +9,15 @@ import onnx
 
 from whitener_edge.arrays import Array, log_uniform, to_uint8
 from whitener_edge.calibration.examples import core_inputs, crops_of
-from whitener_edge.calibration.gate import faint_spots
+from whitener_edge.calibration.gates.denoiser import faint_spots
 from whitener_edge.metrics import psnr
 from whitener_edge.phantom import Phantom
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
-from whitener_edge.runtime.block_arithmetic import NO_CHANGE
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.frame_runner import FrameRunner
+from whitener_edge.runtime.graphs.arithmetic import NO_CHANGE
 from whitener_edge.runtime.manifest import GateRow, SizeRule, Target
-from whitener_edge.runtime.merge_runner import last_result_of
+from whitener_edge.runtime.runners.denoiser import FrameRunner
+from whitener_edge.runtime.runners.temporal import last_result_of
 
 _GAIN_PERCENT, _SPOT_PERCENT, _CUT_PSNR = 5.0, 3.0, 44.0
 _SIZE, _FRAMES, _MOST_CUTS = (192, 256), 5, 16

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 import onnx
 
-from whitener_edge.calibration.layers import Layer, Plan
-from whitener_edge.calibration.ranges import Range
-from whitener_edge.calibration.rounding import RoundedWeights
-from whitener_edge.runtime.graph_builder import (
+from whitener_edge.calibration.precision.layers import Layer, Plan
+from whitener_edge.calibration.precision.ranges import Range
+from whitener_edge.calibration.precision.rounding import RoundedWeights
+from whitener_edge.runtime.graphs.builder import (
     CORE_INPUT,
     GraphBuilder,
     attributes_of,

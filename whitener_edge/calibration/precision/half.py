@@ -10,8 +10,8 @@ import onnx
 from onnx import TensorProto
 
 from whitener_edge.arrays import Array
-from whitener_edge.calibration.statistics import tensors_on
-from whitener_edge.runtime.graph_builder import GraphBuilder, constants_of
+from whitener_edge.calibration.precision.statistics import tensors_on
+from whitener_edge.runtime.graphs.builder import GraphBuilder, constants_of
 
 _LARGEST_SAFE = 30000  # FP16 ends at 65504, and frames in use can pass the examples' extremes
 _IN_HALF = "/fp16"  # ends the name of a tensor that is made in FP16

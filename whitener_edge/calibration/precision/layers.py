@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.graph_builder import CORE_INPUT, attributes_of, constants_of
+from whitener_edge.runtime.graphs.builder import CORE_INPUT, attributes_of, constants_of
 
 _UNLIMITED = (-math.inf, math.inf)
 

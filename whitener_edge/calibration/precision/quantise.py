@@ -7,16 +7,16 @@ import numpy as np
 import onnx
 
 from whitener_edge.arrays import Array
-from whitener_edge.calibration.cpu_graph import cpu_graph
-from whitener_edge.calibration.half import in_half
-from whitener_edge.calibration.layers import Plan
-from whitener_edge.calibration.ranges import candidate_ranges
-from whitener_edge.calibration.rounding import round_weights
-from whitener_edge.calibration.statistics import Statistics, work_on
-from whitener_edge.calibration.tensorrt_graph import suits_tensorrt, tensorrt_graph
+from whitener_edge.calibration.precision.cpu_graph import cpu_graph
+from whitener_edge.calibration.precision.half import in_half
+from whitener_edge.calibration.precision.layers import Plan
+from whitener_edge.calibration.precision.ranges import candidate_ranges
+from whitener_edge.calibration.precision.rounding import round_weights
+from whitener_edge.calibration.precision.statistics import Statistics, work_on
+from whitener_edge.calibration.precision.tensorrt_graph import suits_tensorrt, tensorrt_graph
 from whitener_edge.errors import ExportError
 from whitener_edge.runtime.backends.onnx_runtime import open_session
-from whitener_edge.runtime.graph_builder import CORE_INPUT, LARGEST_WEIGHT
+from whitener_edge.runtime.graphs.builder import CORE_INPUT, LARGEST_WEIGHT
 from whitener_edge.runtime.manifest import Target
 
 _NEGLIGIBLE_ERROR = 1e-7  # 70 dB

@@ -3,7 +3,7 @@
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.calibration.statistics import BINS, Statistics
+from whitener_edge.calibration.precision.statistics import BINS, Statistics
 
 Range = tuple[float, float]
 _PERCENTILES = (98, 94, 87, 75, 55)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.calibration.layers import Layer
+from whitener_edge.calibration.precision.layers import Layer
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import onnx
 from numpy.lib.stride_tricks import sliding_window_view
 
 from whitener_edge.arrays import Array
-from whitener_edge.calibration.layers import Layer, Plan
+from whitener_edge.calibration.precision.layers import Layer, Plan
 from whitener_edge.runtime.backends.onnx_runtime import open_session
-from whitener_edge.runtime.graph_builder import CORE_INPUT, attributes_of
+from whitener_edge.runtime.graphs.builder import CORE_INPUT, attributes_of
 
 BINS = 2048
 _VALUES_PER_HISTOGRAM = 4096  # from each example

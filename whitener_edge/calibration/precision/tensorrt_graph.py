@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 import onnx
 
-from whitener_edge.calibration.layers import Layer, Plan
-from whitener_edge.calibration.ranges import Range
-from whitener_edge.calibration.rounding import RoundedWeights, half_scale
-from whitener_edge.runtime.graph_builder import GraphBuilder, attributes_of
+from whitener_edge.calibration.precision.layers import Layer, Plan
+from whitener_edge.calibration.precision.ranges import Range
+from whitener_edge.calibration.precision.rounding import RoundedWeights, half_scale
+from whitener_edge.runtime.graphs.builder import GraphBuilder, attributes_of
 
 
 def suits_tensorrt(plan: Plan, layer: Layer) -> bool:

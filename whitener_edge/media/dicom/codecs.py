@@ -14,8 +14,8 @@ from pydicom.pixels.utils import as_pixel_options
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError
-from whitener_edge.offline.recordings.dicom_file import DicomFile
-from whitener_edge.runtime.pictures.single_page import check_jpeg
+from whitener_edge.media.dicom.file import DicomFile
+from whitener_edge.media.pictures.single_page import check_jpeg
 
 # With the two retired progressive kinds.
 _JPEG = (*uid.JPEGTransferSyntaxes, "1.2.840.10008.1.2.4.53", "1.2.840.10008.1.2.4.55")

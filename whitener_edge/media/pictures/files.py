@@ -8,8 +8,8 @@ from PIL import GifImagePlugin
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import NotFoundError, reading
-from whitener_edge.runtime.pictures import formats, other_formats, single_page, tiff, tiff_writing
-from whitener_edge.runtime.pictures.page import Page
+from whitener_edge.media.pictures import formats, other_formats, single_page, tiff, tiff_writing
+from whitener_edge.media.pictures.page import Page
 
 
 def is_picture_suffix(suffix: str) -> bool:

@@ -10,8 +10,8 @@ from PIL import ExifTags, Image
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError
-from whitener_edge.runtime.pictures import other_formats, single_page
-from whitener_edge.runtime.pictures.page import Extra, Page
+from whitener_edge.media.pictures import other_formats, single_page
+from whitener_edge.media.pictures.page import Extra, Page
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 # For each EXIF orientation: the quarter turns to the left, and whether a mirror comes first.

@@ -11,9 +11,9 @@ from PIL import Image, UnidentifiedImageError
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError
-from whitener_edge.runtime.frames import check_size, swapped
-from whitener_edge.runtime.pictures.page import PROVENANCE, Page
-from whitener_edge.runtime.pictures.pillow_pages import embedded, image_of, page_of, tags_of
+from whitener_edge.frames.checks import check_size, swapped
+from whitener_edge.media.pictures.page import PROVENANCE, Page
+from whitener_edge.media.pictures.pillow_pages import embedded, image_of, page_of, tags_of
 
 # Pillow names these but cannot decode them. For EPS, it would run the file in Ghostscript.
 _NOT_DECODED = ("BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF")

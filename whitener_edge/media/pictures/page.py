@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.frames import swapped
+from whitener_edge.frames.checks import swapped
 
 PROVENANCE = "whitener-edge"  # the key of the text that says what made a file
 _MOST_BEND, _LARGEST_STEP = 3, 16  # levels. The colours of a lookup table follow a smooth curve.

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.pictures.page import Page, Tags
+from whitener_edge.media.pictures.page import Page, Tags
 
 _MEASURED_MODES = ("I", "F", "I;16", "I;16L", "I;16B")  # converting these would lose their depth
 

@@ -12,10 +12,10 @@ import numpy as np
 from PIL import BmpImagePlugin, ExifTags, Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from whitener_edge.errors import FrameError
-from whitener_edge.runtime.frames import MAX_SIDE, check_size
-from whitener_edge.runtime.pictures import other_formats
-from whitener_edge.runtime.pictures.page import PROVENANCE, Page, Tags
-from whitener_edge.runtime.pictures.pillow_pages import embedded, image_of, page_of, tags_of
+from whitener_edge.frames.checks import MAX_SIDE, check_size
+from whitener_edge.media.pictures import other_formats
+from whitener_edge.media.pictures.page import PROVENANCE, Page, Tags
+from whitener_edge.media.pictures.pillow_pages import embedded, image_of, page_of, tags_of
 
 FURTHER_PICTURES = "further pictures"  # a native tag: how many the file has beside its first
 _JPEG_QUALITY = 97

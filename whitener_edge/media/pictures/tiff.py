@@ -14,8 +14,8 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFileEr
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError
-from whitener_edge.runtime.frames import check_size
-from whitener_edge.runtime.pictures.page import Page, Tags
+from whitener_edge.frames.checks import check_size
+from whitener_edge.media.pictures.page import Page, Tags
 
 MAGIC = (b"II", b"MM")
 ORIENTATION, XMP = 274, 700

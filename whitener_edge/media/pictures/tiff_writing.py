@@ -9,8 +9,8 @@ from PIL import Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffPage, TiffWriter
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.pictures.page import PROVENANCE, Page
-from whitener_edge.runtime.pictures.tiff import COPIED, ORIENTATION, XMP, Tiff
+from whitener_edge.media.pictures.page import PROVENANCE, Page
+from whitener_edge.media.pictures.tiff import COPIED, ORIENTATION, XMP, Tiff
 
 _MOST_CLASSIC_BYTES = 2**32 - 2**28
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import av
 
-from whitener_edge.runtime.frames import MAX_SIDE
+from whitener_edge.frames.checks import MAX_SIDE
 
 PROVENANCE_TAG = "WHITENER_EDGE"  # says what made a video
 # Opening a file decodes a few frames, whatever size they claim. Decoders pad their sides a little.

@@ -9,8 +9,8 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorRange
 
 from whitener_edge.errors import ArgumentError
-from whitener_edge.runtime.frame_probes import is_top_first
-from whitener_edge.runtime.video_format import VideoFormat
+from whitener_edge.media.video.format import VideoFormat
+from whitener_edge.media.video.frame_probes import is_top_first
 
 SUFFIXES = (".mkv", ".mp4", ".mov")
 _VISUALLY_LOSSLESS = "14"  # the rate factor

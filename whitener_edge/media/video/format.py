@@ -10,8 +10,8 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime import frame_probes, yuv
-from whitener_edge.runtime.planes import bytes_of
+from whitener_edge.media.video import frame_probes, yuv
+from whitener_edge.media.video.planes import bytes_of
 
 # Repeating chroma on the way in and averaging it on the way out undo each other.
 _POINT, _AREA = Interpolation.POINT, Interpolation.AREA

@@ -12,10 +12,10 @@ from av.container import InputContainer
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError, MediaError, NotFoundError, reading
-from whitener_edge.runtime.container import DECODING, open_container
-from whitener_edge.runtime.frames import MAX_SIDE, check_size
-from whitener_edge.runtime.video_damage import DamageWatch
-from whitener_edge.runtime.video_format import Converter, VideoFormat, as_fraction
+from whitener_edge.frames.checks import MAX_SIDE, check_size
+from whitener_edge.media.video.container import DECODING, open_container
+from whitener_edge.media.video.damage import DamageWatch
+from whitener_edge.media.video.format import Converter, VideoFormat, as_fraction
 
 # What counts as a video in a folder. A file that is named by itself may be called anything.
 SUFFIXES = (

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.planes import bytes_of
+from whitener_edge.media.video.planes import bytes_of
 
 _PLANAR = {f"yuv{kind}{chroma}p" for kind in ("", "j") for chroma in (420, 422, 444)}
 _FORMATS = {*_PLANAR, "nv12", "nv16", "yuyv422", "uyvy422"}

@@ -18,19 +18,22 @@ from whitener_edge.errors import (
     first_line,
     writing,
 )
-from whitener_edge.offline import report as reports
-from whitener_edge.offline.dip.choice import Choice
+from whitener_edge.offline.cleaning import report as reports
+from whitener_edge.offline.cleaning.dip.choice import Choice
+from whitener_edge.offline.cleaning.dip.runs import follows
+from whitener_edge.offline.cleaning.dip.survey import Survey, survey_of
+from whitener_edge.offline.cleaning.journal import Done, Fit
+from whitener_edge.offline.cleaning.originals import (
+    refuse_originals_among,
+    refuse_to_replace_inputs,
+)
+from whitener_edge.offline.cleaning.plan import Plan, Task, group_stills, plan_for
+from whitener_edge.offline.cleaning.stages import FileCleaner
+from whitener_edge.offline.cleaning.stills import Result, cleaned_stills
+from whitener_edge.offline.cleaning.treatment import DipSettings, Settings, Treated
+from whitener_edge.offline.cleaning.workspace import Job, open_job
+from whitener_edge.offline.cleaning.writers.base import NoPictureError
 from whitener_edge.offline.dip.prior import require_torch
-from whitener_edge.offline.dip.runs import follows
-from whitener_edge.offline.file_cleaner import FileCleaner
-from whitener_edge.offline.job import Job, open_job
-from whitener_edge.offline.journal import Done, Fit
-from whitener_edge.offline.originals import refuse_originals_among, refuse_to_replace_inputs
-from whitener_edge.offline.plan import Plan, Task, group_stills, plan_for
-from whitener_edge.offline.recordings.base import NoPictureError
-from whitener_edge.offline.stills import Result, cleaned_stills
-from whitener_edge.offline.survey import Survey, survey_of
-from whitener_edge.offline.treatment import DipSettings, Settings, Treated
 from whitener_edge.sdk.denoiser import check_strength
 from whitener_edge.sdk.loading import ModelInfo, Temporal, checked_bit_depth, checked_temporal
 from whitener_edge.staging import refuse_same_file

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from whitener_edge.arrays import Array
+from whitener_edge.offline.cleaning.plan import Task
 from whitener_edge.offline.dip.stop import Curve
-from whitener_edge.offline.plan import Task
 
 _SECONDS_PER_COMMIT = 0.25
 

@@ -21,7 +21,7 @@ from whitener_edge.errors import (
     WhitenerError,
     reading,
 )
-from whitener_edge.offline.file_kinds import (
+from whitener_edge.media.file_kinds import (
     FORMATS,
     Kind,
     is_rare_picture,
@@ -29,10 +29,10 @@ from whitener_edge.offline.file_kinds import (
     kind_of,
     output_of,
 )
-from whitener_edge.offline.originals import is_cleaned
-from whitener_edge.offline.spans import spans_with
-from whitener_edge.runtime import video_encoding
-from whitener_edge.runtime.pictures import formats as picture_formats
+from whitener_edge.media.pictures import formats as picture_formats
+from whitener_edge.media.video import encoding as video_encoding
+from whitener_edge.offline.cleaning.originals import is_cleaned
+from whitener_edge.offline.cleaning.spans import spans_with
 
 SERIES = "\0"  # in the name of a study, before its series. No file name holds it.
 
@@ -86,7 +86,9 @@ def group_stills(plan: Plan, as_sequences: bool) -> None:
     studies: dict[str, list[Task]] = defaultdict(list)
     for task in plan.tasks:
         if task.kind == "dicom":
-            from whitener_edge.offline.recordings.dicom_header import series_of  # needs its extra
+            from whitener_edge.offline.cleaning.writers.dicom_header import (
+                series_of,
+            )  # needs its extra
 
             task = replace(task, series=series_of(plan.root / task.name))
         studies[study_of(task, task.kind != "video")].append(task)

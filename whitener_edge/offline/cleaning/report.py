@@ -11,13 +11,13 @@ import numpy as np
 
 from whitener_edge.arrays import Array, middle_of, to_uint8
 from whitener_edge.errors import ArgumentError, writing
-from whitener_edge.offline.dip.chart import Chart, chart_of
-from whitener_edge.offline.job import Job
-from whitener_edge.offline.journal import JobJournal, Sample
+from whitener_edge.offline.cleaning.dip.chart import Chart, chart_of
+from whitener_edge.offline.cleaning.journal import JobJournal, Sample
+from whitener_edge.offline.cleaning.plan import SERIES, Task, study_of
+from whitener_edge.offline.cleaning.treatment import Treated
+from whitener_edge.offline.cleaning.workspace import Job
+from whitener_edge.offline.cleaning.writers.base import Frame
 from whitener_edge.offline.pages import rendered
-from whitener_edge.offline.plan import SERIES, Task, study_of
-from whitener_edge.offline.recordings.base import Frame
-from whitener_edge.offline.treatment import Treated
 from whitener_edge.staging import check_writable, staged
 
 _SLOTS = 6  # parts of a study, each shown by its noisiest frame

@@ -14,17 +14,17 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError, WhitenerError, writing
+from whitener_edge.frames.value_range import extent_of, white_for
+from whitener_edge.offline.cleaning.dip.runs import fitted_frames, run_start
+from whitener_edge.offline.cleaning.journal import Done, FrameJournal, Note
+from whitener_edge.offline.cleaning.plan import Plan, Task, study_of
+from whitener_edge.offline.cleaning.spans import first_needed_for
+from whitener_edge.offline.cleaning.treatment import Settings, Treated, Treatment
+from whitener_edge.offline.cleaning.workspace import Job
+from whitener_edge.offline.cleaning.writers.base import Frame, Packed, Recording, StartOverError
+from whitener_edge.offline.cleaning.writers.opening import open_recording
 from whitener_edge.offline.dip.prior import DeepImagePrior
-from whitener_edge.offline.dip.runs import fitted_frames, run_start
-from whitener_edge.offline.job import Job
-from whitener_edge.offline.journal import Done, FrameJournal, Note
-from whitener_edge.offline.plan import Plan, Task, study_of
-from whitener_edge.offline.recordings.base import Frame, Packed, Recording, StartOverError
-from whitener_edge.offline.recordings.opening import open_recording
-from whitener_edge.offline.spans import first_needed_for
-from whitener_edge.offline.treatment import Settings, Treated, Treatment
 from whitener_edge.offline.workers import map_ahead
-from whitener_edge.runtime.value_range import extent_of, white_for
 from whitener_edge.sdk.denoiser import Denoiser
 
 _STILLS_FOR_DEPTH = 16

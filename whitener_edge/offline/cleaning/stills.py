@@ -6,11 +6,11 @@ from contextlib import ExitStack, closing
 from threading import Event
 
 from whitener_edge.cores import usable_cores
-from whitener_edge.offline.file_cleaner import FileCleaner, Still
-from whitener_edge.offline.journal import Done
-from whitener_edge.offline.plan import Plan, Task, study_of
-from whitener_edge.offline.spans import first_needed_for
-from whitener_edge.offline.treatment import Treated
+from whitener_edge.offline.cleaning.journal import Done
+from whitener_edge.offline.cleaning.plan import Plan, Task, study_of
+from whitener_edge.offline.cleaning.spans import first_needed_for
+from whitener_edge.offline.cleaning.stages import FileCleaner, Still
+from whitener_edge.offline.cleaning.treatment import Treated
 from whitener_edge.offline.workers import map_ahead
 
 _MOST_AT_ONCE = 6

@@ -12,15 +12,15 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.offline.dip.choice import Choice
+from whitener_edge.frames.fields import FieldStreams, fields_of
+from whitener_edge.frames.value_range import StreamRange, ValueRange, extent_of
+from whitener_edge.offline.cleaning.dip.choice import Choice
+from whitener_edge.offline.cleaning.enhance import brightened
+from whitener_edge.offline.cleaning.spans import spans_with
+from whitener_edge.offline.cleaning.writers.base import Frame
 from whitener_edge.offline.dip.prior import DeepImagePrior, DipStream, start_bundle
 from whitener_edge.offline.dip.stop import Curve
-from whitener_edge.offline.enhance import brightened
-from whitener_edge.offline.recordings.base import Frame
-from whitener_edge.offline.spans import spans_with
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.fields import FieldStreams, fields_of
-from whitener_edge.runtime.value_range import StreamRange, ValueRange, extent_of
 from whitener_edge.sdk.denoiser import Denoiser, Stream
 from whitener_edge.sdk.loading import temporal_bundle
 from whitener_edge.sdk.provenance import Provenance, provenance_of

@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 from filelock import FileLock, Timeout
 
 from whitener_edge.errors import BackendError, ExistsError, MediaError, writing
-from whitener_edge.offline.journal import Done, JobJournal
-from whitener_edge.offline.plan import Plan, Task
-from whitener_edge.offline.treatment import Settings
+from whitener_edge.offline.cleaning.journal import Done, JobJournal
+from whitener_edge.offline.cleaning.plan import Plan, Task
+from whitener_edge.offline.cleaning.treatment import Settings
 from whitener_edge.permissions import make_private_folder, restrict
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.staging import claimed, hidden_name, move_into_place, refuse_to_replace

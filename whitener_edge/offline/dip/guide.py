@@ -5,8 +5,8 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.calibration.spots import local_contrast
-from whitener_edge.runtime.frames import MAX_SIDE
-from whitener_edge.runtime.value_range import SIXTEEN_BITS
+from whitener_edge.frames.checks import MAX_SIDE
+from whitener_edge.frames.value_range import SIXTEEN_BITS
 from whitener_edge.sdk.denoiser import Denoiser, Stream
 
 # Each pass has a mirror image (0 to 3), a shift down and across, and a weight. A shift moves JPEG's

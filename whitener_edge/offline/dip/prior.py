@@ -14,14 +14,14 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import NotInstalledError
+from whitener_edge.frames.grey_areas import grey_areas, remove_tint
+from whitener_edge.frames.value_range import range_of
 from whitener_edge.offline.dip import tiles
 from whitener_edge.offline.dip.guide import mean_result, target_of, with_guides_spots
 from whitener_edge.offline.dip.presets import preset_named
 from whitener_edge.offline.dip.stop import Curve
 from whitener_edge.offline.dip.tile_fit import Learnt, fit_tile
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.grey_areas import grey_areas, remove_tint
-from whitener_edge.runtime.value_range import range_of
 from whitener_edge.sdk.denoiser import Denoiser, check_strength
 from whitener_edge.sdk.scorer import QualityScorer
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from whitener_edge.arguments import check_flags, checked_path
 from whitener_edge.errors import ArgumentError
 from whitener_edge.noise.summary import summary
-from whitener_edge.offline.report import check_names
+from whitener_edge.offline.cleaning.report import check_names
 from whitener_edge.offline.verification import limits
 from whitener_edge.offline.verification.known_truth import KnownTruth
 from whitener_edge.offline.verification.real_frames import RealFrames

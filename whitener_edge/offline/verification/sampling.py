@@ -13,15 +13,15 @@ import numpy as np
 from whitener_edge.arrays import Array, middle_of, to_float
 from whitener_edge.calibration.footage import is_flat
 from whitener_edge.errors import TrainingError, VerificationError
+from whitener_edge.frames.checks import check_frame
+from whitener_edge.frames.fields import fields_of
 from whitener_edge.noise.device import DeviceNoise
 from whitener_edge.noise.measuring import liveliest_window, measure
 from whitener_edge.noise.noisy_frames import all_grey, at_one_range, with_colours
 from whitener_edge.noise.regions import live_pixels
-from whitener_edge.offline.plan import Plan, Task, inputs_of
-from whitener_edge.offline.recordings.base import Frame, NoPictureError
-from whitener_edge.offline.recordings.opening import open_recording
-from whitener_edge.runtime.fields import fields_of
-from whitener_edge.runtime.frames import check_frame
+from whitener_edge.offline.cleaning.plan import Plan, Task, inputs_of
+from whitener_edge.offline.cleaning.writers.base import Frame, NoPictureError
+from whitener_edge.offline.cleaning.writers.opening import open_recording
 
 EXCERPT_FRAMES = 4
 SMALLEST_SIDE = 128

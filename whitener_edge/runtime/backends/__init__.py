@@ -5,8 +5,8 @@ from importlib.util import find_spec
 from whitener_edge.arguments import check_choice
 from whitener_edge.errors import NotInstalledError
 from whitener_edge.runtime.backends.base import Backend
+from whitener_edge.runtime.backends.cuda_driver import find_gpu
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime, OnnxRuntimeCuda
-from whitener_edge.runtime.cuda_driver import find_gpu
 
 # What `auto` tries, the fastest first. A name's rows are tried in order too.
 CHOICES = (("tensorrt", "gpu"), ("torch", "gpu"), ("onnxruntime", "gpu"), ("onnxruntime", "cpu"))

@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 
 from whitener_edge.arrays import Array
+from whitener_edge.runtime.backends.device_arrays import DeviceArray
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.device_arrays import DeviceArray
 from whitener_edge.runtime.manifest import Precision, Target
 
 Tensors = Mapping[str, Array | DeviceArray]

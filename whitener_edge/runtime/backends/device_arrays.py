@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from whitener_edge.errors import FrameError, FrameTypeError
-from whitener_edge.runtime.cuda_driver import wait_for_array
+from whitener_edge.runtime.backends.cuda_driver import wait_for_array
 
 _DEFAULT_STREAM = 1  # both protocols' number for CUDA's legacy default stream
 _DLPACK_ON_CUDA = (2, 13)  # plain and managed memory

@@ -9,8 +9,8 @@ from threading import Event, Lock
 from typing import Any
 
 from whitener_edge.errors import BackendError, NotInstalledError
+from whitener_edge.runtime.backends.cuda_driver import Gpu
 from whitener_edge.runtime.backends.engine_cache import EngineCache
-from whitener_edge.runtime.cuda_driver import Gpu
 
 _log = logging.getLogger(__name__)
 _OLDEST = (10, 13)

@@ -12,10 +12,10 @@ import onnx
 
 from whitener_edge.errors import NotInstalledError, first_line
 from whitener_edge.runtime.backends.base import Backend, Program, Tensors, shape_and_type
+from whitener_edge.runtime.backends.cuda_driver import Gpu
+from whitener_edge.runtime.backends.device_arrays import DeviceArray
 from whitener_edge.runtime.backends.engines import INSTALL, Engines
 from whitener_edge.runtime.backends.lanes import Lanes, copy_bytes
-from whitener_edge.runtime.cuda_driver import Gpu
-from whitener_edge.runtime.device_arrays import DeviceArray
 from whitener_edge.runtime.manifest import Precision, Target
 
 

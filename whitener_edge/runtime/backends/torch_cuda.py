@@ -15,11 +15,11 @@ from whitener_edge.arrays import Array
 from whitener_edge.errors import NotInstalledError
 from whitener_edge.networks.replay import Replay
 from whitener_edge.runtime.backends.base import Backend, Program, Tensors, shape_and_type
+from whitener_edge.runtime.backends.cuda_driver import Gpu
+from whitener_edge.runtime.backends.device_arrays import DeviceArray
 from whitener_edge.runtime.backends.lanes import Lanes
 from whitener_edge.runtime.backends.torch_graphs import TorchGraph, network_core
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.cuda_driver import Gpu
-from whitener_edge.runtime.device_arrays import DeviceArray
 from whitener_edge.runtime.manifest import Precision, Target
 
 _DEVICE = "cuda:0"

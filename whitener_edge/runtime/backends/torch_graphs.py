@@ -15,7 +15,7 @@ from torch.nn import functional
 from whitener_edge.errors import BackendError
 from whitener_edge.networks.catalogue import ARCHITECTURES, network_with
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.graph_builder import (
+from whitener_edge.runtime.graphs.builder import (
     CORE_INPUT,
     CORE_OUTPUT,
     SCORER_OUTPUT,

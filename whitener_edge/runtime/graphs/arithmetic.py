@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.graph_builder import LARGEST_WEIGHT, ONE_LEVEL, GraphBuilder
+from whitener_edge.runtime.graphs.builder import LARGEST_WEIGHT, ONE_LEVEL, GraphBuilder
 
 NO_CHANGE = 128
 _ZERO, _MIDDLE, _ONE = np.float32(0), np.float32(NO_CHANGE / 255), np.float32(1)

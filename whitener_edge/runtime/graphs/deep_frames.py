@@ -6,16 +6,16 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from whitener_edge.runtime.backends.base import Backend
-from whitener_edge.runtime.device_arrays import DeviceArray
-from whitener_edge.runtime.graph_builder import GraphBuilder
-from whitener_edge.runtime.value_range import (
+from whitener_edge.frames.value_range import (
     SIXTEEN_BITS,
     Extent,
     extent_from,
     neighbour_step,
     sample_places,
 )
+from whitener_edge.runtime.backends.base import Backend
+from whitener_edge.runtime.backends.device_arrays import DeviceArray
+from whitener_edge.runtime.graphs.builder import GraphBuilder
 
 _FAR = np.float32(2 * SIXTEEN_BITS.white)
 

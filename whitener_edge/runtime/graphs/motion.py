@@ -7,8 +7,8 @@ picture's sides, and say where each place of the new picture was in the old.
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.graph_builder import GraphBuilder
-from whitener_edge.runtime.resampling import Size, filtering, mapped, resized
+from whitener_edge.runtime.graphs.builder import GraphBuilder
+from whitener_edge.runtime.graphs.resampling import Size, filtering, mapped, resized
 
 _SMALLEST_SIDE = 6  # of the coarsest level
 # Detail is squashed from this contrast on, or highlights and instruments would drag the tissue.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.graph_builder import GraphBuilder
+from whitener_edge.runtime.graphs.builder import GraphBuilder
 
 
 class Size(NamedTuple):

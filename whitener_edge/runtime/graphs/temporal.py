@@ -15,11 +15,11 @@ import numpy as np
 from onnx import TensorProto
 
 from whitener_edge.arrays import Array
-from whitener_edge.blocks import BLOCK, COLOURS, cosine_columns
-from whitener_edge.runtime.block_arithmetic import Arithmetic, InBytes, InFloat
-from whitener_edge.runtime.graph_builder import NEXT, GraphBuilder
-from whitener_edge.runtime.motion import flow_between
-from whitener_edge.runtime.resampling import Size, filtering, mapped, resized
+from whitener_edge.frames.blocks import BLOCK, COLOURS, cosine_columns
+from whitener_edge.runtime.graphs.arithmetic import Arithmetic, InBytes, InFloat
+from whitener_edge.runtime.graphs.builder import NEXT, GraphBuilder
+from whitener_edge.runtime.graphs.motion import flow_between
+from whitener_edge.runtime.graphs.resampling import Size, filtering, mapped, resized
 
 MULTIPLE = 16  # of a picture's sides
 # Nearly all the noise that a denoiser leaves is in these: four of each colour, and four of luma.

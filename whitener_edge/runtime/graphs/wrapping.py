@@ -14,10 +14,11 @@ import onnx
 from onnx import TensorProto, helper
 
 from whitener_edge.arrays import Array
-from whitener_edge.blocks import BLOCK
-from whitener_edge.runtime import merging, range_graphs
-from whitener_edge.runtime.block_arithmetic import InBytes
-from whitener_edge.runtime.graph_builder import (
+from whitener_edge.frames.blocks import BLOCK
+from whitener_edge.runtime.graphs import deep_frames as range_graphs
+from whitener_edge.runtime.graphs import temporal as merging
+from whitener_edge.runtime.graphs.arithmetic import InBytes
+from whitener_edge.runtime.graphs.builder import (
     CORE_INPUT,
     CORE_OUTPUT,
     LARGEST_WEIGHT,

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
+from whitener_edge.frames.value_range import StreamRange, extent_of, white_of
 from whitener_edge.runtime.live.frame import STATUS_LABELS, Frame
-from whitener_edge.runtime.value_range import StreamRange, extent_of, white_of
 
 View = Literal["picture", "removed"]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.video_format import VideoFormat
+from whitener_edge.media.video.format import VideoFormat
 
 Status = Literal["denoised", "passed_through", "bypassed", "no_signal"]
 STATUS_LABELS: dict[Status, str] = {

@@ -14,16 +14,16 @@ import onnx
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import BackendError, FrameError, first_line
-from whitener_edge.runtime import strips
+from whitener_edge.frames.checks import swapped
+from whitener_edge.frames.grey_areas import grey_areas, remove_tint
+from whitener_edge.frames.value_range import EIGHT_BITS, Extent, ValueRange, extent_of
 from whitener_edge.runtime.backends.base import Backend, Program
-from whitener_edge.runtime.device_arrays import DeviceArray
-from whitener_edge.runtime.frames import swapped
-from whitener_edge.runtime.grey_areas import grey_areas, remove_tint
+from whitener_edge.runtime.backends.device_arrays import DeviceArray
+from whitener_edge.runtime.graphs.deep_frames import ExtentFinder
+from whitener_edge.runtime.graphs.wrapping import FrameFormat, merge_of, wrap
 from whitener_edge.runtime.manifest import SizeRule
-from whitener_edge.runtime.past import Past, State
-from whitener_edge.runtime.range_graphs import ExtentFinder
-from whitener_edge.runtime.value_range import EIGHT_BITS, Extent, ValueRange, extent_of
-from whitener_edge.runtime.wrapping import FrameFormat, merge_of, wrap
+from whitener_edge.runtime.runners import strips
+from whitener_edge.runtime.runners.state import Past, State
 
 _FORMATS_KEPT = 4  # each holds the working memory for its frame size
 _SECONDS_UNTIL_REBUILD = 30  # the memory that a build lacked may have come free

@@ -1,9 +1,9 @@
 """What runs each kind of model."""
 
-from whitener_edge.runtime.frame_runner import FrameRunner
 from whitener_edge.runtime.manifest import Kind
-from whitener_edge.runtime.merge_runner import MergeRunner
-from whitener_edge.runtime.score_runner import ScoreRunner
+from whitener_edge.runtime.runners.denoiser import FrameRunner
+from whitener_edge.runtime.runners.scorer import ScoreRunner
+from whitener_edge.runtime.runners.temporal import MergeRunner
 
 Runner = FrameRunner | ScoreRunner | MergeRunner
 RUNNERS: dict[Kind, type[Runner]] = {

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper
 
 from whitener_edge.arrays import Array
 from whitener_edge.runtime.backends.base import Backend
-from whitener_edge.runtime.graph_builder import CORE_INPUT, SCORER_OUTPUT, GraphBuilder
+from whitener_edge.runtime.graphs.builder import CORE_INPUT, SCORER_OUTPUT, GraphBuilder
 from whitener_edge.runtime.manifest import SizeRule
 
 BIN_SCORES = np.arange(10, dtype=np.float32) + 0.5

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from whitener_edge.arrays import Array
 from whitener_edge.errors import BackendError, BundleError, NotInstalledError, first_line
 from whitener_edge.metrics import psnr
-from whitener_edge.runtime import self_check
 from whitener_edge.runtime.backends import choices_for, open_backend
 from whitener_edge.runtime.backends.base import Backend
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.manifest import Precision
-from whitener_edge.runtime.runners import RUNNERS, Runner
+from whitener_edge.runtime.runners import self_check
+from whitener_edge.runtime.runners.kinds import RUNNERS, Runner
 
 _log = logging.getLogger(__name__)
 _TIMED_SECONDS = 0.004

@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.merge_runner import MergeRunner
-from whitener_edge.runtime.runners import Runner
-from whitener_edge.runtime.score_runner import ScoreRunner
+from whitener_edge.runtime.runners.kinds import Runner
+from whitener_edge.runtime.runners.scorer import ScoreRunner
+from whitener_edge.runtime.runners.temporal import MergeRunner
 
 SIZE = (384, 512)
 # Results are stored for every third pixel, which visits every place in a network's blocks.

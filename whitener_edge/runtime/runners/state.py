@@ -3,10 +3,10 @@
 import numpy as np
 from onnx import helper
 
+from whitener_edge.frames.value_range import ValueRange
 from whitener_edge.runtime.backends.base import Backend, Program, Tensors
-from whitener_edge.runtime.graph_builder import NEXT
-from whitener_edge.runtime.merging import RESCALING, Merge
-from whitener_edge.runtime.value_range import ValueRange
+from whitener_edge.runtime.graphs.builder import NEXT
+from whitener_edge.runtime.graphs.temporal import RESCALING, Merge
 
 
 class State:

@@ -4,12 +4,12 @@ import numpy as np
 import onnx
 
 from whitener_edge.arrays import Array
-from whitener_edge.blocks import BLOCK, BLOCK_VALUES, COLOURS
+from whitener_edge.frames.blocks import BLOCK, BLOCK_VALUES, COLOURS
 from whitener_edge.runtime.backends.base import Backend
-from whitener_edge.runtime.frame_runner import FrameRunner
-from whitener_edge.runtime.graph_builder import CORE_INPUT, CORE_OUTPUT, GraphBuilder
+from whitener_edge.runtime.graphs.builder import CORE_INPUT, CORE_OUTPUT, GraphBuilder
 from whitener_edge.runtime.manifest import SizeRule
-from whitener_edge.runtime.past import Past
+from whitener_edge.runtime.runners.denoiser import FrameRunner
+from whitener_edge.runtime.runners.state import Past
 
 # Each block's mean colour stays, and a quarter of the rest. It is part of the bundle format.
 _SMOOTHING = np.eye(BLOCK_VALUES) / 4 + np.tile(np.eye(COLOURS), (BLOCK**2, BLOCK**2)) * 3 / 64

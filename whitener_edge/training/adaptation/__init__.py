@@ -1,5 +1,5 @@
 """Fine-tuning an edge denoiser to one device, from that device's noisy footage alone."""
 
-from whitener_edge.training.adaptation.job import Adaptation, adapt
+from whitener_edge.training.adaptation.command import Adaptation, adapt
 
 __all__ = ["Adaptation", "adapt"]

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array, to_float, to_uint8
-from whitener_edge.calibration.gate import faint_spots
+from whitener_edge.calibration.gates.denoiser import faint_spots
 from whitener_edge.calibration.spots import (
     GATED_SPOT_LEVELS,
     Inventions,

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from whitener_edge.export.job import GateError
-from whitener_edge.export.reduction import Reduction
+from whitener_edge.export.command import GateError
+from whitener_edge.export.precisions import Reduction
 from whitener_edge.networks.edge import EdgeDenoiser
 from whitener_edge.training.adaptation.check import Verdict
 

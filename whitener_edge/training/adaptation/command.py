@@ -8,8 +8,8 @@ from pathlib import Path
 
 from whitener_edge.arguments import checked_count
 from whitener_edge.calibration.footage import footage_files, read_footage, repeated_share
-from whitener_edge.export.job import check_target, gated, silent
-from whitener_edge.export.reduction import Report
+from whitener_edge.export.command import check_target, gated, silent
+from whitener_edge.export.precisions import Report
 from whitener_edge.export.tracing import source_of
 from whitener_edge.export.writing import write_bundle
 from whitener_edge.networks.edge import EdgeDenoiser
@@ -22,9 +22,9 @@ from whitener_edge.training.adaptation.choice import choose
 from whitener_edge.training.adaptation.examples import scenes_for
 from whitener_edge.training.adaptation.report import report_page
 from whitener_edge.training.checkpoint import Progress, from_weights, pictures_checksum
-from whitener_edge.training.edge import EdgeRecipe
 from whitener_edge.training.loop import Budget, train
-from whitener_edge.training.runs import checkpoint_of, record, starting_point
+from whitener_edge.training.recipes.edge import EdgeRecipe
+from whitener_edge.training.run import checkpoint_of, record, starting_point
 
 _FEWEST_FRAMES = 3
 _LEARNING_RATE = 1.2e-3

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from whitener_edge.arrays import Array, log_uniform, middle_of, to_float, to_uint8
-from whitener_edge.blocks import COLOURS
+from whitener_edge.frames.blocks import COLOURS
 from whitener_edge.networks.edge import EdgeDenoiser, from_blocks, to_blocks
 from whitener_edge.noise.device import DeviceNoise
 from whitener_edge.synthesis.noise import add_noise

@@ -7,10 +7,10 @@ import numpy as np
 
 from whitener_edge.arrays import Array, to_uint8
 from whitener_edge.errors import TrainingError
+from whitener_edge.frames.checks import check_frame
+from whitener_edge.frames.value_range import range_of
+from whitener_edge.media.pictures.files import list_pictures, read_frames
 from whitener_edge.noise.noisy_frames import SMALLEST_SIDE
-from whitener_edge.runtime.frames import check_frame
-from whitener_edge.runtime.pictures.files import list_pictures, read_frames
-from whitener_edge.runtime.value_range import range_of
 
 _HELD_OUT_SHARE = 0.05
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from whitener_edge.arrays import Array, to_float, to_uint8
+from whitener_edge.frames.value_range import ValueRange
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.frame_runner import FrameRunner
 from whitener_edge.runtime.manifest import Precision
-from whitener_edge.runtime.value_range import ValueRange
+from whitener_edge.runtime.runners.denoiser import FrameRunner
 from whitener_edge.synthesis.scenes import Scenes
 
 

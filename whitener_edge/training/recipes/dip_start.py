@@ -11,7 +11,7 @@ from whitener_edge.arrays import Array
 from whitener_edge.offline.dip.problems import GuidedProblem, PaperProblem
 from whitener_edge.synthesis.scenes import Scenes
 from whitener_edge.training.checkpoint import pictures_checksum
-from whitener_edge.training.guided import draw_guided
+from whitener_edge.training.data.guides import draw_guided
 
 _CROP_SIDE = 64
 _ERROR_FLOOR = 2e-5

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from whitener_edge.arrays import middle_of, to_float
-from whitener_edge.export.job import check_target
+from whitener_edge.export.command import check_target
 from whitener_edge.export.writing import write_start
 from whitener_edge.offline.dip.fitting import skip_network
 from whitener_edge.offline.dip.presets import preset_named
@@ -12,10 +12,10 @@ from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.staging import staged
 from whitener_edge.synthesis.scenes import camera_scenes
 from whitener_edge.training.checkpoint import from_weights
-from whitener_edge.training.clean_pictures import read_clean_pictures
-from whitener_edge.training.dip_start import GuidedStartRecipe, PaperStartRecipe
+from whitener_edge.training.data.clean_pictures import read_clean_pictures
 from whitener_edge.training.loop import Budget, Method, Recipe, adam, train
-from whitener_edge.training.runs import Report, checkpoint_of, record
+from whitener_edge.training.recipes.dip_start import GuidedStartRecipe, PaperStartRecipe
+from whitener_edge.training.run import Report, checkpoint_of, record
 
 _PAPER_SIDE = 512
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from whitener_edge.arrays import Array, to_uint8
-from whitener_edge.blocks import COLOURS
+from whitener_edge.frames.blocks import COLOURS
 from whitener_edge.networks.conditioning import conditioned, set_plain_weights, unconditioned
 from whitener_edge.networks.edge import EdgeDenoiser, to_blocks
 from whitener_edge.synthesis.example import Example

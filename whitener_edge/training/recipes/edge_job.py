@@ -7,7 +7,7 @@ import numpy as np
 from whitener_edge.arrays import to_uint8
 from whitener_edge.calibration.footage import Footage
 from whitener_edge.errors import ArgumentError
-from whitener_edge.export.job import write_gated
+from whitener_edge.export.command import write_gated
 from whitener_edge.export.tracing import source_of
 from whitener_edge.metrics import psnr
 from whitener_edge.networks.edge import EdgeDenoiser
@@ -15,10 +15,10 @@ from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.staging import refuse_to_replace, staged
 from whitener_edge.synthesis.example import Example
 from whitener_edge.synthesis.scenes import Scenes, camera_scenes
-from whitener_edge.training.clean_pictures import read_clean_pictures
-from whitener_edge.training.edge import EdgeRecipe
+from whitener_edge.training.data.clean_pictures import read_clean_pictures
 from whitener_edge.training.loop import Budget, train
-from whitener_edge.training.runs import Report, checkpoint_of, record, starting_point
+from whitener_edge.training.recipes.edge import EdgeRecipe
+from whitener_edge.training.run import Report, checkpoint_of, record, starting_point
 
 _EXAMPLE_SIDE = 128
 _MOST_EXAMPLES = 192

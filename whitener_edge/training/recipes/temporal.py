@@ -9,20 +9,20 @@ import torch
 from torch import Tensor, nn
 
 from whitener_edge.arrays import Array, to_uint8
-from whitener_edge.blocks import COLOURS
+from whitener_edge.frames.blocks import COLOURS
 from whitener_edge.networks.devices import learning_device
 from whitener_edge.networks.edge import to_blocks
 from whitener_edge.networks.temporal import TemporalTrust
 from whitener_edge.runtime.backends.torch_graphs import TorchGraph
-from whitener_edge.runtime.graph_builder import NEXT, GraphBuilder
-from whitener_edge.runtime.merging import Merge
+from whitener_edge.runtime.graphs.builder import NEXT, GraphBuilder
+from whitener_edge.runtime.graphs.temporal import Merge
 from whitener_edge.synthesis.clips import draw_clip
 from whitener_edge.synthesis.scenes import Scenes
 from whitener_edge.training.checkpoint import from_weights, pictures_checksum
-from whitener_edge.training.edge import CROP_SIDE, PACKED_WHITE, packed
-from whitener_edge.training.guided import denoised_by
+from whitener_edge.training.data.guides import denoised_by
 from whitener_edge.training.loop import Method
 from whitener_edge.training.losses import clinical_loss, merging_loss
+from whitener_edge.training.recipes.edge import CROP_SIDE, PACKED_WHITE, packed
 
 METHOD = Method(examples=1, bfloat16=False, echoes=4)
 _FRAMES = 9

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from whitener_edge.arrays import to_uint8
-from whitener_edge.export.job import check_target, write_gated
+from whitener_edge.export.command import check_target, write_gated
 from whitener_edge.export.tracing import source_of
 from whitener_edge.metrics import psnr
 from whitener_edge.networks.temporal import TemporalTrust
@@ -13,10 +13,10 @@ from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.staging import staged
 from whitener_edge.synthesis.clips import draw_clip
 from whitener_edge.synthesis.scenes import Scenes, camera_scenes
-from whitener_edge.training.clean_pictures import read_clean_pictures
+from whitener_edge.training.data.clean_pictures import read_clean_pictures
 from whitener_edge.training.loop import Budget, train
-from whitener_edge.training.runs import Report, checkpoint_of, record, starting_point
-from whitener_edge.training.temporal import METHOD, TemporalRecipe
+from whitener_edge.training.recipes.temporal import METHOD, TemporalRecipe
+from whitener_edge.training.run import Report, checkpoint_of, record, starting_point
 
 _SIDE, _FRAMES, _MOST_CLIPS = 192, 8, 64
 

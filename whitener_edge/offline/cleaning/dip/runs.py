@@ -6,8 +6,8 @@ A resumed job is exact because it fits the unfinished run again from its start.
 from collections.abc import Container, Generator, Iterable, Iterator
 from threading import Event
 
+from whitener_edge.offline.cleaning.treatment import Treated, Treatment
 from whitener_edge.offline.dip.prior import DeepImagePrior, DipStream
-from whitener_edge.offline.treatment import Treated, Treatment
 from whitener_edge.offline.workers import map_ahead
 
 _LONGEST_RUN = 16

@@ -6,10 +6,10 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from whitener_edge.errors import WhitenerError
-from whitener_edge.offline.dip.choice import Choice
-from whitener_edge.offline.file_cleaner import FileCleaner
-from whitener_edge.offline.job import Job
-from whitener_edge.offline.plan import Plan, Task, study_of
+from whitener_edge.offline.cleaning.dip.choice import Choice
+from whitener_edge.offline.cleaning.plan import Plan, Task, study_of
+from whitener_edge.offline.cleaning.stages import FileCleaner
+from whitener_edge.offline.cleaning.workspace import Job
 
 
 class Survey(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import MediaError, WhitenerError, some_of
-from whitener_edge.runtime.fields import FieldAxis
+from whitener_edge.frames.fields import FieldAxis
 from whitener_edge.sdk.provenance import Provenance
 
 Packed = Callable[[], Iterable[bytes]]  # each call reads the packed frames from the start

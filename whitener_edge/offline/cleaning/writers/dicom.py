@@ -15,18 +15,17 @@ from pydicom.pixels.processing import apply_color_lut
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError, reading, writing
-from whitener_edge.offline.recordings import dicom_header
-from whitener_edge.offline.recordings.base import CountedRecording, Frame, Packed, Recording
-from whitener_edge.offline.recordings.dicom_codecs import FrameDecoder
-from whitener_edge.offline.recordings.dicom_file import (
+from whitener_edge.frames.checks import swapped
+from whitener_edge.media.dicom.codecs import FrameDecoder
+from whitener_edge.media.dicom.file import (
     CHUNK_BYTES,
     MOST_FRAGMENT_BYTES,
     DicomFile,
     write_dicom,
 )
-from whitener_edge.offline.recordings.narrowing import Narrowed
-from whitener_edge.offline.recordings.video import VideoRecording
-from whitener_edge.runtime.frames import swapped
+from whitener_edge.media.narrowing import Narrowed
+from whitener_edge.offline.cleaning.writers.base import CountedRecording, Frame, Packed, Recording
+from whitener_edge.offline.cleaning.writers.video import VideoRecording
 from whitener_edge.sdk.provenance import Provenance
 
 _MOST_PLAIN_BYTES = 2**31 - 2  # some readers take a length for a signed number

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
-from whitener_edge.runtime.container import open_container
+from whitener_edge.media.video.container import open_container
 
 _PATH_TO_TAGS = (b"moov", b"udta", b"meta", b"ilst")
 _UTF8, _NO_FLAGS = struct.pack(">II", 1, 0), bytes(4)

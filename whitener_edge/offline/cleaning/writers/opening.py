@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from whitener_edge.offline.plan import Plan, Task
-from whitener_edge.offline.recordings.base import Recording
-from whitener_edge.offline.recordings.picture import PictureRecording
-from whitener_edge.offline.recordings.video import VideoRecording
+from whitener_edge.offline.cleaning.plan import Plan, Task
+from whitener_edge.offline.cleaning.writers.base import Recording
+from whitener_edge.offline.cleaning.writers.picture import PictureRecording
+from whitener_edge.offline.cleaning.writers.video import VideoRecording
 
 
 def open_recording(plan: Plan, task: Task, scratch: Path | None) -> Recording | None:
@@ -14,7 +14,7 @@ def open_recording(plan: Plan, task: Task, scratch: Path | None) -> Recording | 
     if task.kind == "picture":
         return PictureRecording(path, Path(task.output))
     if task.kind == "dicom":
-        from whitener_edge.offline.recordings.dicom import open_dicom  # needs its extra
+        from whitener_edge.offline.cleaning.writers.dicom import open_dicom  # needs its extra
 
         return open_dicom(path, scratch)
     return VideoRecording(path, Path(task.output), scratch) if scratch else None

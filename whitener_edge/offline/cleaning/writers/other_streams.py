@@ -11,10 +11,10 @@ import av
 from av.container import InputContainer, OutputContainer
 from av.stream import Disposition, Stream
 
-from whitener_edge.runtime.container import open_container
-from whitener_edge.runtime.subtitles import PLAIN_CODECS, SubtitleTrack, text_of
-from whitener_edge.runtime.video_format import as_fraction
-from whitener_edge.runtime.video_reader import VideoReader
+from whitener_edge.media.video.container import open_container
+from whitener_edge.media.video.format import as_fraction
+from whitener_edge.media.video.reader import VideoReader
+from whitener_edge.media.video.subtitles import PLAIN_CODECS, SubtitleTrack, text_of
 
 Packet = Any
 Carry = Callable[[Packet], list[Packet]]  # the last packet that it gets is empty

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.offline.recordings.base import CountedRecording, Frame, Packed
-from whitener_edge.offline.recordings.narrowing import Narrowed
-from whitener_edge.runtime.pictures.files import PictureFile
-from whitener_edge.runtime.pictures.formats import check_fits, lost_from_display
-from whitener_edge.runtime.pictures.page import PROVENANCE, Page
+from whitener_edge.media.narrowing import Narrowed
+from whitener_edge.media.pictures.files import PictureFile
+from whitener_edge.media.pictures.formats import check_fits, lost_from_display
+from whitener_edge.media.pictures.page import PROVENANCE, Page
+from whitener_edge.offline.cleaning.writers.base import CountedRecording, Frame, Packed
 from whitener_edge.sdk.provenance import Provenance
 
 

@@ -14,13 +14,13 @@ from av.container import OutputContainer
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import reading
-from whitener_edge.offline.recordings.base import Frame, Packed, Recording, StartOverError
-from whitener_edge.offline.recordings.mp4_tags import add_missing_tags
-from whitener_edge.offline.recordings.other_streams import OtherStreams, copy_tags, is_cover
-from whitener_edge.runtime.container import PROVENANCE_TAG, open_container
-from whitener_edge.runtime.video_encoding import Encoding
-from whitener_edge.runtime.video_format import Converter
-from whitener_edge.runtime.video_reader import TimedFrame, VideoReader
+from whitener_edge.media.video.container import PROVENANCE_TAG, open_container
+from whitener_edge.media.video.encoding import Encoding
+from whitener_edge.media.video.format import Converter
+from whitener_edge.media.video.reader import TimedFrame, VideoReader
+from whitener_edge.offline.cleaning.writers.base import Frame, Packed, Recording, StartOverError
+from whitener_edge.offline.cleaning.writers.mp4_tags import add_missing_tags
+from whitener_edge.offline.cleaning.writers.other_streams import OtherStreams, copy_tags, is_cover
 from whitener_edge.sdk.provenance import Provenance
 
 _TIMING = struct.Struct("<qq?")  # before each packet: its time, its duration, and if it is a key

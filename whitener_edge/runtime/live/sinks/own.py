@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.frames import swapped
+from whitener_edge.frames.checks import swapped
 from whitener_edge.runtime.live.frame import Frame
 from whitener_edge.runtime.live.sinks.base import Controls, Sink
 

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from whitener_edge.cores import give_way
 from whitener_edge.errors import writing
+from whitener_edge.media.video.encoding import check_video_name
+from whitener_edge.media.video.reader import TimedPixels
 from whitener_edge.runtime.live.frame import STATUS_LABELS, Frame
 from whitener_edge.runtime.live.sinks.base import Sink
-from whitener_edge.runtime.video_encoding import check_video_name
-from whitener_edge.runtime.video_reader import TimedPixels
-from whitener_edge.runtime.video_writer import VideoWriter
+from whitener_edge.runtime.live.sinks.video_writer import VideoWriter
 from whitener_edge.staging import check_writable, claimed, refuse_to_replace
 
 _log = logging.getLogger(__name__)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import MediaError
+from whitener_edge.media.video.format import Converter, VideoFormat
 from whitener_edge.runtime.live.addresses import scrubbed, without_secrets
 from whitener_edge.runtime.live.display import Display, blank, letterboxed
 from whitener_edge.runtime.live.frame import Frame
 from whitener_edge.runtime.live.sinks.base import Sink
-from whitener_edge.runtime.video_format import Converter, VideoFormat
 
 _PUBLISHER = Path(__file__).with_name("rtsp_publisher.py")
 _STORED = VideoFormat("yuv420p")

@@ -8,13 +8,13 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import MediaError
+from whitener_edge.media.video.format import Converter
+from whitener_edge.media.video.planes import bytes_of
 from whitener_edge.runtime.live.display import Display, blank, letterboxed
 from whitener_edge.runtime.live.frame import Frame
 from whitener_edge.runtime.live.sinks.base import Sink
 from whitener_edge.runtime.live.v4l2.device import Device
 from whitener_edge.runtime.live.v4l2.layout import Layout
-from whitener_edge.runtime.planes import bytes_of
-from whitener_edge.runtime.video_format import Converter
 
 _SECONDS_TO_TAKE_A_FRAME = 1.0
 

@@ -14,11 +14,11 @@ from typing import BinaryIO
 import av
 
 from whitener_edge.errors import writing
-from whitener_edge.runtime.container import PROVENANCE_TAG
-from whitener_edge.runtime.subtitles import SubtitleTrack
-from whitener_edge.runtime.video_encoding import Encoding
-from whitener_edge.runtime.video_format import Converter, VideoFormat
-from whitener_edge.runtime.video_reader import TimedPixels
+from whitener_edge.media.video.container import PROVENANCE_TAG
+from whitener_edge.media.video.encoding import Encoding
+from whitener_edge.media.video.format import Converter, VideoFormat
+from whitener_edge.media.video.reader import TimedPixels
+from whitener_edge.media.video.subtitles import SubtitleTrack
 from whitener_edge.staging import is_device_or_pipe, staged
 
 _SECONDS_PER_SYNC = 0.5

@@ -14,9 +14,9 @@ import numpy as np
 from whitener_edge.arguments import checked_count, checked_number
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError
-from whitener_edge.runtime.fields import FieldAxis
-from whitener_edge.runtime.frames import check_size
-from whitener_edge.runtime.video_format import VideoFormat
+from whitener_edge.frames.checks import check_size
+from whitener_edge.frames.fields import FieldAxis
+from whitener_edge.media.video.format import VideoFormat
 
 STALL_SECONDS = 5.0  # a source that has sent nothing for this long is opened again
 POLL_SECONDS = 0.1  # how soon a waiting source sees that the run is stopping

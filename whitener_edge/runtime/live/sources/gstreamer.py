@@ -19,10 +19,10 @@ import av
 from av.container import InputContainer
 
 from whitener_edge.errors import ArgumentError, MediaError, NotFoundError
+from whitener_edge.media.video.format import VideoFormat
 from whitener_edge.runtime.live.addresses import scrubbed
 from whitener_edge.runtime.live.sources.base import Camera, Captured, Source
 from whitener_edge.runtime.live.sources.receiver import WITHOUT_PROBING, Receiver
-from whitener_edge.runtime.video_format import VideoFormat
 
 _LAUNCHER = "gst-launch-1.0"
 _SECONDS_TO_START = 15  # a CSI sensor takes several

@@ -8,8 +8,8 @@ from threading import Event
 import cv2
 
 from whitener_edge.errors import ArgumentError, MediaError, NotFoundError
+from whitener_edge.media.video.format import VideoFormat
 from whitener_edge.runtime.live.sources.base import Camera, Captured, Source, describe_mode
-from whitener_edge.runtime.video_format import VideoFormat
 
 
 class OpenCvCamera(Source):

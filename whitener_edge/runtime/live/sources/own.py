@@ -12,10 +12,10 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, first_line
-from whitener_edge.runtime.frames import check_frame, swapped
+from whitener_edge.frames.checks import check_frame, swapped
+from whitener_edge.media.video.format import VideoFormat
 from whitener_edge.runtime.live.mailbox import Mailbox
 from whitener_edge.runtime.live.sources.base import POLL_SECONDS, Captured, Source
-from whitener_edge.runtime.video_format import VideoFormat
 
 OwnFrames = Iterable[Array | tuple[Array, float]]
 

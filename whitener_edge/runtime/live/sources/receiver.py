@@ -11,12 +11,12 @@ import av
 from av.container import InputContainer
 
 from whitener_edge.errors import MediaError, first_line
-from whitener_edge.runtime.container import DECODING
-from whitener_edge.runtime.frames import check_size
+from whitener_edge.frames.checks import check_size
+from whitener_edge.media.video.container import DECODING
+from whitener_edge.media.video.format import Converter, VideoFormat, as_fraction
 from whitener_edge.runtime.live.addresses import scrubbed
 from whitener_edge.runtime.live.mailbox import Mailbox
 from whitener_edge.runtime.live.sources.base import POLL_SECONDS, STALL_SECONDS, Captured
-from whitener_edge.runtime.video_format import Converter, VideoFormat, as_fraction
 
 # FFmpeg would otherwise study seconds of the stream before it gives any.
 WITHOUT_PROBING = {"probesize": "32", "fpsprobesize": "0"}

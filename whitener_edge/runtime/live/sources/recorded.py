@@ -9,10 +9,10 @@ from threading import Event
 
 import numpy as np
 
+from whitener_edge.media.video.format import Converter, VideoFormat
+from whitener_edge.media.video.reader import VideoReader
 from whitener_edge.phantom import Phantom
 from whitener_edge.runtime.live.sources.base import Camera, Captured, Source, describe_mode
-from whitener_edge.runtime.video_format import Converter, VideoFormat
-from whitener_edge.runtime.video_reader import VideoReader
 
 _LONGEST_GAP = 2  # seconds. A longer one would be a frozen picture, so the file plays on.
 _OTHER_FIELD_FIRST = {"tt": "bb", "bb": "tt", "tb": "bt", "bt": "tb"}

@@ -7,7 +7,7 @@ import av
 from av.container import InputContainer
 
 from whitener_edge.errors import MediaError
-from whitener_edge.runtime.container import DECODING
+from whitener_edge.media.video.container import DECODING
 from whitener_edge.runtime.live.addresses import without_secrets
 from whitener_edge.runtime.live.sources.base import STALL_SECONDS, Captured, Source
 from whitener_edge.runtime.live.sources.receiver import WITHOUT_PROBING, Receiver

@@ -11,6 +11,7 @@ from fractions import Fraction
 from threading import Event
 
 from whitener_edge.errors import ArgumentError, MediaError, NotFoundError, some_of
+from whitener_edge.media.video.format import VideoFormat
 from whitener_edge.runtime.live.sources.base import (
     POLL_SECONDS,
     STALL_SECONDS,
@@ -22,7 +23,6 @@ from whitener_edge.runtime.live.sources.base import (
 from whitener_edge.runtime.live.v4l2.device import Device, Identity, device_paths
 from whitener_edge.runtime.live.v4l2.layout import FORMATS, Layout, Unpacker
 from whitener_edge.runtime.live.v4l2.streaming import Streaming
-from whitener_edge.runtime.video_format import VideoFormat
 
 _log = logging.getLogger(__name__)
 _SPELLINGS = {"MJPEG": "MJPG", "GRAY": "GREY", "YUY2": "YUYV", "I420": "YU12"}

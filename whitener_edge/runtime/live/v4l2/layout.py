@@ -8,11 +8,11 @@ import numpy as np
 from av.video.reformatter import ColorRange
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.container import DECODING
-from whitener_edge.runtime.frame_probes import flagged_as_interlaced
+from whitener_edge.media.video.container import DECODING
+from whitener_edge.media.video.format import Converter, VideoFormat
+from whitener_edge.media.video.frame_probes import flagged_as_interlaced
+from whitener_edge.media.video.planes import bytes_of
 from whitener_edge.runtime.live.v4l2 import raw
-from whitener_edge.runtime.planes import bytes_of
-from whitener_edge.runtime.video_format import Converter, VideoFormat
 
 # V4L2's names and FFmpeg's, best first: compression smears the noise that the model must see.
 FORMATS = {

@@ -14,11 +14,11 @@ from whitener_edge.offline.dip.fitting import Fitter, skip_network
 from whitener_edge.offline.dip.guide import target_of
 from whitener_edge.offline.dip.presets import PRESETS, Preset
 from whitener_edge.offline.dip.prior import start_bundle
-from whitener_edge.runtime.score_runner import BEST_PSNR
+from whitener_edge.runtime.runners.scorer import BEST_PSNR
 from whitener_edge.synthesis.scenes import Scenes
 from whitener_edge.synthesis.smoothing import smoothed
-from whitener_edge.training.guided import Guided, draw_guided
-from whitener_edge.training.iqa import label_of
+from whitener_edge.training.data.guides import Guided, draw_guided
+from whitener_edge.training.recipes.iqa.objective import label_of
 
 _VERSIONS = 3
 _FITTED_SHARE = 0.15

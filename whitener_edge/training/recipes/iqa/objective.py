@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from whitener_edge.arrays import Array
 from whitener_edge.networks.iqa import BINS, MobileNetIqa
-from whitener_edge.runtime.score_runner import BEST_PSNR, WORST_PSNR
+from whitener_edge.runtime.runners.scorer import BEST_PSNR, WORST_PSNR
 from whitener_edge.training.loop import Draw, adam
 
 _LOWEST_MEAN, _MEAN_SPAN, _SPREAD = 2.5, 5.0, 1.5

@@ -10,22 +10,22 @@ from safetensors.torch import load_file
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import TrainingError, first_line
-from whitener_edge.export.job import check_target, write_gated
-from whitener_edge.export.reduction import Report as Status
+from whitener_edge.export.command import check_target, write_gated
+from whitener_edge.export.precisions import Report as Status
 from whitener_edge.export.tracing import source_of
 from whitener_edge.metrics import rank_correlation
 from whitener_edge.networks.devices import learning_device
 from whitener_edge.networks.iqa import MobileNetIqa
-from whitener_edge.runtime.score_runner import BIN_SCORES
+from whitener_edge.runtime.runners.scorer import BIN_SCORES
 from whitener_edge.staging import staged
 from whitener_edge.synthesis.scenes import camera_scenes
 from whitener_edge.training.checkpoint import from_weights, pictures_checksum
-from whitener_edge.training.clean_pictures import read_clean_pictures
-from whitener_edge.training.guided import draw_guided
-from whitener_edge.training.iqa import METHOD, IqaRecipe
-from whitener_edge.training.iqa_examples import draw_versions, trajectories
+from whitener_edge.training.data.clean_pictures import read_clean_pictures
+from whitener_edge.training.data.guides import draw_guided
 from whitener_edge.training.loop import Budget, train
-from whitener_edge.training.runs import Report, checkpoint_of, record, starting_point
+from whitener_edge.training.recipes.iqa.examples import draw_versions, trajectories
+from whitener_edge.training.recipes.iqa.objective import METHOD, IqaRecipe
+from whitener_edge.training.run import Report, checkpoint_of, record, starting_point
 
 IMAGENET = "timm/mobilenetv3_small_100.lamb_in1k"
 _HEAD_SHARE = 0.03  # of the budget

@@ -13,9 +13,9 @@ from whitener_edge.networks.edge import from_blocks, to_blocks
 from whitener_edge.networks.whitenner import Shape, WhiteNNer
 from whitener_edge.noise.noisy_frames import NoisyFrames
 from whitener_edge.noise.probing import STRENGTH, probed
-from whitener_edge.training import whitenner_losses as losses
 from whitener_edge.training.checkpoint import from_weights, pictures_checksum
 from whitener_edge.training.loop import Method
+from whitener_edge.training.recipes.whitenner import losses
 from whitener_edge.training.soap import Soap
 
 CROP_SIDE = 64

@@ -8,14 +8,14 @@ import torch
 from whitener_edge.arrays import Array
 from whitener_edge.calibration.footage import footage_files, read_files
 from whitener_edge.errors import ArgumentError
-from whitener_edge.export.job import check_target, write_gated
+from whitener_edge.export.command import check_target, write_gated
 from whitener_edge.export.tracing import source_of
 from whitener_edge.networks.whitenner import WhiteNNer
 from whitener_edge.noise.noisy_frames import NoisyFrames, all_grey
 from whitener_edge.staging import staged
 from whitener_edge.training.loop import Budget, train
-from whitener_edge.training.runs import Report, checkpoint_of, record, starting_point
-from whitener_edge.training.whitenner import PRESETS, WhitennerRecipe
+from whitener_edge.training.recipes.whitenner.objective import PRESETS, WhitennerRecipe
+from whitener_edge.training.run import Report, checkpoint_of, record, starting_point
 
 _MOST_BYTES = 400 << 20  # of frames
 

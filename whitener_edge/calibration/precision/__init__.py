@@ -1,0 +1,1 @@
+"""Making the FP16 and INT8 graphs from an FP32 core graph."""

@@ -1,0 +1,1 @@
+"""Reading DICOM files. It needs the `dicom` extra."""

@@ -1,0 +1,1 @@
+"""Reading video files with FFmpeg, and the pixel formats and codecs of video."""

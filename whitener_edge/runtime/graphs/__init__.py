@@ -1,0 +1,1 @@
+"""ONNX graphs that wrap a model's core graph, so that it takes real frames."""

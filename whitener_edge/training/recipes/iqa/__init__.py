@@ -1,0 +1,1 @@
+"""The `iqa` recipe, which trains the quality scorer."""

@@ -1,0 +1,1 @@
+"""The `whitenner` recipe, which trains on noisy pictures alone."""
