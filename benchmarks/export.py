@@ -25,14 +25,14 @@ from whitener_edge.offline.bench import milliseconds
 from whitener_edge.phantom import Phantom
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.runners.denoiser import FrameRunner
+from whitener_edge.runtime.runners.denoiser import DenoiserRunner
 
 SHORT_CLIP = "pairs/clip/sensor"
 OTHER_FOOTAGE = ("clips/laparoscopy.mp4", "clips/pcle_colon.mpeg", "clips/capsule")
 
 
 def denoiser(core, rule, target):
-    runner = FrameRunner(core, rule, OnnxRuntime(target=target))
+    runner = DenoiserRunner(core, rule, OnnxRuntime(target=target))
 
     def denoise(frame):
         result = np.empty_like(frame)

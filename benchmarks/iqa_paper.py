@@ -29,7 +29,7 @@ from whitener_edge.offline.dip.stop import filtered_at
 from whitener_edge.runtime.runners.scorer import BIN_SCORES
 from whitener_edge.training.loop import Budget, adam, train
 from whitener_edge.training.recipes.iqa.examples import SMALL_PAPER_PRESET
-from whitener_edge.training.recipes.iqa.objective import IqaRecipe, label_of
+from whitener_edge.training.recipes.iqa.objective import ScorerObjective, label_of
 from whitener_edge.training.recipes.iqa.recipe import from_imagenet
 
 SNAPSHOTS, BATCH, EPOCHS = 20, 32, (10, 20)
@@ -71,7 +71,7 @@ def papers_scorer(fits, psnrs):
     torch.manual_seed(0)
     network = from_imagenet(emphasis=0)
     for parts, epochs in zip(([network.head], [network.head, network.last]), EPOCHS, strict=True):
-        recipe = IqaRecipe(network, parts, batch, "paper", 1e-3)
+        recipe = ScorerObjective(network, parts, batch, "paper", 1e-3)
         budget = Budget(np.inf, epochs * len(pictures) // BATCH)
         method = adam(BATCH, decaying=False)._replace(bfloat16=False)
         with tempfile.TemporaryDirectory() as folder:

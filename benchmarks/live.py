@@ -10,7 +10,6 @@ import json
 import shutil
 import tempfile
 import time
-from contextlib import closing
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -21,7 +20,7 @@ from processes import cli
 
 from whitener_edge import Denoiser, Pipeline
 from whitener_edge.live import Sink
-from whitener_edge.media.video.reader import VideoReader
+from whitener_edge.media.video.media import VideoMedia
 
 SIZES, FPS, OVERLOAD, ALLOWANCE_MS = [(640, 480), (1280, 720), (1920, 1080), (3840, 2160)], 25, 4, 5
 
@@ -170,8 +169,8 @@ def main():
     parser.add_argument("--heights", type=int, nargs="*", default=[size[1] for size in SIZES])
     parser.add_argument("--rtsp", help="a path on an RTSP server to publish to and read back")
     arguments = parser.parse_args()
-    with closing(VideoReader(arguments.data / "clips/laparoscopy.mp4")) as reader:
-        clip = [each.pixels.copy() for each in islice(reader, 50)]
+    with VideoMedia(arguments.data / "clips/laparoscopy.mp4") as video:
+        clip = [each.pixels for each in islice(video.frames(), 50)]
     print(f"{'ms':36}latency    p99   model    p99  limit dropped")
     with Denoiser(temporal=False) as denoise, tempfile.TemporaryDirectory() as folder:
         for size in SIZES:

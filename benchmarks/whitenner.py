@@ -11,7 +11,6 @@ import os
 import re
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -23,7 +22,7 @@ from skimage.restoration import denoise_nl_means
 
 from whitener_edge.arrays import middle_of, to_float, to_uint8
 from whitener_edge.media.pictures.files import list_pictures
-from whitener_edge.media.video.reader import VideoReader
+from whitener_edge.media.video.media import VideoMedia
 from whitener_edge.metrics import psnr, ssim
 from whitener_edge.networks.edge import from_blocks, to_blocks
 from whitener_edge.networks.whitenner import WhiteNNer
@@ -34,7 +33,7 @@ from whitener_edge.training.recipes.whitenner import losses
 from whitener_edge.training.recipes.whitenner.objective import (
     CROP_SIDE,
     PRESETS,
-    WhitennerRecipe,
+    WhitennerObjective,
     segmented,
     turned,
 )
@@ -77,9 +76,11 @@ def with_noise(rng, pictures, sigma):
 def pictures_of(data, name, sigma):
     """Clean pictures to train on; then noisy and clean ones to test on."""
     if name == "pcle":
-        with closing(VideoReader(data / "clips/pcle_colon.mpeg")) as video:
+        with VideoMedia(data / "clips/pcle_colon.mpeg") as video:
             # Each frame is stored twice. The middle lies inside the probe's circle.
-            frames = [middle_of(each.pixels, 384, 384) for each in islice(video, 0, None, 2)]
+            frames = [
+                middle_of(each.pixels, 384, 384) for each in islice(video.frames(), 0, None, 2)
+            ]
         frames = [np.atleast_3d(frame)[..., :1].copy() for frame in frames]
         early, late = frames[: len(frames) * 7 // 10], frames[len(frames) * 8 // 10 :]
         test = late[:: max(1, len(late) // 6)][:6]
@@ -140,7 +141,7 @@ def learned(method, clean, sigma, steps, seed):
     network = WhiteNNer(PRESETS["default"].shape(colours, latents=latents))
     if terms:
         frames = NoisyFrames.of(noisy, grey=colours == 1)
-        recipe = WhitennerRecipe([frames], network, terms, PRESETS["default"].learning_rate)
+        recipe = WhitennerObjective([frames], network, terms, PRESETS["default"].learning_rate)
     else:
         targets = {"Noise2Self": noisy, "supervised": clean}.get(method)
         recipe = Baseline(method, network, noisy, targets or with_noise(rng, clean, sigma))

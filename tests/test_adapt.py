@@ -8,7 +8,7 @@ torch = pytest.importorskip("torch", reason="needs the train extra")
 from whitener_edge import Denoiser, WhitenerError
 from whitener_edge.arrays import to_uint8
 from whitener_edge.calibration.spots import Inventions
-from whitener_edge.export.precisions import Reduction
+from whitener_edge.export.precisions import GraphSet
 from whitener_edge.metrics import psnr
 from whitener_edge.networks.edge import EdgeDenoiser
 from whitener_edge.noise.noisy_frames import NoisyFrames
@@ -124,7 +124,7 @@ def test_a_network_nearer_the_start_is_taken_if_that_keeps_int8_whole(fast_up_to
 
     def gate(network):
         floats = ["keep"] * int(network.add.bias[0] > fast_up_to)
-        return Reduction({}, provenance={"layers_in_float": {"int8-cpu": floats}})
+        return GraphSet({}, provenance={"layers_in_float": {"int8-cpu": floats}})
 
     choice = choose(start, tuned, lambda _: cleaner_with(0), gate)
     assert choice.tried.add.bias[0].item() == pytest.approx(share)
@@ -138,7 +138,7 @@ def test_a_network_that_invents_more_never_goes_into_the_bundle(honest_up_to, sh
         start,
         tuned,
         judge=lambda network: cleaner_with(40 * int(network.add.bias[0] > honest_up_to)),
-        gate=lambda network: Reduction({}, provenance={"share": network.add.bias[0].item()}),
+        gate=lambda network: GraphSet({}, provenance={"share": network.add.bias[0].item()}),
     )
     assert choice.reduction.provenance["share"] == pytest.approx(share)
     assert ("invents more" in str(choice.verdict)) == (share == 0)

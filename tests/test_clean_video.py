@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from media import planes_of, read_video, with_white_noise, write_interlaced, write_video
 
+from whitener_edge.media.video.format import Converter
+from whitener_edge.media.video.media import VideoMedia
 from whitener_edge.media.video.reader import VideoReader
 from whitener_edge.metrics import psnr
 from whitener_edge.offline import clean
@@ -46,7 +48,7 @@ def test_bt709_is_not_read_as_bt601(tmp_path):
         tmp_path / "in.mkv", [red], pix_fmt="yuv444p", given="yuv444p", size=(16, 16),
         colorspace=1, color_range=1,
     )  # fmt: skip
-    (frame,) = VideoReader(source)
+    (frame,) = VideoMedia(source).frames()
     assert np.abs(frame.pixels.astype(int) - (0, 0, 255)).max() <= 1
 
 
@@ -201,7 +203,7 @@ def test_fields_are_denoised_apart_and_keep_their_order(tmp_path, copy_to, name,
     with closing(VideoReader(copy_to(source, name, strength=1))) as reader:
         assert reader.format.field_order == stated
         assert reader.first.interlaced_frame
-        result = next(iter(reader)).pixels
+        result = Converter(reader.format).to_pixels(reader.first)
     step = result[::2].mean((0, 1)) - result[1::2].mean((0, 1))
     assert np.abs(step - (-6, 6, 14)).max() < 2.5
     assert result[::2].std((0, 1)).max() < 3

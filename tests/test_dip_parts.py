@@ -13,7 +13,7 @@ from whitener_edge import Denoiser
 from whitener_edge.errors import ArgumentError, NotInstalledError
 from whitener_edge.metrics import psnr
 from whitener_edge.offline import clean
-from whitener_edge.offline.cleaning.dip.choice import Choice
+from whitener_edge.offline.cleaning.dip.choice import FrameChoice
 from whitener_edge.offline.dip import tiles
 from whitener_edge.offline.dip.guide import fit_share, mean_result, with_guides_spots
 from whitener_edge.offline.dip.stop import EarlyStop
@@ -80,17 +80,17 @@ def test_tiles_are_equal_and_join_to_the_picture(height, width):
     [("all", [0, 1, 2, 3]), ("2, 4 - 5", [1, 3]), ("Worst:2", [0, 2]), ("worst:9", [0, 1, 2, 3])],
 )
 def test_choosing_frames(text, places):
-    assert Choice.parse(text).places_among(range(4), [5, 1, 9, 2]) == places
+    assert FrameChoice.parse(text).places_among(range(4), [5, 1, 9, 2]) == places
 
 
 @pytest.mark.parametrize("text", ["", "0", "5-2", "worst:0", "worst", "1,,2", "-3", "9" * 5000])
 def test_a_wrong_choice_is_refused(text):
     with pytest.raises(ArgumentError, match="worst:N"):
-        Choice.parse(text)
+        FrameChoice.parse(text)
 
 
 def test_without_torch_the_extra_is_named(monkeypatch, tmp_path):
-    monkeypatch.setattr("whitener_edge.offline.dip.prior.find_spec", lambda name: None)
+    monkeypatch.setattr("whitener_edge.extras.find_spec", lambda name: None)
     with pytest.raises(NotInstalledError, match=r"\[train\]"):
         clean(tmp_path, tmp_path / "out", dip="all")
 

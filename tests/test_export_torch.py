@@ -5,6 +5,7 @@ import pytest
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
+
 from safetensors.torch import save_file
 from torch import nn
 from torch.nn import functional
@@ -12,7 +13,7 @@ from torch.nn import functional
 from whitener_edge import Denoiser, WhitenerError
 from whitener_edge.export import export
 from whitener_edge.export.checkpoints import read_checkpoint
-from whitener_edge.export.precisions import reduce
+from whitener_edge.export.precisions import graphs_at_each_precision
 from whitener_edge.export.tracing import trace
 from whitener_edge.frames.value_range import range_of
 from whitener_edge.metrics import psnr
@@ -164,7 +165,9 @@ def test_a_scorer_goes_through_the_same_reduction(rtx_build):
     core = trace(Scorer().eval(), SizeRule(block=1, multiple=4, reach=0))
     rng = np.random.default_rng(0)
     *examples, unseen = rng.random((13, 1, 32, 32, 3), np.float32)
-    graphs = reduce(core, "int8", examples, [], lambda *_: [], lambda *_: None).graphs
+    graphs = graphs_at_each_precision(
+        core, "int8", examples, [], lambda *_: [], lambda *_: None
+    ).graphs
     scores = [
         open_session(g, target=e.targets[0]).run(None, {"noisy": unseen})[0]
         for e, g in graphs.items()

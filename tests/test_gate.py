@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from whitener_edge.calibration.gates.denoiser import DenoiserGate
-from whitener_edge.export.precisions import reduce
+from whitener_edge.export.precisions import graphs_at_each_precision
 from whitener_edge.runtime.graphs.builder import CORE_INPUT, CORE_OUTPUT, GraphBuilder
 from whitener_edge.runtime.manifest import SizeRule
 
@@ -54,7 +54,7 @@ def test_the_gate_sees_fp16_round_between_layers(phantom):
 
     exact = core(offset_and_back)
     gate = DenoiserGate(exact, SizeRule(block=1, multiple=1, reach=0), [phantom.noisy(0)], [], 48)
-    rows = reduce(exact, "fp16", [], [], gate, lambda *_: None).rows
+    rows = graphs_at_each_precision(exact, "fp16", [], [], gate, lambda *_: None).rows
     assert {"PSNR, mean", "banding"} <= {row.check for row in rows if not row.passed}
 
 

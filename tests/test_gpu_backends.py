@@ -43,7 +43,7 @@ def gpu(request, monkeypatch):
     request.getfixturevalue("real_driver")
     backend = "tensorrt" if name == "jetson" else name
     try:
-        backends.open_backend(backend, "gpu")
+        backends.open_backend(backends.backends_named(backend)[0])
     except NotInstalledError as error:
         pytest.skip(str(error))
     if name == "jetson":
@@ -207,7 +207,7 @@ def test_a_torch_tensor_is_read_only_once_its_stream_has_written_it(request, gpu
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 def test_the_scorer_agrees_with_the_cpu(gpu, phantom, precision):
-    if precision not in backends.open_backend(gpu, "gpu").supported:
+    if precision not in backends.open_backend(backends.backends_named(gpu)[0]).supported:
         pytest.skip(f"{gpu} has no {precision}")
     frame = phantom.noisy(0)
     with (
@@ -215,7 +215,8 @@ def test_the_scorer_agrees_with_the_cpu(gpu, phantom, precision):
         pytest.MonkeyPatch.context() as patch,
     ):
         patch.setattr(
-            "whitener_edge.runtime.runners.selection.choices_for", lambda _: [backends.CHOICES[-1]]
+            "whitener_edge.runtime.runners.selection.backends_named",
+            lambda _: [backends.BACKENDS[-1]],
         )
         assert scorer.info.device != "cpu"
         wanted = QualityScorer(precision="fp32")(frame)

@@ -12,6 +12,7 @@ from media import read_video, with_white_noise, write_interlaced, write_video
 
 from whitener_edge import Denoiser, Pipeline, WhitenerError
 from whitener_edge.live import Feed
+from whitener_edge.media.video.format import Converter
 from whitener_edge.media.video.reader import VideoReader
 from whitener_edge.media.video.subtitles import text_of
 from whitener_edge.offline import clean
@@ -137,7 +138,7 @@ def test_fields_are_treated_as_in_clean(tmp_path, denoise, name, order, stated):
     with closing(VideoReader(tmp_path / name)) as reader:
         assert (reader.format.field_order, reader.first.interlaced_frame) == (stated, True)
         assert reader.stream.codec_context.field_order == {"tt": 2, "bb": 3}[stated]
-        recorded = next(iter(reader)).pixels
+        recorded = Converter(reader.format).to_pixels(reader.first)
     step = recorded[::2].mean((0, 1)) - recorded[1::2].mean((0, 1))
     assert np.abs(step - (-6, 6, 14)).max() < 2.5
 

@@ -87,8 +87,8 @@ def test_its_checkpoints_resume_and_export(tmp_path, name):
 
     scenes = Scenes([np.full((96, 96, 3), 100, np.uint8)], 0)
     recipe, method = {
-        "edge": (edge.EdgeRecipe, None),
-        "temporal": (temporal.TemporalRecipe, temporal.METHOD),
+        "edge": (edge.EdgeObjective, None),
+        "temporal": (temporal.TemporalObjective, temporal.METHOD),
     }[name]
     recipe, steps = recipe(scenes, 0), []
     loop.train(recipe, loop.Budget(5, 2), 0, path, lambda _, now: steps.append(now.steps), method)

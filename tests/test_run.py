@@ -53,7 +53,7 @@ def test_a_killed_run_leaves_a_playable_recording(tmp_path, name):
             assert time.monotonic() < deadline
             time.sleep(0.1)
     with closing(VideoReader(recording)) as reader:
-        assert len(list(reader)) > 0
+        assert len(list(reader.timed_frames())) > 0
 
 
 @linux_only

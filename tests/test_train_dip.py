@@ -18,10 +18,11 @@ from whitener_edge.offline.dip import fitting
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.runners.scorer import BIN_SCORES
 from whitener_edge.training.loop import Budget
-from whitener_edge.training.recipes.dip_start_job import train_dip_start
+from whitener_edge.training.recipes.dip_start import DipStartRecipe
 from whitener_edge.training.recipes.iqa import examples as iqa_examples
 from whitener_edge.training.recipes.iqa.objective import earth_movers_distance, label_of
-from whitener_edge.training.recipes.iqa.recipe import from_imagenet, train_iqa
+from whitener_edge.training.recipes.iqa.recipe import IqaRecipe, from_imagenet
+from whitener_edge.training.run import TrainingRun, run_recipe
 
 
 def silent(*_):
@@ -65,7 +66,7 @@ def test_the_loss_grows_with_the_distance_between_bins():
 
 def test_iqa_trains_in_two_stages_and_exports(monkeypatch, tmp_path, data, published, pictures):
     monkeypatch.setattr(iqa_examples, "_GUIDED_STEPS", (2, 3, 4))
-    train_iqa(data, tmp_path / "mine", Budget(5, 4), 0, None, None, False, silent, silent)
+    run_recipe(IqaRecipe, TrainingRun(data, tmp_path / "mine", Budget(5, 4)))
     first, second = (load_file(tmp_path / f"mine{n}.checkpoint") for n in (".head", ""))
     frozen = published["blocks.5.0.conv.weight"]
     assert (first["network/last.conv.weight"] == frozen).all()
@@ -100,7 +101,8 @@ def test_dip_start_writes_a_bundle_that_dip_takes(cli, tmp_path, data, pictures)
 def test_the_papers_start_is_a_fit_to_one_picture(monkeypatch, tmp_path, data):
     monkeypatch.setattr(fitting, "PaperSkipNet", lambda: PaperSkipNet(8))
     losses = []
-    job = (data, tmp_path / "mine", Budget(5, 45), 0, None, None, False)
-    train_dip_start(*job, lambda _, now: losses.append(now.loss), "paper")
+    job = (data, tmp_path / "mine", Budget(5, 45))
+    run = TrainingRun(*job, on_step=lambda _, now: losses.append(now.loss), preset="paper")
+    run_recipe(DipStartRecipe, run)
     assert losses[-1] < losses[0] / 2
     DeepImagePrior(preset="paper", start=tmp_path / "mine").close()

@@ -21,7 +21,7 @@ from whitener_edge.training.data.replay_pool import echoed
 from whitener_edge.training.invention import invention
 from whitener_edge.training.loop import Budget, train
 from whitener_edge.training.losses import clinical_loss, seams
-from whitener_edge.training.recipes.edge import EdgeRecipe
+from whitener_edge.training.recipes.edge import EdgeObjective
 from whitener_edge.training.soap import Soap
 
 
@@ -143,13 +143,13 @@ def test_colour_that_the_input_lacks_counts_even_if_it_is_true():
 def test_training_can_start_from_a_shipped_model(phantom):
     start, _ = read_checkpoint(Bundle("fast").folder / "weights.safetensors")
     scenes = Scenes([phantom.clean(0)], 0)
-    recipe = EdgeRecipe(scenes, 0, start)
-    assert recipe.identity != EdgeRecipe(scenes, 0).identity
+    recipe = EdgeObjective(scenes, 0, start)
+    assert recipe.identity != EdgeObjective(scenes, 0).identity
     torch.testing.assert_close(recipe.trained().state_dict(), start.state_dict())
 
 
 def test_batches_can_be_drawn_in_a_spawned_worker(phantom):
-    draw = EdgeRecipe(Scenes([phantom.clean(0)], 0), seed=0).batch
+    draw = EdgeObjective(Scenes([phantom.clean(0)], 0), seed=0).batch
     here, there = (
         each(np.random.default_rng(1), 4) for each in (draw, pickle.loads(pickle.dumps(draw)))
     )
@@ -158,7 +158,9 @@ def test_batches_can_be_drawn_in_a_spawned_worker(phantom):
 
 def test_a_batch_lists_the_pixels_of_its_findings(phantom):
     scenes = Scenes([phantom.clean(0)], 0)
-    _, _, places, painted, findings, *_ = EdgeRecipe(scenes, 0).batch(np.random.default_rng(1), 6)
+    _, _, places, painted, findings, *_ = EdgeObjective(scenes, 0).batch(
+        np.random.default_rng(1), 6
+    )
     rng = np.random.default_rng(1)
     for crop in range(6):
         example = scenes.draw(rng, 128)
@@ -177,7 +179,7 @@ def test_seams_tell_a_blocky_ramp_from_a_smooth_one():
 @pytest.mark.parametrize("large", [False, True])
 @torch.no_grad()
 def test_each_size_trains_is_known_by_its_weights_and_keeps_to_its_reach(phantom, large):
-    recipe = EdgeRecipe(Scenes([phantom.clean(0)], 0), 0, large=large)
+    recipe = EdgeObjective(Scenes([phantom.clean(0)], 0), 0, large=large)
     assert recipe.loss(*map(torch.from_numpy, recipe.batch(np.random.default_rng(0), 2))).isfinite()
     network = network_with(recipe.network.state_dict())
     assert network.large == large

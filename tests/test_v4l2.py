@@ -60,4 +60,4 @@ def test_a_recording_plays_after_a_power_cut(guest):
     _, *written = json.loads((guest / "written.json").read_text())
     for name, count in zip(("cut.mkv", "cut.mp4"), written, strict=True):
         with closing(VideoReader(guest / name)) as reader:
-            assert len(list(reader)) >= count - 10  # two seconds
+            assert len(list(reader.timed_frames())) >= count - 10  # two seconds

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from whitener_edge import QualityScorer
-from whitener_edge.frames.value_range import StreamRange, extent_of, range_of
+from whitener_edge.frames.value_range import StreamRange, range_of
 from whitener_edge.live import Frame
 from whitener_edge.media.video.format import VideoFormat
 from whitener_edge.offline import DeepImagePrior, clean
@@ -158,7 +158,7 @@ def test_each_range_is_valid_and_holds_most_of_its_frame(seed, height, width, le
     rng, values = np.random.default_rng(seed), StreamRange()
     for _ in range(5):
         frame = noisy(np.full((height, width), level), 10 ** rng.uniform(0, 4), seed)
-        for found in (range_of(frame), values.range_for(extent_of(frame))):
+        for found in (range_of(frame), values.range_for(frame)[0]):
             assert 0 <= found.black <= found.white - 255 <= 65535 - 255
             assert len(found.outliers_of(frame)) <= frame.size / 2
 

@@ -21,7 +21,8 @@ from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.training.loop import Budget
 from whitener_edge.training.recipes.whitenner import losses
 from whitener_edge.training.recipes.whitenner.objective import PRESETS, segmented
-from whitener_edge.training.recipes.whitenner.recipe import train_whitenner
+from whitener_edge.training.recipes.whitenner.recipe import WhitennerRecipe
+from whitener_edge.training.run import TrainingRun, run_recipe
 
 Y, X = (
     each[None, :, :, None].float()
@@ -45,7 +46,10 @@ def write_noisy(folder, pictures):
 
 
 def trained(data, out, steps, start=None, report=lambda *_: None, **options):
-    train_whitenner(data, out, Budget(5, steps), 0, start, None, False, report, **options)
+    run_recipe(
+        WhitennerRecipe,
+        TrainingRun(data, out, Budget(5, steps), 0, start, on_step=report, **options),
+    )
 
 
 def test_reconstruction_is_what_signal_and_noise_leave():
@@ -190,7 +194,7 @@ def test_the_paper_preset_writes_a_bundle(tmp_path, phantom):
     pytest.importorskip("skimage")
     for device in ("one", "other"):
         write_noisy(tmp_path / "data" / device, [phantom.clean(0)[:128, :128]])
-    trained(tmp_path / "data", tmp_path / "mine", 3, preset_name="paper", width=2, latents=1)
+    trained(tmp_path / "data", tmp_path / "mine", 3, preset="paper", width=2, latents=1)
     manifest = Bundle(tmp_path / "mine").manifest
     assert (manifest.training["pictures"], manifest.size_rule.multiple) == (2, 16)
     assert Denoiser(tmp_path / "mine")(phantom.noisy(0)[:50, :70]).shape == (50, 70, 3)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
@@ -10,13 +10,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from whitener_edge import media
 from whitener_edge.arrays import Array, middle_of
 from whitener_edge.errors import ExportError, NotFoundError
 from whitener_edge.frames.checks import check_frame
-from whitener_edge.frames.value_range import range_of, white_for
+from whitener_edge.frames.value_range import range_of, white_holding
+from whitener_edge.media.base import NoPictureError
+from whitener_edge.media.file_kinds import kind_of
 from whitener_edge.media.pictures import files as picture_files
-from whitener_edge.media.video import reader as video_reader
-from whitener_edge.media.video.reader import VideoReader
 
 FEWEST_FRAMES = 4
 _FRAMES_KEPT = 40
@@ -55,13 +56,13 @@ def read_files(files: list[Path], name: str, fewest: int, most_bytes: int) -> Fo
     files = files[:: -(-len(files) // _MOST_FRAMES_READ)]
     videos = sum(not picture_files.is_picture(file) for file in files)
     each = max(_FRAMES_KEPT, _MOST_FRAMES_READ // max(videos, 1))
-    frames = (frame for file in files for frame in _frames(file, each))
+    frames = (frame for file in files for frame in _sample(file, each))
     return choose_frames(frames, name, fewest, most_bytes)
 
 
 def repeated_share(path: Path) -> float:
     """Of the first frames that are not flat, the share that only repeat the one before."""
-    frames = (frame for file in footage_files(path) for frame in _frames(file, sys.maxsize))
+    frames = (frame for file in footage_files(path) for frame in _sample(file, sys.maxsize))
     candidates = map(_Candidate, islice(frames, _MOST_FRAMES_READ))
     first = islice((each for each in candidates if not each.is_flat), _RUN_OF_FRAMES)
     repeats = [later.repeats(earlier) for earlier, later in pairwise(first)]
@@ -108,16 +109,14 @@ def is_flat(frame: Array) -> bool:
 
 
 def _is_footage(path: Path) -> bool:
-    video = path.suffix.lower() in video_reader.SUFFIXES and not path.name.startswith(".")
-    return (video and path.is_file()) or picture_files.is_picture(path)
+    return not path.name.startswith(".") and kind_of(path) is not None
 
 
-def _frames(path: Path, most: int) -> Iterator[Array]:
-    if not picture_files.is_picture(path):
-        with closing(VideoReader(path)) as reader:
-            yield from reader.sample(most)
-        return
-    yield from picture_files.read_frames(path)
+def _sample(path: Path, most: int) -> Iterator[Array]:
+    """Yield every page of a picture, or about `most` frames of any other file."""
+    with suppress(NoPictureError), media.open(path) as file:
+        for (frame,) in file.excerpts(sys.maxsize if picture_files.is_picture(path) else most, 1):
+            yield frame.pixels
 
 
 class _Candidate:
@@ -145,7 +144,7 @@ class _Candidate:
         contrast = float(np.ptp(cells.reshape(rows * columns, -1), axis=0).max())
         cell_noise = float(np.abs(np.diff(cells, axis=1)).mean()) if columns > 1 else 0.0
         # Noise alone spreads the cells over about 8 times their mean step.
-        spread = self.sample.std((0, 1)).max() * values.span / white_for(values.white)
+        spread = self.sample.std((0, 1)).max() * values.span / white_holding(values.white)
         faint = contrast <= 2 + 10 * cell_noise and spread < 10
         # A very dark scene is as faint, but it outlasts more averaging than noise does.
         shading = cv2.blur(cells, (5, 5)).std((0, 1)).max()

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from whitener_edge.cli import options
 from whitener_edge.cli.gate import print_float_layers, print_gate
 from whitener_edge.cli.progress import progress_line
-from whitener_edge.training.extra import require_extra
+from whitener_edge.extras import require_extra
 
 
 def adapt(
@@ -26,7 +26,7 @@ def adapt(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Fine-tune a model to a device's own noisy footage. The same command resumes a stopped run."""
-    require_extra("matplotlib")
+    require_extra("train", "adapt", "torch", "onnxscript", "matplotlib")
     from whitener_edge.export.command import GateError
     from whitener_edge.noise.summary import summary
     from whitener_edge.training import adaptation

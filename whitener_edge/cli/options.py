@@ -9,9 +9,10 @@ from typer.core import TyperCommand
 
 from whitener_edge.errors import ArgumentError
 from whitener_edge.frames.checks import check_size
+from whitener_edge.runtime.backends import BACKEND_NAMES
 
 Model = Annotated[str, Option(help="A shipped model's name, or a bundle's folder.")]
-Backend = Annotated[str, Option(help="auto, tensorrt, torch or onnxruntime.")]
+Backend = Annotated[str, Option(help=f"One of: {', '.join(BACKEND_NAMES)}.")]
 Precision = Annotated[str, Option(help="auto, int8, fp16 or fp32.")]
 Strength = Annotated[float, Option(help="From 0 (the input) to 1 (fully denoised).")]
 Temporal = Annotated[

@@ -1,43 +1,40 @@
 """`export` from end to end: a model and footage in, a gated bundle out."""
 
-import math
 import os
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, cast, get_args
 
 import numpy as np
 
 from whitener_edge.arguments import check_choice, check_flags, checked_number
-from whitener_edge.arrays import Array, middle_of
+from whitener_edge.arrays import Array
 from whitener_edge.calibration import examples
 from whitener_edge.calibration.footage import Footage, footage_files, read_footage
-from whitener_edge.calibration.gates.denoiser import MEAN_PSNR, DenoiserGate
-from whitener_edge.calibration.gates.scorer import ScorerGate, versions_of
-from whitener_edge.calibration.gates.temporal import TemporalGate, changes_in
-from whitener_edge.calibration.precision.layers import Plan
-from whitener_edge.calibration.precision.statistics import tensors_on, work_on
+from whitener_edge.calibration.gates.denoiser import MEAN_PSNR
+from whitener_edge.calibration.precision.statistics import tensors_on
 from whitener_edge.errors import ArgumentError, ExportError, first_line
-from whitener_edge.export.precisions import GRAPH_FILES, Gate, Reduction, Report, reduce
-from whitener_edge.export.source import Source
+from whitener_edge.export.kinds import MODEL_KINDS, GateFrames
+from whitener_edge.export.precisions import (
+    GRAPH_FILES,
+    GraphSet,
+    OnStatus,
+    graphs_at_each_precision,
+)
+from whitener_edge.export.source import ExportedModel
 from whitener_edge.export.writing import write_bundle
+from whitener_edge.extras import require_extra
 from whitener_edge.frames.checks import check_size
 from whitener_edge.runtime.backends.cuda_driver import find_gpu
 from whitener_edge.runtime.backends.tensorrt import TensorRt
 from whitener_edge.runtime.bundle import WEIGHTS_FILE, Bundle, shipped_names
 from whitener_edge.runtime.manifest import GateRow, Manifest, Precision
 from whitener_edge.runtime.runners.kinds import RUNNERS
-from whitener_edge.sdk.denoiser import Denoiser
-from whitener_edge.sdk.scorer import QualityScorer
 from whitener_edge.staging import refuse_same_file, refuse_to_replace, staged
 
 if TYPE_CHECKING:
     from torch import nn
 
 _USUAL_SIZE = (1920, 1080)
-# MobileNet's first channels differ so much in range that 8 bits lose the faint ones.
-_SCORER_FLOAT_LAYERS = 2
-_WORK_PER_GATED_FRAME, _SMALLEST_GATED_SIDE = 2e10, 256  # multiplications, and pixels
 
 
 class GateError(ExportError):
@@ -72,7 +69,7 @@ def export(
     size: tuple[int, int] | None = None,
     channels: str = "rgb",
     overwrite: bool = False,
-    report: Report = silent,
+    report: OnStatus = silent,
 ) -> Manifest:
     """Write `model` to the folder `out` as a bundle, or raise `GateError` and write nothing.
 
@@ -119,53 +116,44 @@ def export(
 
 
 def write_gated(
-    source: Source,
+    source: ExportedModel,
     folder: Path,
     footage: Footage | None,
     lowest: Precision = "int8",
     min_psnr: float = MEAN_PSNR,
-    report: Report = silent,
+    report: OnStatus = silent,
 ) -> Manifest:
     return write_bundle(folder, source, gated(source, footage, lowest, min_psnr, report))
 
 
 def gated(
-    source: Source,
+    source: ExportedModel,
     footage: Footage | None,
     lowest: Precision = "int8",
     min_psnr: float = MEAN_PSNR,
-    report: Report = silent,
-) -> Reduction:
+    report: OnStatus = silent,
+) -> GraphSet:
     rule = source.size_rule
     seen, held_out = (footage.for_calibration, footage.held_out) if footage else ([], [])
     frames = [*seen, *examples.generated_frames(held_out=False)]
     scenes, extremes = examples.generated_frames(held_out=True), examples.extreme_inputs(rule)
-    gate: Gate
-    if source.kind == "scorer":
-        inputs = [each for versions in versions_of(frames, rule) for each in versions]
-        _check_runs(source, [*extremes, inputs[0]])
-        gate = ScorerGate(source.core, rule, [*held_out, *scenes])
-    elif source.kind == "temporal":
-        inputs = changes_in(frames, rule)
-        _check_runs(source, [*extremes, inputs[0]])
-        gate = TemporalGate(source.core, rule, [*held_out, *scenes])
-    else:
-        inputs = examples.core_inputs(frames, rule)
-        _check_runs(source, [*extremes, inputs[0]])
-        held_out = _affordable(held_out, source, inputs[0])
-        gate = DenoiserGate(source.core, rule, held_out, scenes, min_psnr)
-    float_layers = _SCORER_FLOAT_LAYERS if source.kind == "scorer" else 0
-    reduction = reduce(source.core, lowest, inputs, extremes, gate, report, float_layers)
-    if not all(row.passed for row in reduction.rows):
-        raise GateError(reduction.rows)
+    kind = MODEL_KINDS[source.kind]
+    inputs = kind.examples(frames, rule)
+    _check_runs(source, [*extremes, inputs[0]])
+    gate = kind.gate(source, GateFrames(held_out, scenes, inputs[0]), min_psnr)
+    graphs = graphs_at_each_precision(
+        source.core, lowest, inputs, extremes, gate, report, kind.float_layers
+    )
+    if not all(row.passed for row in graphs.rows):
+        raise GateError(graphs.rows)
     # Counts, and no file names: those may name a patient.
     counts = {
         "frames_read": footage.frames_read if footage else 0,
         "frames_calibrated_on": len(seen),
         "frames_held_out": len(held_out),
     }
-    reduction.provenance |= counts
-    return reduction
+    graphs.provenance |= counts
+    return graphs
 
 
 def check_target(target: Path, *inputs: object, overwrite: bool) -> None:
@@ -179,31 +167,28 @@ def check_target(target: Path, *inputs: object, overwrite: bool) -> None:
         raise ArgumentError(f"{target} is a file, and a bundle is a folder; choose another name")
 
 
-def _source(model: "str | os.PathLike[str] | nn.Module", rgb: bool) -> Source:
+def _source(model: "str | os.PathLike[str] | nn.Module", rgb: bool) -> ExportedModel:
     if isinstance(model, str | os.PathLike):
         if model in shipped_names() or not Path(model).is_file():
-            return Source.of(Bundle(model, *RUNNERS))
+            return ExportedModel.of(Bundle(model, *RUNNERS))
         if Path(model).suffix in (".json", ".onnx"):
             raise ArgumentError(f"{model} is not a checkpoint; for a bundle, give its folder")
-    if not (find_spec("torch") and find_spec("onnxscript")):
-        raise ExportError(
-            'a checkpoint or a module needs torch: in the checkout, run pip install ".[train]"'
-        )
+    require_extra("train", "exporting a checkpoint or a module")
     from torch import nn
 
     from whitener_edge.export.checkpoints import read_checkpoint
-    from whitener_edge.export.tracing import source_of
+    from whitener_edge.export.tracing import traced
 
     if isinstance(model, str | os.PathLike):
-        return source_of(*read_checkpoint(Path(model)))
+        return traced(*read_checkpoint(Path(model)))
     if not isinstance(model, nn.Module):
         raise ArgumentError(
             f"the model is a {type(model).__name__}; give a name, a path or an nn.Module"
         )
-    return source_of(model, {}, rgb)
+    return traced(model, {}, rgb)
 
 
-def _check_runs(source: Source, inputs: list[Array]) -> None:
+def _check_runs(source: ExportedModel, inputs: list[Array]) -> None:
     try:
         output = source.core.graph.output[0].name
         results = [each[output] for each in tensors_on(source.core, [output], inputs)]
@@ -211,13 +196,6 @@ def _check_runs(source: Source, inputs: list[Array]) -> None:
         raise ExportError(f"the model's graph does not run: {first_line(error)}") from error
     if not all(np.isfinite(result).all() for result in results):
         raise ExportError("the model gives NaN or infinity in FP32; its training may have diverged")
-
-
-def _affordable(frames: list[Array], source: Source, example: Array) -> list[Array]:
-    """A large network is gated on the middle of each frame, or the gate would take many minutes."""
-    per_pixel = sum(work_on(Plan(source.core), example).values()) / (example.size / 3)
-    side = max(_SMALLEST_GATED_SIDE, int(math.sqrt(_WORK_PER_GATED_FRAME / max(per_pixel, 1))))
-    return [middle_of(frame, side, side) for frame in frames]
 
 
 def _build_engines(
@@ -228,11 +206,4 @@ def _build_engines(
     frame = np.zeros((*(size[::-1] if size else like.shape[:2]), *like.shape[2:]), like.dtype)
     precisions = [entry.precision for entry in manifest.graphs if "tensorrt" in entry.targets]
     for precision in precisions[1:] or precisions:
-        if manifest.kind == "scorer":
-            with QualityScorer(bundle, "tensorrt", precision) as score:
-                score(frame)
-            continue
-        model, temporal = ("fast", bundle) if manifest.kind == "temporal" else (bundle, True)
-        with Denoiser(model, "tensorrt", precision, temporal=temporal) as denoise:
-            denoise(frame)
-            denoise.stream()(frame)
+        MODEL_KINDS[manifest.kind].warm_up(bundle, precision, frame)

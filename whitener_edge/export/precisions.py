@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import onnx
 from pydantic import JsonValue
 
 from whitener_edge.arrays import Array
+from whitener_edge.calibration.gates.base import Gate
 from whitener_edge.calibration.precision.half import (
     in_half,
     too_large_for_half,
@@ -15,14 +17,13 @@ from whitener_edge.calibration.precision.half import (
 from whitener_edge.calibration.precision.quantise import Calibration
 from whitener_edge.runtime.manifest import GateRow, GraphEntry, Precision, Target
 
-Report = Callable[[float | None, str], None]  # the share done if known, and what is being done
-Gate = Callable[[str, onnx.ModelProto, Target], list[GateRow]]
+OnStatus = Callable[[float | None, str], None]  # the share done if known, and what is being done
 GRAPH_FILES = {"fp32.onnx", "fp16.onnx", "int8-cpu.onnx", "int8-tensorrt.onnx"}
 _ANY_TARGET: tuple[Target, ...] = ("cpu", "tensorrt")
 
 
 @dataclass
-class Reduction:
+class GraphSet:
     graphs: dict[GraphEntry, onnx.ModelProto]
     rows: list[GateRow] = field(default_factory=list)
     provenance: dict[str, JsonValue] = field(default_factory=dict)
@@ -33,17 +34,17 @@ class Reduction:
         return isinstance(floats, dict) and any(floats.values())
 
 
-def reduce(
+def graphs_at_each_precision(
     core: onnx.ModelProto,
     lowest: Precision,
     examples: Sequence[Array],
     extremes: Sequence[Array],
-    gate: Gate,
-    report: Report,
+    gate: Gate[Any],
+    report: OnStatus,
     float_layers: int = 0,
-) -> Reduction:
+) -> GraphSet:
     """`examples` set the INT8 ranges. `extremes` only show what would overflow in FP16."""
-    done = Reduction({GraphEntry(file="fp32.onnx", precision="fp32", targets=_ANY_TARGET): core})
+    done = GraphSet({GraphEntry(file="fp32.onnx", precision="fp32", targets=_ANY_TARGET): core})
 
     def add(
         name: str,

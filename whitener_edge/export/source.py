@@ -9,21 +9,21 @@ from pydantic import JsonValue
 
 from whitener_edge.arrays import Array
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.manifest import Kind, SizeRule
+from whitener_edge.runtime.manifest import ModelKind, SizeRule
 
 
 @dataclass(frozen=True)
-class Source:
+class ExportedModel:
     core: onnx.ModelProto  # in FP32
     architecture: str
     size_rule: SizeRule
     weights: Mapping[str, Array]  # for the torch backend
     training: dict[str, JsonValue]
     channels: Literal["bgr", "each"] = "bgr"
-    kind: Kind = "denoiser"
+    kind: ModelKind = "denoiser"
 
     @classmethod
-    def of(cls, bundle: Bundle) -> "Source":
+    def of(cls, bundle: Bundle) -> "ExportedModel":
         stated = bundle.manifest
         return cls(
             bundle.core("fp32", "cpu"),

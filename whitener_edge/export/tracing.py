@@ -12,55 +12,55 @@ from pydantic import JsonValue
 from torch import nn
 
 from whitener_edge.errors import ExportError, first_line
-from whitener_edge.export.source import Source
-from whitener_edge.export.user_modules import Adapted
+from whitener_edge.export.kinds import MODEL_KINDS
+from whitener_edge.export.source import ExportedModel
+from whitener_edge.export.user_modules import UserModule
 from whitener_edge.frames.blocks import COLOURS
 from whitener_edge.networks.catalogue import Network, network_with
-from whitener_edge.networks.iqa import MobileNetIqa
-from whitener_edge.networks.temporal import TemporalTrust
-from whitener_edge.networks.whitenner import WhiteNNer
 from whitener_edge.runtime.graphs.builder import (
     CORE_INPUT,
-    CORE_OUTPUT,
     OPSET,
-    SCORER_OUTPUT,
     GraphBuilder,
 )
-from whitener_edge.runtime.manifest import SizeRule
+from whitener_edge.runtime.manifest import ModelKind, SizeRule
 
 _TRACED_SIDE = 64
 
 
-def source_of(network: nn.Module, training: dict[str, JsonValue], rgb: bool = False) -> Source:
-    """`rgb` is for a user's own module."""
-    if isinstance(network, Network):
-        plain = network_with(network.state_dict())
-        rule = SizeRule(block=plain.block, multiple=plain.size_multiple, reach=plain.reach)
-        weights = {name: tensor.contiguous().numpy() for name, tensor in plain.state_dict().items()}
-        if isinstance(plain, MobileNetIqa):
-            crop = torch.zeros(1, rule.multiple, rule.multiple, COLOURS)
-            core = _exported(plain, crop, SCORER_OUTPUT, {})
-            return Source(core, plain.architecture, rule, weights, training, kind="scorer")
-        if isinstance(plain, TemporalTrust):
-            return Source(
-                trace(plain, rule), plain.architecture, rule, weights, training, kind="temporal"
-            )
-        grey = isinstance(plain, WhiteNNer) and plain.shape.colours == 1
-        core = trace(plain, rule, any_channels=grey)
-        return Source(core, plain.architecture, rule, weights, training, "each" if grey else "bgr")
-    adapted = Adapted(network, rgb)
-    core = trace(adapted, adapted.size_rule, any_channels=adapted.grey)
-    return Source(
-        core, "custom", adapted.size_rule, {}, training, "each" if adapted.grey else "bgr"
+def traced(network: nn.Module, training: dict[str, JsonValue], rgb: bool = False) -> ExportedModel:
+    """`rgb` says that a user's own module expects RGB."""
+    if not isinstance(network, Network):
+        module = UserModule(network, rgb)
+        core = trace(module, module.size_rule, module.grey)
+        return ExportedModel(
+            core, "custom", module.size_rule, {}, training, "each" if module.grey else "bgr"
+        )
+    plain = network_with(network.state_dict())
+    rule = SizeRule(block=plain.block, multiple=plain.size_multiple, reach=plain.reach)
+    weights = {name: tensor.contiguous().numpy() for name, tensor in plain.state_dict().items()}
+    core = trace(plain, rule, plain.grey, plain.kind)
+    return ExportedModel(
+        core,
+        plain.architecture,
+        rule,
+        weights,
+        training,
+        "each" if plain.grey else "bgr",
+        plain.kind,
     )
 
 
-def trace(network: nn.Module, rule: SizeRule, any_channels: bool = False) -> onnx.ModelProto:
-    """Return a graph that takes pictures of any size that the size rule allows."""
+def trace(
+    network: nn.Module, rule: SizeRule, any_channels: bool = False, kind: ModelKind = "denoiser"
+) -> onnx.ModelProto:
+    """Unless the kind has a fixed size, the graph takes any size that the size rule allows."""
+    output = MODEL_KINDS[kind].output
+    if MODEL_KINDS[kind].has_fixed_size:
+        return _exported(network, torch.zeros(1, rule.multiple, rule.multiple, COLOURS), output, {})
     step = rule.multiple // rule.block
     sides = [step * (max(2, _TRACED_SIDE // rule.multiple) + more) for more in (0, 2)]
     free = dict.fromkeys((1, 2, 3) if any_channels else (1, 2), torch.export.Dim.DYNAMIC)
-    return _exported(network, torch.zeros(1, *sides, rule.block**2 * COLOURS), CORE_OUTPUT, free)
+    return _exported(network, torch.zeros(1, *sides, rule.block**2 * COLOURS), output, free)
 
 
 def _exported(

@@ -13,7 +13,7 @@ _MULTIPLES = (1, 2, 4, 8, 16, 32, 64)
 _PROBED_HEIGHTS = (256, 1024)
 
 
-class Adapted(nn.Module):
+class UserModule(nn.Module):
     """Takes (1, H, W, C) in BGR. A grey module is given each channel as a picture of its own."""
 
     grey: bool

@@ -12,8 +12,8 @@ from onnx import numpy_helper
 from pydantic import JsonValue
 
 from whitener_edge.arrays import Array
-from whitener_edge.export.precisions import Reduction
-from whitener_edge.export.source import Source
+from whitener_edge.export.precisions import GraphSet
+from whitener_edge.export.source import ExportedModel
 from whitener_edge.metrics import psnr
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.bundle import (
@@ -23,7 +23,6 @@ from whitener_edge.runtime.bundle import (
     WEIGHTS_FILE,
 )
 from whitener_edge.runtime.manifest import Manifest, SizeRule
-from whitener_edge.runtime.runners import self_check
 from whitener_edge.runtime.runners.kinds import RUNNERS
 
 _SMALLEST_SHARED_TENSOR = 1024  # bytes
@@ -31,13 +30,13 @@ _SMALLEST_SHARED_TENSOR = 1024  # bytes
 _SELF_CHECK_SLACK_DB, _STRICTEST_SELF_CHECK_DB = 4, 50
 
 
-def write_bundle(folder: Path, source: Source, reduction: Reduction) -> Manifest:
+def write_bundle(folder: Path, source: ExportedModel, graph_set: GraphSet) -> Manifest:
     """The graphs are changed: they point into the weights file, so each tensor is stored once."""
     results = [
-        self_check.result_of(
-            RUNNERS[source.kind](graph, source.size_rule, OnnxRuntime(target=entry.targets[0]))
-        )
-        for entry, graph in reduction.graphs.items()
+        RUNNERS[source.kind](
+            graph, source.size_rule, OnnxRuntime(target=entry.targets[0])
+        ).self_check_result()
+        for entry, graph in graph_set.graphs.items()
     ]
     reference = np.ascontiguousarray(results[0])
     limits = (
@@ -46,12 +45,12 @@ def write_bundle(folder: Path, source: Source, reduction: Reduction) -> Manifest
     )
     entries = [
         entry.model_copy(update={"self_check_psnr": round(float(limit), 1)})
-        for entry, limit in zip(reduction.graphs, limits, strict=True)
+        for entry, limit in zip(graph_set.graphs, limits, strict=True)
     ]
 
     tensors = {**source.weights, SELF_CHECK_TENSOR: reference}
-    files = {WEIGHTS_FILE: _share_weights(reduction.graphs.values(), tensors)}
-    files |= {entry.file: graph.SerializeToString() for entry, graph in reduction.graphs.items()}
+    files = {WEIGHTS_FILE: _share_weights(graph_set.graphs.values(), tensors)}
+    files |= {entry.file: graph.SerializeToString() for entry, graph in graph_set.graphs.items()}
     manifest = Manifest(
         kind=source.kind,
         architecture=source.architecture,
@@ -60,8 +59,8 @@ def write_bundle(folder: Path, source: Source, reduction: Reduction) -> Manifest
         graphs=tuple(entries),
         sha256=_checksums(files),
         training=source.training,
-        calibration=reduction.provenance,
-        gate=tuple(reduction.rows),
+        calibration=graph_set.provenance,
+        gate=tuple(graph_set.rows),
     )
     return _write(folder, manifest, files)
 

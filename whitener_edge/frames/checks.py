@@ -1,11 +1,12 @@
 """What counts as a frame."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError, FrameTypeError
-from whitener_edge.runtime.backends.device_arrays import DeviceArray
 
 MAX_SIDE = 8192
 
@@ -15,11 +16,16 @@ def check_size(height: int, width: int) -> None:
         raise FrameError(f"the frame is {width}x{height}; each side must be 1 to {MAX_SIDE} pixels")
 
 
-def check_frame(frame: Array | DeviceArray) -> None:
-    if not isinstance(frame, np.ndarray | DeviceArray):
+def check_frame(frame: Array) -> None:
+    if not isinstance(frame, np.ndarray):
         raise FrameTypeError(
             f"a frame must be a numpy array or an array on the GPU, not {type(frame).__name__}"
         )
+    check_shape_and_type(frame)
+
+
+def check_shape_and_type(frame: Any) -> None:
+    """The part of `check_frame` that also applies to a frame on the GPU."""
     if frame.dtype.type not in (np.uint8, np.uint16):
         raise FrameTypeError(f"the frame's type is {frame.dtype}; convert it to uint8 or uint16")
     if len(frame.shape) < 2 or frame.shape[2:] not in ((), (1,), (3,)):

@@ -8,7 +8,7 @@ pixels, padding and overlays. Outliers are not denoised: they keep their values.
 import math
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class ValueRange(NamedTuple):
     @classmethod
     def holding(cls, low: float, high: float) -> Self:
         """The narrowest range for these values."""
-        black, full = int(low), white_for(high)
+        black, full = int(low), white_holding(high)
         if full - high < _NEARLY_FULL:  # or a result could need more bits than its frame
             black = min(black, full - _LEAST_SPAN)
         black = min(black, SIXTEEN_BITS.white - _LEAST_SPAN)
@@ -67,7 +67,7 @@ class ValueRange(NamedTuple):
 
     def nominal(self) -> "ValueRange":
         """From 0 to the bit depth's white, which keeps dark dark, unless it is mostly offset."""
-        full = white_for(self.white)
+        full = white_holding(self.white)
         return self if self.span < full / 4 else ValueRange(0, full)
 
 
@@ -153,23 +153,17 @@ def range_of(frame: Array) -> ValueRange:
     return EIGHT_BITS if frame.itemsize == 1 else ValueRange.holding(*extent_of(frame)[:2])
 
 
-def white_for(high: float) -> int:
+def white_holding(high: float) -> int:
     """Full brightness at the lowest bit depth, 8 or more, that holds the value."""
-    return max(255, (1 << int(high).bit_length()) - 1)
+    return max(255, white_at(int(high).bit_length()))
 
 
-def white_of(frame: Array, bit_depth: int | None = None) -> int:
-    """Full brightness, for showing or scoring one picture. Outliers may be above it."""
-    if frame.itemsize == 1:
-        return 255
-    if bit_depth is None:
-        return white_for(extent_of(frame).high)
-    check_bit_depth(int(frame.max()), bit_depth)
+def white_at(bit_depth: int) -> int:
     return (1 << bit_depth) - 1
 
 
 def check_bit_depth(largest: float, bit_depth: int | None) -> None:
-    if bit_depth is not None and largest >= 1 << bit_depth:
+    if bit_depth is not None and largest > white_at(bit_depth):
         raise FrameError(
             f"the frame holds the value {largest:.0f}, which does not fit the stated bit depth "
             f"of {bit_depth}; state {int(largest).bit_length()} or more, or none"
@@ -177,15 +171,56 @@ def check_bit_depth(largest: float, bit_depth: int | None) -> None:
 
 
 class StreamRange:
-    """Follows the range of one video's deep frames, steadily enough to cause no flicker."""
+    """The black and white of one video's frames. They change slowly, so they cause no flicker.
 
-    def __init__(self) -> None:
+    Give every frame, in order, to either `range_for` or `white_for`.
+
+    Args:
+        bit_depth: the bit depth that the user has stated, if any.
+        fixed: a range to use for every frame.
+    """
+
+    def __init__(self, bit_depth: int | None = None, fixed: ValueRange | None = None) -> None:
+        self._bit_depth, self._fixed = bit_depth, fixed
+        self.reset()
+
+    def reset(self) -> None:
         self._recent: deque[Extent] = deque(maxlen=_FRAMES_REMEMBERED)
         self._range: ValueRange | None = None
         self._brightest = 0.0
 
-    def range_for(self, frame: Extent) -> ValueRange:
-        """Give each frame in turn. The range widens at once, and narrows after a second or so."""
+    def range_for(
+        self, frame: Any, find_extent: Callable[[Any], Extent] = extent_of
+    ) -> tuple[ValueRange, bool]:
+        """Return the range to denoise this frame in, and whether the frame has outliers."""
+        if frame.dtype.itemsize == 1 or self._fixed:
+            return self._fixed or EIGHT_BITS, False
+        extent = find_extent(frame)
+        check_bit_depth(extent.largest, self._bit_depth)
+        # The stated bit depth is not the range: a dark frame's noise would be too fine for INT8.
+        values = self._steady_range(extent)
+        return values, extent.smallest < values.black or extent.largest > values.white
+
+    def white_for(self, frame: Array, file_bits: int | None = None) -> int:
+        """Return full brightness, for showing or scoring the frame. Outliers may be above it.
+
+        If no bit depth is stated, it follows the brightest frames so far, so that a dark scene
+        stays dark.
+        """
+        if white := self.stated_white(frame, file_bits):
+            return white
+        extent = extent_of(frame)
+        if extent.low < extent.high:
+            self._brightest = max(self._brightest, self._lasting_with(extent)[1])
+        return white_holding(max(self._brightest, extent.high))
+
+    def stated_white(self, frame: Array, file_bits: int | None) -> int | None:
+        """Return full brightness by the frame's type, the user's bit depth or the file's."""
+        bits = 8 if frame.itemsize == 1 else self._bit_depth or file_bits
+        return white_at(bits) if bits else None
+
+    def _steady_range(self, frame: Extent) -> ValueRange:
+        """The range widens at once, and narrows only after about a second."""
         if frame.low == frame.high:  # a blank or burnt-out frame says nothing about the others
             return ValueRange.holding(frame.low, frame.high)
         low, high = self._lasting_with(frame)
@@ -194,12 +229,6 @@ class StreamRange:
         holds_it = old and old.black <= needed.black and needed.white <= old.white
         self._range = old if old and holds_it and old.span < _MOST_SLACK * needed.span else needed
         return self._range
-
-    def white_for(self, frame: Extent) -> int:
-        """In place of `range_for`: full brightness, which stays when the scene turns dark."""
-        if frame.low < frame.high:
-            self._brightest = max(self._brightest, self._lasting_with(frame)[1])
-        return white_for(max(self._brightest, frame.high))
 
     def _lasting_with(self, frame: Extent) -> tuple[float, float]:
         self._recent.append(frame)

@@ -1,6 +1,6 @@
 """The form in which the edge denoiser is trained: its first and last layers are rescaled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor, nn
@@ -96,3 +96,14 @@ def unconditioned(network: nn.Module) -> EdgeDenoiser:
             layer, _, kind = name.rpartition(".")
             parameter.copy_(getattr(network.get_submodule(layer), kind))
     return plain
+
+
+def edge_with(weights: Mapping[str, Tensor]) -> EdgeDenoiser | None:
+    """The weights may be plain, as in a bundle, or conditioned, as in a checkpoint."""
+    large = "encode8.2.weight" in weights
+    plain = EdgeDenoiser(large)
+    for network in (plain, conditioned(EdgeDenoiser(large))):
+        if network.state_dict().keys() == weights.keys():
+            network.load_state_dict(weights)
+            return plain.eval() if network is plain else unconditioned(network)
+    return None

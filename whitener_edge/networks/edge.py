@@ -5,6 +5,8 @@ A small U-Net looks at the picture at a quarter of its resolution and less. For 
 pixels themselves pass through an exactly invertible transform in float.
 """
 
+from typing import Final
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -52,6 +54,8 @@ class EdgeDenoiser(nn.Module):
     """
 
     architecture = "edge"
+    kind: Final = "denoiser"
+    grey = False
     block = BLOCK
     size_multiple = 16  # of the picture's sides, in pixels
 

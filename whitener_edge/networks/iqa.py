@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
+from typing import Final
 
 import torch
 from torch import Tensor, nn
@@ -79,6 +80,8 @@ class MobileNetIqa(nn.Module):
     """
 
     architecture = "mobilenet-iqa"
+    kind: Final = "scorer"
+    grey = False
     block = 1
     size_multiple = reach = 128  # the side of the crops that it scores
 
@@ -138,3 +141,11 @@ class MobileNetIqa(nn.Module):
                 yield f"{prefix}.se.conv_reduce", block.squeeze
                 yield f"{prefix}.se.conv_expand", block.excite
         yield from (("blocks.5.0.conv", self.last.conv), ("blocks.5.0.bn1", self.last.norm))
+
+
+def scorer_with(weights: Mapping[str, Tensor]) -> MobileNetIqa | None:
+    if "emphasis" not in weights:
+        return None
+    network = MobileNetIqa() if "stem.norm.bias" in weights else MobileNetIqa().folded()
+    network.load_state_dict(weights)
+    return network.folded()

@@ -3,6 +3,9 @@
 It never draws a pixel.
 """
 
+from collections.abc import Mapping
+from typing import Final
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -19,13 +22,15 @@ def _conv(inputs: int, outputs: int, side: int, stride: int = 1, padding: int = 
     return nn.Sequential(nn.Conv2d(inputs, outputs, side, stride, padding), nn.Hardtanh(0, 1))
 
 
-class TemporalTrust(nn.Module):
+class TemporalNetwork(nn.Module):
     """For each block, 48 coefficients in (zero is 128/255), and a share from 0 to 1 of each out.
 
     It costs 0.7 kMAC per pixel.
     """
 
     architecture = "temporal"
+    kind: Final = "temporal"
+    grey = False
     block = BLOCK
     size_multiple = 16
     reach = 64
@@ -49,3 +54,11 @@ class TemporalTrust(nn.Module):
         at8 = self.encode8(functional.hardtanh(at8, 0, 1))
         shares: Tensor = self.shares(self.decode8(at8 + self.up8(self.encode16(at8))))
         return shares.permute(0, 2, 3, 1)
+
+
+def temporal_with(weights: Mapping[str, Tensor]) -> TemporalNetwork | None:
+    if "shares.0.weight" not in weights:
+        return None
+    network = TemporalNetwork()
+    network.load_state_dict(weights)
+    return network.eval()

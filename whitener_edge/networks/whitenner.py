@@ -6,7 +6,7 @@ The encoder ends in two latents, and one decoder, with one set of skip connectio
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from math import isqrt
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -50,6 +50,7 @@ def _convs(*channels: int) -> nn.Sequential:
 
 class WhiteNNer(nn.Module):
     architecture = "whitenner"
+    kind: Final = "denoiser"
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -75,6 +76,10 @@ class WhiteNNer(nn.Module):
         planes = blocks.unflatten(3, (self.block**2, -1)).permute(0, 4, 1, 2, 3).flatten(0, 1)
         signal = self._signal(*self._encode(planes))
         return torch.unflatten(signal, 0, (len(blocks), -1)).permute(0, 2, 3, 4, 1).flatten(3)
+
+    @property
+    def grey(self) -> bool:
+        return self.shape.colours == 1
 
     def separate(self, blocks: Tensor, noises: int) -> tuple[Tensor, Tensor]:
         """The signal of every picture, and the noise of the first `noises`."""
@@ -112,3 +117,12 @@ class WhiteNNer(nn.Module):
             latent = level(torch.cat([skip, enlarged], 1))
         drawn: Tensor = self.draw(latent).permute(0, 2, 3, 1).float() / _GAIN
         return drawn
+
+
+def whitenner_with(weights: Mapping[str, Tensor]) -> WhiteNNer | None:
+    layers = ("encoder.0.0", "encoder.0.2", "signal_latent.0", "draw")
+    if any(f"{layer}.weight" not in weights for layer in layers):
+        return None
+    network = WhiteNNer(Shape.of(weights))
+    network.load_state_dict(weights)
+    return network.eval()

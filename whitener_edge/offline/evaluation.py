@@ -2,23 +2,28 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from whitener_edge import media
 from whitener_edge.arrays import Array
-from whitener_edge.errors import ArgumentError, FrameError, MediaError, NotFoundError
-from whitener_edge.frames.checks import check_frame
-from whitener_edge.frames.value_range import range_of, white_for, white_of
+from whitener_edge.errors import (
+    ArgumentError,
+    FrameError,
+    FrameTypeError,
+    MediaError,
+    NotFoundError,
+)
+from whitener_edge.frames.value_range import StreamRange, range_of, white_holding
+from whitener_edge.media.base import MediaFile
+from whitener_edge.media.listing import list_media
 from whitener_edge.media.pictures import files as picture_files
-from whitener_edge.media.video.reader import VideoReader
 from whitener_edge.metrics import psnr, ssim
-from whitener_edge.offline.cleaning.plan import natural_order
 from whitener_edge.sdk.denoiser import Denoiser
 
 
 @dataclass(frozen=True)
-class Score:
+class Comparison:
     name: str
     psnr: float
     ssim: float
@@ -26,8 +31,8 @@ class Score:
     noisy_ssim: float
 
 
-def evaluate(noisy: Path, clean: Path, denoiser: Denoiser) -> Iterator[Score]:
-    """Score each frame of two folders with matching names, two pictures or two videos."""
+def evaluate(noisy: Path, clean: Path, denoiser: Denoiser) -> Iterator[Comparison]:
+    """Comparison each frame of two folders with matching names, two pictures or two videos."""
     for path in (noisy, clean):
         if not path.exists():
             raise NotFoundError(f"{path} does not exist")
@@ -38,8 +43,9 @@ def evaluate(noisy: Path, clean: Path, denoiser: Denoiser) -> Iterator[Score]:
         if picture_files.is_picture(noisy) or noisy.is_dir()
         else denoiser.stream()
     )
-    for pair in _matching_pictures(noisy, clean) if noisy.is_dir() else [(noisy, clean)]:
-        yield from _evaluate_files(*pair, stream, denoiser.bit_depth)
+    for pair in _matching_files(noisy, clean) if noisy.is_dir() else [(noisy, clean)]:
+        with media.open(pair[0]) as given, media.open(pair[1]) as wanted:
+            yield from _compare(*pair, given, wanted, stream, denoiser.bit_depth)
 
 
 def _of_stills(denoiser: Denoiser) -> Callable[[Array], Array]:
@@ -48,7 +54,7 @@ def _of_stills(denoiser: Denoiser) -> Callable[[Array], Array]:
 
     def denoised(picture: Array) -> Array:
         nonlocal last_white
-        white = white_for(range_of(picture).span)
+        white = white_holding(range_of(picture).span)
         if white != last_white or not denoiser.info.temporal:
             stream.reset()
         last_white = white
@@ -57,49 +63,47 @@ def _of_stills(denoiser: Denoiser) -> Callable[[Array], Array]:
     return denoised
 
 
-def _matching_pictures(noisy: Path, clean: Path) -> list[tuple[Path, Path]]:
+def _matching_files(noisy: Path, clean: Path) -> list[tuple[Path, Path]]:
+    """Pair the pictures and DICOM files of two folders by name. Subfolders are left out."""
     names, references = (
-        {path.name for path in picture_files.list_pictures(folder)} for folder in (noisy, clean)
+        [file.name for file in list_media(folder, recursive=False).files if file.kind != "video"]
+        for folder in (noisy, clean)
     )
-    if missing := sorted(names - references):
+    if not names:
+        raise NotFoundError(f"{noisy} holds no PNG, JPEG or other picture")
+    if missing := sorted(set(names).difference(references)):
         raise NotFoundError(
-            f"{clean} has no {missing[0]}; each noisy picture needs a clean one of its name"
+            f"{clean} has no {missing[0]}; each noisy picture needs a clean one of the same name"
         )
-    return [(noisy / name, clean / name) for name in sorted(names, key=natural_order)]
+    return [(noisy / name, clean / name) for name in names]
 
 
-def _frames(path: Path) -> Iterator[tuple[Array, int | None]]:
-    """Each frame, with its bit depth if the file states one."""
-    if picture_files.is_picture(path):
-        for page in picture_files.read_frames(path):
-            yield page, None
-        return
-    with closing(VideoReader(path)) as reader:
-        for frame in reader:
-            yield frame.pixels, reader.format.stated_bits
-        reader.check_whole()
-
-
-def _evaluate_files(
-    noisy: Path, clean: Path, stream: Callable[[Array], Array], bit_depth: int | None
-) -> Iterator[Score]:
-    for number, (given, wanted) in enumerate(itertools.zip_longest(_frames(noisy), _frames(clean))):
+def _compare(
+    noisy: Path,
+    clean: Path,
+    noisy_file: MediaFile,
+    clean_file: MediaFile,
+    stream: Callable[[Array], Array],
+    bit_depth: int | None,
+) -> Iterator[Comparison]:
+    pairs = itertools.zip_longest(noisy_file.whole_frames(), clean_file.whole_frames())
+    for number, (given, wanted) in enumerate(pairs):
         if given is None or wanted is None:
             shorter, longer = (noisy, clean) if given is None else (clean, noisy)
-            raise MediaError(f"{shorter} ends after {number} frames, and {longer} goes on")
-        (frame, _), (reference, stated_bits) = given, wanted
-        check_frame(frame)
+            raise MediaError(f"{shorter} ends after {number} frames, but {longer} has more")
+        frame, reference = given.pixels, wanted.pixels
         if (frame.shape, frame.dtype) != (reference.shape, reference.dtype):
             raise FrameError(
                 f"{noisy} is {frame.dtype} {frame.shape}, "
                 f"but {clean} is {reference.dtype} {reference.shape}"
             )
-        bits = frame.itemsize > 1 and (bit_depth or stated_bits)
-        white = (1 << bits) - 1 if bits else white_of(reference)
+        if given.is_rescaled or wanted.is_rescaled:
+            raise FrameTypeError(f"{noisy} or {clean} is not uint8 or uint16; convert it")
+        white = StreamRange(bit_depth).white_for(reference, wanted.bits)
         scores = (
             metric(picture, reference, white)
             for picture in (stream(frame), frame)
             for metric in (psnr, ssim)
         )
-        single = number == 0 and picture_files.is_picture(noisy)
-        yield Score(noisy.name if single else f"{noisy.name}#{number}", *scores)
+        single = number == 0 and (noisy_file.is_still or picture_files.is_picture(noisy))
+        yield Comparison(noisy.name if single else f"{noisy.name}#{number}", *scores)

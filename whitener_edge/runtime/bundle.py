@@ -17,8 +17,8 @@ from whitener_edge.errors import ArgumentError, BackendError, BundleError, NotFo
 from whitener_edge.runtime.manifest import (
     FORMAT_VERSION,
     GraphEntry,
-    Kind,
     Manifest,
+    ModelKind,
     Precision,
     Target,
 )
@@ -29,7 +29,7 @@ GRAPH_TENSORS, SELF_CHECK_TENSOR = "graph/", "self-check/result"  # names in the
 _SHIPPED = Path(__file__).parent.parent / "models"
 
 
-def shipped_names(*kinds: Kind) -> list[str]:
+def shipped_names(*kinds: ModelKind) -> list[str]:
     """With no `kinds`, of every kind."""
     return sorted(
         manifest.parent.name
@@ -41,7 +41,7 @@ def shipped_names(*kinds: Kind) -> list[str]:
 class Bundle:
     """A shipped model or a bundle folder, read whole and checked against its checksums."""
 
-    def __init__(self, model: str | os.PathLike[str], *kinds: Kind) -> None:
+    def __init__(self, model: str | os.PathLike[str], *kinds: ModelKind) -> None:
         """With `kinds`, it must be of one of them."""
         self.name = checked_path("the model", model)
         self.folder = _SHIPPED / model if model in shipped_names() else Path(model)

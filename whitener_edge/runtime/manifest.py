@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, JsonValue, NonNegativeInt, PositiveInt, m
 FORMAT_VERSION = 1
 HIGHER_IS_BETTER = ("dB", "rho")  # units of the gates
 
-Kind = Literal["denoiser", "scorer", "temporal", "dip-start"]
+ModelKind = Literal["denoiser", "scorer", "temporal", "dip-start"]
 Precision = Literal["fp32", "fp16", "int8"]
 Target = Literal["cpu", "tensorrt"]
 # No separators, so that a bundle cannot point outside its folder.
@@ -54,7 +54,7 @@ class GateRow(BaseModel, frozen=True):
 
 class Manifest(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
-    kind: Kind
+    kind: ModelKind
     architecture: str
     channels: Literal["bgr", "each"]  # "each" takes any number, and treats them one by one
     size_rule: SizeRule

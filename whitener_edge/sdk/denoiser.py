@@ -1,32 +1,22 @@
 """`Denoiser`: a frame in, a clean frame out."""
 
-import os
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
-from whitener_edge.arguments import check_flags, checked_number
+from whitener_edge.arguments import check_flags
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, FrameError
-from whitener_edge.frames.checks import check_frame
-from whitener_edge.frames.value_range import EIGHT_BITS, StreamRange, ValueRange, check_bit_depth
+from whitener_edge.frames.checks import check_frame, check_shape_and_type
+from whitener_edge.frames.value_range import StreamRange, ValueRange
 from whitener_edge.runtime.backends import device_arrays
 from whitener_edge.runtime.backends.device_arrays import DeviceArray
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.runners.denoiser import FrameRunner
-from whitener_edge.runtime.runners.state import Past
-from whitener_edge.sdk.loading import (
-    Temporal,
-    checked_bit_depth,
-    load,
-    temporal_bundle,
-    temporal_core,
-)
-
-
-def check_strength(strength: float) -> float:
-    return checked_number("strength", strength, 0, 1)
+from whitener_edge.runtime.runners.denoiser import DenoiserRunner
+from whitener_edge.runtime.runners.state import StreamState
+from whitener_edge.sdk.loading import load, temporal_core
+from whitener_edge.sdk.options import ModelName, ModelOptions, Temporal, checked_strength
 
 
 class Denoiser:
@@ -46,7 +36,7 @@ class Denoiser:
 
     def __init__(
         self,
-        model: str | os.PathLike[str] = "fast",
+        model: ModelName = "fast",
         backend: str = "auto",
         precision: str = "auto",
         strength: float = 1.0,
@@ -56,19 +46,24 @@ class Denoiser:
         temporal: Temporal = True,
         threads: int | None = None,
     ) -> None:
-        self.strength = strength
-        self.channels, self.bit_depth = channels, checked_bit_depth(bit_depth)
-        merger, core, bundle = temporal_bundle(temporal), None, Bundle(model, "denoiser")
-        runner, self.info = load(bundle, backend, precision, channels, threads)
-        # For the provenance of outputs.
+        options = ModelOptions.checked(
+            model, backend, precision, strength, channels, bit_depth, temporal, threads
+        )
+        self.strength, self.channels, self.bit_depth = strength, channels, options.bit_depth
+        temporal_bundle, core = options.temporal_bundle(), None
+        bundle = Bundle(model, "denoiser")
+        runner, self.info = load(bundle, options)
+        # An output's provenance names its models by these labels.
         self.model_label = f"{bundle.folder.resolve().name} (weights {bundle.checksum[:12]})"
         self.temporal_label = "off"
-        if merger and (
-            core := temporal_core(merger, runner.backend, self.info.precision, temporal is not True)
+        if temporal_bundle and (
+            core := temporal_core(
+                temporal_bundle, runner.backend, self.info.precision, temporal is not True
+            )
         ):
-            self.info = replace(self.info, temporal=merger.name)
-            self.temporal_label = merger.checksum[:12]
-        self._runner = cast(FrameRunner, runner).renewed(rgb=channels == "rgb", temporal=core)
+            self.info = replace(self.info, temporal=temporal_bundle.name)
+            self.temporal_label = temporal_bundle.checksum[:12]
+        self._runner = cast(DenoiserRunner, runner).with_temporal(core)
         self._closed = False
 
     @property
@@ -77,9 +72,9 @@ class Denoiser:
 
     @strength.setter
     def strength(self, strength: float) -> None:
-        self._strength = check_strength(strength)
+        self._strength = checked_strength(strength)
 
-    def __call__[Frame](self, frame: Frame, out: Frame | None = None) -> Frame:
+    def __call__[Pixels](self, frame: Pixels, out: Pixels | None = None) -> Pixels:
         """Denoise one picture, with no memory of earlier calls.
 
         `frame` is HxWx3 or HxW, uint8 or uint16, 1 to 8192 pixels a side, with any strides. It is
@@ -88,7 +83,7 @@ class Denoiser:
 
         On a GPU backend, `frame` may be on the GPU, with packed rows. The result then is too.
         """
-        return Stream(self, wait=True, temporal=False)(frame, out)
+        return Stream(self, temporal=False)(frame, out)
 
     def stream(self, wait: bool = True) -> "Stream":
         """Start a video. Use one stream per video, and call it from one thread at a time.
@@ -97,7 +92,7 @@ class Denoiser:
         that is built, and the stream's `passed_through` says so.
         """
         check_flags(wait=wait)
-        return Stream(self, wait, temporal=self.info.temporal is not None)
+        return Stream(self, wait)
 
     def close(self) -> None:
         """Free the working memory, and give up any engine build. Later calls are errors."""
@@ -111,7 +106,7 @@ class Denoiser:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open_runner(self) -> FrameRunner:
+    def _open_runner(self) -> DenoiserRunner:
         if self._closed:
             raise ArgumentError("this Denoiser is closed; use it inside its `with` block")
         return self._runner
@@ -127,43 +122,54 @@ class Stream:
     """
 
     def __init__(
-        self, denoiser: Denoiser, wait: bool, temporal: bool, values: ValueRange | None = None
+        self,
+        denoiser: Denoiser,
+        wait: bool = True,
+        *,
+        temporal: bool = True,
+        values: ValueRange | None = None,
+        channels: str | None = None,
     ) -> None:
-        # The last frame came back as it was: its engine was not ready, or the strength was 0.
+        """Internal. `values` fixes the range of deep frames, and `channels` overrides the order."""
         self.passed_through = False
-        self._denoiser, self._wait, self._fixed_values = denoiser, wait, values
-        self._past, self._values = Past() if temporal else None, StreamRange()
+        self._denoiser, self._wait = denoiser, wait
+        self._rgb = (channels or denoiser.channels) == "rgb"
+        self._state = StreamState() if temporal and denoiser.info.temporal else None
+        self._values = StreamRange(denoiser.bit_depth, values)
 
-    def __call__[Frame](self, frame: Frame, out: Frame | None = None) -> Frame:
+    def __call__[Pixels](self, frame: Pixels, out: Pixels | None = None) -> Pixels:
         denoise = self._on_gpu if device_arrays.is_on_gpu(frame) else self._on_host
-        return cast(Frame, denoise(self._denoiser._open_runner(), cast(Any, frame), cast(Any, out)))
+        return cast(
+            Pixels, denoise(self._denoiser._open_runner(), cast(Any, frame), cast(Any, out))
+        )
 
     def reset(self) -> None:
         """Forget the earlier frames. A cut needs no such call."""
-        self._past, self._values = self._past and Past(), StreamRange()
+        self._state = self._state and StreamState()
+        self._values.reset()
 
-    def _on_host(self, runner: FrameRunner, frame: Array, out: Array | None) -> Array:
+    def _on_host(self, runner: DenoiserRunner, frame: Array, out: Array | None) -> Array:
         check_frame(frame)
         if out is None:
             out = np.empty(frame.shape, frame.dtype)
         elif not (isinstance(out, np.ndarray) and out.flags.writeable and _alike(frame, out)):
             raise FrameError(f"out must be a writable {frame.dtype} array of shape {frame.shape}")
-        (values, has_outliers), strength = self._range_of(runner, frame), self._denoiser.strength
+        (values, has_outliers), strength = self._values.range_for(frame), self._denoiser.strength
         self.passed_through = strength == 0 or not (
-            self._wait or runner.is_ready_for(frame, strength, self._past)
+            self._wait or runner.is_ready_for(frame, strength, self._state, self._rgb)
         )
         if self.passed_through:
             np.copyto(out, frame)
             self.reset()
         else:
-            runner.run(frame, out, values, strength, self._past, has_outliers)
+            runner.run(frame, out, values, strength, self._state, has_outliers, self._rgb)
         return out
 
-    def _on_gpu(self, runner: FrameRunner, frame: Any, out: Any) -> Any:
+    def _on_gpu(self, runner: DenoiserRunner, frame: Any, out: Any) -> Any:
         if not runner.backend.on_gpu:
             raise FrameError(f"the frame is on the GPU, but this is {self._denoiser.info}")
         source = device_arrays.view_of(frame)
-        check_frame(source)
+        check_shape_and_type(source)
         out = device_arrays.empty_like(frame) if out is None else out
         if not (
             device_arrays.is_on_gpu(out) and _alike(source, target := device_arrays.view_of(out))
@@ -171,20 +177,11 @@ class Stream:
             raise FrameError(
                 f"out must be a {source.dtype} array of shape {source.shape} on the GPU"
             )
-        (values, _), strength = self._range_of(runner, source), self._denoiser.strength
+        values, _ = self._values.range_for(source, runner.extent_on_gpu)
+        strength = self._denoiser.strength
         self.passed_through = strength == 0
-        runner.run_on_gpu(source, target, values, strength, self._past)
+        runner.run_on_gpu(source, target, values, strength, self._state, self._rgb)
         return out
-
-    def _range_of(self, runner: FrameRunner, frame: Array | DeviceArray) -> tuple[ValueRange, bool]:
-        """Also whether the frame has values outside that range."""
-        if frame.dtype.itemsize == 1 or self._fixed_values:
-            return self._fixed_values or EIGHT_BITS, False
-        extent = runner.extent_of(frame)
-        check_bit_depth(extent.largest, self._denoiser.bit_depth)
-        # Not the stated depth: at that scale, the noise of a dark frame is too fine for INT8.
-        values = self._values.range_for(extent)
-        return values, extent.smallest < values.black or extent.largest > values.white
 
 
 def _alike(one: Array | DeviceArray, other: Array | DeviceArray) -> bool:

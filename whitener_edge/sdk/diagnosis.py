@@ -11,7 +11,7 @@ from threading import Event, Thread
 import cv2
 
 from whitener_edge.errors import MediaError, first_line
-from whitener_edge.runtime.backends import CHOICES, open_backend
+from whitener_edge.runtime.backends import BACKENDS, open_backend
 from whitener_edge.runtime.backends.cuda_driver import find_gpu
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.live.sources import source_for
@@ -27,7 +27,7 @@ _PACKAGES = (
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     name: str
     works: bool
     detail: str  # for what does not work, the cause and the fix
@@ -46,25 +46,25 @@ def installed() -> dict[str, str | None]:
     return versions
 
 
-def gpu() -> Finding:
+def gpu() -> Diagnosis:
     try:
         found = find_gpu()
     except Exception as error:
-        return Finding("GPU", False, first_line(error))
+        return Diagnosis("GPU", False, first_line(error))
     cuda = f"{found.cuda_version // 1000}.{found.cuda_version % 1000 // 10}"
-    return Finding(
+    return Diagnosis(
         "GPU", True, f"{found.name}, compute capability {found.capability}, driver for CUDA {cuda}"
     )
 
 
-def backends(bundle: Bundle) -> Iterator[Finding]:
+def backends(bundle: Bundle) -> Iterator[Diagnosis]:
     """Each backend's self-check, at each precision that it and the model have."""
-    for name, device in CHOICES:
-        title = f"{name}, {device.upper()}"
+    for entry in BACKENDS:
+        title = f"{entry.name}, {entry.device.upper()}"
         try:
-            backend = open_backend(name, device)
+            backend = open_backend(entry)
         except Exception as error:  # GPU libraries raise all sorts
-            yield Finding(title, False, first_line(error))
+            yield Diagnosis(title, False, first_line(error))
             continue
         for precision in backend.supported:
             if precision not in bundle.precisions(backend.target):
@@ -73,24 +73,26 @@ def backends(bundle: Bundle) -> Iterator[Finding]:
                 result = checked(bundle, backend, precision)
                 milliseconds = 1000 * min(seconds_per_call(result.runner) for _ in range(3))
             except Exception as error:
-                yield Finding(f"{title}, {precision}", False, first_line(error))
+                yield Diagnosis(f"{title}, {precision}", False, first_line(error))
             else:
                 size = "x".join(map(str, self_check.SIZE[::-1]))
                 detail = f"self-check {result.psnr:.1f} dB, {milliseconds:.2f} ms at {size}"
-                yield Finding(f"{title}, {precision}", True, detail)
+                yield Diagnosis(f"{title}, {precision}", True, detail)
 
 
-def cameras() -> Iterator[Finding]:
+def cameras() -> Iterator[Diagnosis]:
     numbers = [int(path.removeprefix("/dev/video")) for path in device_paths()]
     for number in numbers or [0]:
         answer: Future[str] = Future()
         # A camera that hangs cannot be interrupted, only left behind.
         Thread(target=_try_camera, args=(number, answer), daemon=True).start()
         try:
-            yield Finding(f"camera {number}", True, answer.result(_CAMERA_SECONDS))
+            yield Diagnosis(f"camera {number}", True, answer.result(_CAMERA_SECONDS))
         except Exception as error:
             silent = MediaError(f"no frame in {_CAMERA_SECONDS} s; check its cable and its input")
-            yield Finding(f"camera {number}", False, first_line(error if answer.done() else silent))
+            yield Diagnosis(
+                f"camera {number}", False, first_line(error if answer.done() else silent)
+            )
 
 
 def _try_camera(number: int, answer: Future[str]) -> None:

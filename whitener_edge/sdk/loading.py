@@ -1,22 +1,20 @@
 """Opening a model from the arguments that `Denoiser` and `QualityScorer` share."""
 
 import logging
-import os
 from dataclasses import dataclass
 from typing import cast
 
 import onnx
 
-from whitener_edge.arguments import check_choice, checked_count, checked_path, is_flag
 from whitener_edge.errors import BackendError
 from whitener_edge.runtime.backends.base import Backend
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.manifest import Precision
 from whitener_edge.runtime.runners.kinds import Runner
 from whitener_edge.runtime.runners.selection import checked, choose
-from whitener_edge.runtime.runners.temporal import MergeRunner
+from whitener_edge.runtime.runners.temporal import TemporalRunner
+from whitener_edge.sdk.options import ModelOptions
 
-Temporal = bool | str | os.PathLike[str]
 _log = logging.getLogger(__name__)
 
 
@@ -34,37 +32,11 @@ class ModelInfo:
         return f"{self.model} ({self.precision}, {self.backend} on {self.device})"
 
 
-def load(
-    bundle: Bundle,
-    backend: str,
-    precision: str,
-    channels: str,
-    threads: int | None,
-) -> tuple[Runner, ModelInfo]:
-    check_choice("precision", precision, ("auto", "int8", "fp16", "fp32"))
-    check_choice("channels", channels, ("bgr", "rgb"))
-    threads = checked_count("threads", threads, 1)
-    chosen = choose(
-        bundle, backend, None if precision == "auto" else cast(Precision, precision), threads
-    )
-    engine = chosen.runner.backend
-    info = ModelInfo(bundle.name, engine.name, engine.device, chosen.precision)
-    return chosen.runner, info
-
-
-def checked_bit_depth(bit_depth: int | None) -> int | None:
-    return checked_count("the bit depth", bit_depth, 8, 16)
-
-
-def checked_temporal(temporal: Temporal) -> bool | str:
-    if is_flag(temporal):
-        return bool(temporal)
-    return checked_path("temporal", temporal, "True, False or the folder of a temporal model")
-
-
-def temporal_bundle(temporal: Temporal) -> Bundle | None:
-    name = checked_temporal(temporal)
-    return Bundle("temporal" if name is True else name, "temporal") if name else None
+def load(bundle: Bundle, options: ModelOptions) -> tuple[Runner, ModelInfo]:
+    precision = None if options.precision == "auto" else cast(Precision, options.precision)
+    chosen = choose(bundle, options.backend, precision, options.threads)
+    backend = chosen.runner.backend
+    return chosen.runner, ModelInfo(bundle.name, backend.name, backend.device, chosen.precision)
 
 
 def temporal_core(
@@ -73,7 +45,7 @@ def temporal_core(
     """At the denoiser's precision if it has that, once it has passed its own self-check."""
     shared = [each for each in bundle.precisions(backend.target) if each == precision]
     try:
-        return cast(MergeRunner, checked(bundle, backend, [*shared, "fp32"][0]).runner).core
+        return cast(TemporalRunner, checked(bundle, backend, [*shared, "fp32"][0]).runner).core
     except BackendError as error:
         if by_name:
             raise

@@ -13,11 +13,10 @@ from typing import TYPE_CHECKING
 from whitener_edge.arguments import check_flags, checked_count, checked_number
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError
-from whitener_edge.frames.checks import swapped
 from whitener_edge.frames.fields import FieldStreams
 from whitener_edge.runtime.live.addresses import scheme_of, without_secrets
 from whitener_edge.runtime.live.stats import Stats
-from whitener_edge.sdk.denoiser import Denoiser
+from whitener_edge.sdk.denoiser import Denoiser, Stream
 from whitener_edge.sdk.provenance import provenance_of
 from whitener_edge.staging import refuse_same_file
 
@@ -166,12 +165,11 @@ def _seconds(what: str, milliseconds: float | None) -> float | None:
 
 
 def _new_process(denoiser: Denoiser) -> "Process":
-    fields, rgb = FieldStreams(partial(denoiser.stream, wait=False)), denoiser.channels == "rgb"
+    # The live loop carries BGR, whatever order the user's own frames have.
+    fields = FieldStreams(partial(Stream, denoiser, wait=False, channels="bgr"))
 
     def process(frame: "Captured") -> Array | None:
-        result = fields(swapped(frame.pixels) if rgb else frame.pixels, frame.field_axis)
-        if any(stream.passed_through for stream in fields.streams):
-            return None
-        return swapped(result) if rgb else result
+        result = fields(frame.pixels, frame.field_axis)
+        return None if any(stream.passed_through for stream in fields.streams) else result
 
     return process

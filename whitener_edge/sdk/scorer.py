@@ -1,16 +1,16 @@
 """`QualityScorer`: how good a frame looks, with no reference."""
 
-import os
 from typing import cast
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, FrameTypeError
 from whitener_edge.frames.checks import check_frame
-from whitener_edge.frames.value_range import white_of
+from whitener_edge.frames.value_range import StreamRange, check_bit_depth
 from whitener_edge.runtime.backends.device_arrays import is_on_gpu
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.runners.scorer import ScoreRunner
-from whitener_edge.sdk.loading import checked_bit_depth, load
+from whitener_edge.runtime.runners.scorer import ScorerRunner
+from whitener_edge.sdk.loading import load
+from whitener_edge.sdk.options import ModelName, ModelOptions, checked_bit_depth
 
 
 class QualityScorer:
@@ -21,7 +21,7 @@ class QualityScorer:
 
     def __init__(
         self,
-        model: str | os.PathLike[str] = "iqa",
+        model: ModelName = "iqa",
         backend: str = "auto",
         precision: str = "auto",
         *,
@@ -29,9 +29,12 @@ class QualityScorer:
         bit_depth: int | None = None,
         threads: int | None = None,
     ) -> None:
-        self.bit_depth, self._rgb = checked_bit_depth(bit_depth), channels == "rgb"
-        runner, self.info = load(Bundle(model, "scorer"), backend, precision, channels, threads)
-        self._runner = cast(ScoreRunner | None, runner)
+        options = ModelOptions.checked(
+            model, backend, precision, channels=channels, bit_depth=bit_depth, threads=threads
+        )
+        self.bit_depth, self._rgb = options.bit_depth, channels == "rgb"
+        runner, self.info = load(Bundle(model, "scorer"), options)
+        self._runner = cast(ScorerRunner | None, runner)
 
     def __call__(self, frame: Array, bit_depth: int | None = None) -> float:
         """`frame` is a numpy array, as for `Denoiser`. `bit_depth` is for this frame alone."""
@@ -40,7 +43,10 @@ class QualityScorer:
         if is_on_gpu(frame):
             raise FrameTypeError("the frame is on the GPU; QualityScorer takes a numpy array")
         check_frame(frame)
-        white = white_of(frame, checked_bit_depth(bit_depth) or self.bit_depth)
+        bit_depth = checked_bit_depth(bit_depth) or self.bit_depth
+        if bit_depth and frame.itemsize > 1:
+            check_bit_depth(int(frame.max()), bit_depth)
+        white = StreamRange(bit_depth).white_for(frame)
         return self._runner.score(
             frame[..., ::-1] if self._rgb and frame.ndim == 3 else frame, white
         )

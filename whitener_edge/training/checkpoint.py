@@ -15,7 +15,7 @@ from whitener_edge.errors import BundleError, ExistsError
 from whitener_edge.staging import staged
 
 
-class Progress(BaseModel):
+class TrainingProgress(BaseModel):
     format_version: Literal[1] = 1
     job: str
     device: str
@@ -35,17 +35,19 @@ def from_weights(weight: Tensor) -> str:
     return f"from weights {zlib.crc32(weight.detach().numpy().tobytes()):08x}"
 
 
-def save_checkpoint(path: Path, state: Mapping[str, Tensor], progress: Progress) -> None:
+def save_checkpoint(path: Path, state: Mapping[str, Tensor], progress: TrainingProgress) -> None:
     tensors = {name: tensor.cpu().contiguous() for name, tensor in state.items()}
     with staged(path, overwrite=True) as partial:
         save_file(tensors, partial, metadata={"progress": progress.model_dump_json()})
 
 
-def load_checkpoint(path: Path, state: Mapping[str, Tensor], job: str) -> Progress:
+def load_checkpoint(path: Path, state: Mapping[str, Tensor], job: str) -> TrainingProgress:
     """Fill the tensors of `state` in place, if the checkpoint belongs to `job`."""
     try:
         with safe_open(path, "pt") as stored:
-            progress = Progress.model_validate_json((stored.metadata() or {}).get("progress", ""))
+            progress = TrainingProgress.model_validate_json(
+                (stored.metadata() or {}).get("progress", "")
+            )
             if progress.job != job:
                 raise ExistsError(
                     f"{path} is the checkpoint of another job ({progress.job}); "

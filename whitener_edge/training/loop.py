@@ -19,14 +19,14 @@ from whitener_edge.cores import usable_cores
 from whitener_edge.errors import ArgumentError, TrainingError
 from whitener_edge.networks.devices import has_bfloat16, learning_device
 from whitener_edge.networks.replay import Replay
-from whitener_edge.training.checkpoint import Progress, load_checkpoint, save_checkpoint
+from whitener_edge.training.checkpoint import TrainingProgress, load_checkpoint, save_checkpoint
 from whitener_edge.training.data.replay_pool import echoed
 from whitener_edge.training.soap import Soap
 
 _SECONDS_PER_CHECKPOINT = 10
 _WARM_UP_STEPS = 50
 _DECAY_SHARE = 0.7
-
+OnStep = Callable[[float, TrainingProgress], None]
 Draw = Callable[[np.random.Generator, int], Sequence[Array]]
 
 
@@ -40,12 +40,12 @@ _CPU_PACE, _GPU_PACE = _Pace(16, 20), _Pace(24, 200, echoes=4)
 _MOST_ECHO_BYTES, _ECHO_BYTES_ON_CPU = 12 << 30, 2 << 30
 
 
-class Recipe(Protocol):
+class Objective(Protocol):
     """What to train, and on what."""
 
     network: nn.Module
     learning_rate: float
-    identity: str  # names the recipe and its data, so that only the same job resumes
+    identity: str  # names the objective and its data, so that only the same job resumes
 
     @property
     def batch(self) -> Draw:
@@ -70,10 +70,10 @@ class Budget:
     def part(self, share: float) -> "Budget":
         return Budget(share * self.minutes, self.steps and max(1, round(share * self.steps)))
 
-    def spent(self, progress: Progress) -> float:
+    def spent(self, progress: TrainingProgress) -> float:
         return max(progress.seconds / (60 * self.minutes), progress.steps / (self.steps or np.inf))
 
-    def scheduled(self, progress: Progress) -> float:
+    def scheduled(self, progress: TrainingProgress) -> float:
         """How far along the learning rate is. With `steps` it ignores time, so runs repeat."""
         return progress.steps / self.steps if self.steps else self.spent(progress)
 
@@ -108,26 +108,26 @@ class _Batches(Dataset[Sequence[Array]]):
 
 
 def train(
-    recipe: Recipe,
+    objective: Objective,
     budget: Budget,
     seed: int,
     checkpoint: Path,
-    report: Callable[[float, Progress], None],
+    on_step: OnStep,
     method: Method | None = None,
-) -> Progress:
-    """Train `recipe.network` in place, going on from `checkpoint` if that exists.
+) -> TrainingProgress:
+    """Train `objective.network` in place, going on from `checkpoint` if that exists.
 
-    `report` is called after each step with the share of the budget that is spent.
+    `on_step` is called after each step, with the share of the budget that is spent.
     """
     device = learning_device()
-    network = recipe.network.to(device).train()
+    network = objective.network.to(device).train()
     learning = {name: each for name, each in network.named_parameters() if each.requires_grad}
     parameters = list(learning.values())
     method = method or Method()
     optimiser = method.optimiser(learning.items())
     state = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
     state |= {f"optimiser/{name}": tensor for name, tensor in optimiser.state.items()}
-    progress = Progress(job=f"{recipe.identity}, seed {seed}", device=device.type)
+    progress = TrainingProgress(job=f"{objective.identity}, seed {seed}", device=device.type)
     if checkpoint.exists():
         progress = load_checkpoint(checkpoint, state, progress.job)
 
@@ -140,7 +140,7 @@ def train(
 
     def learn(rate: Tensor, number: Tensor, *batch: Tensor) -> None:
         with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
-            loss = recipe.loss(*batch)
+            loss = objective.loss(*batch)
         gradients = _clipped(torch.autograd.grad(loss, parameters), means[1], number)
         optimiser.step(gradients, rate, number)
         means[0].lerp_(loss.detach(), 1 / number.clamp(max=200))
@@ -155,7 +155,7 @@ def train(
     saved_at = progress.seconds
     threads_before = torch.get_num_threads(), cv2.getNumThreads()
     try:
-        batches: Iterable[Any] = _loader(recipe, seed, pace.examples, progress.steps, device)
+        batches: Iterable[Any] = _loader(objective, seed, pace.examples, progress.steps, device)
         if pace.echoes > 1:
             room = _ECHO_BYTES_ON_CPU
             if device.type == "cuda":
@@ -164,7 +164,7 @@ def train(
         for batch in batches:
             if budget.spent(progress) >= 1:
                 break
-            rate = recipe.learning_rate * method.schedule(
+            rate = objective.learning_rate * method.schedule(
                 budget.scheduled(progress), progress.steps
             )
             progress.steps += 1
@@ -177,7 +177,7 @@ def train(
                 read_means()
                 save_checkpoint(checkpoint, state, progress)
                 saved_at = progress.seconds
-            report(min(1, budget.spent(progress)), progress)
+            on_step(min(1, budget.spent(progress)), progress)
     finally:
         torch.set_num_threads(threads_before[0])
         cv2.setNumThreads(threads_before[1])
@@ -188,7 +188,7 @@ def train(
 
 
 def _loader(
-    recipe: Recipe, seed: int, examples: int, first_step: int, device: torch.device
+    objective: Objective, seed: int, examples: int, first_step: int, device: torch.device
 ) -> Iterator[Sequence[Array]]:
     """Share the cores between drawing batches and learning from them."""
     cores = usable_cores()
@@ -196,7 +196,7 @@ def _loader(
     torch.set_num_threads(cores - workers)
     cv2.setNumThreads(0)  # its thread pool does not survive a fork
     loader = DataLoader(
-        _Batches(recipe.batch, seed, examples),
+        _Batches(objective.batch, seed, examples),
         batch_size=None,
         sampler=range(first_step, 1 << 40),
         num_workers=workers,

@@ -1,18 +1,103 @@
 """What all training jobs share: their checkpoint's place, their start and their record."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar, NamedTuple
 
 from pydantic import JsonValue
 
 from whitener_edge.errors import ArgumentError
 from whitener_edge.export.checkpoints import read_checkpoint
+from whitener_edge.export.command import check_target, silent
+from whitener_edge.export.precisions import OnStatus
 from whitener_edge.networks.catalogue import Network
 from whitener_edge.runtime.bundle import WEIGHTS_FILE, Bundle, shipped_names
 from whitener_edge.runtime.runners.kinds import RUNNERS
-from whitener_edge.training.checkpoint import Progress
+from whitener_edge.staging import staged
+from whitener_edge.training.checkpoint import TrainingProgress
+from whitener_edge.training.loop import Budget, Method, Objective, OnStep, train
 
-Report = Callable[[float, Progress], None]
+Training = dict[str, JsonValue]  # how a model was trained, as its manifest records it
+
+
+@dataclass(frozen=True)
+class TrainingRun:
+    """The arguments of `whitener-edge train`. The last four are for some recipes only."""
+
+    data: Path
+    out: Path
+    budget: Budget
+    seed: int = 0
+    start: str | None = None
+    learning_rate: float | None = None
+    overwrite: bool = False
+    report: OnStatus = silent  # what is being done outside the training steps
+    on_step: OnStep = lambda share, now: None
+    large: bool = False
+    preset: str | None = None
+    width: int | None = None
+    latents: int | None = None
+
+
+class Stage(NamedTuple):
+    objective: Objective
+    method: Method | None = None
+    name: str = ""  # is added to the name of the stage's checkpoint
+    share: float = 1  # of the run's budget
+
+
+class Recipe(ABC):
+    """One way to train one kind of model. The constructor reads the data and sets `pictures`."""
+
+    name: ClassVar[str]
+    score_name: ClassVar[str] = "PSNR"
+    pictures: int  # how many pictures it learns from
+
+    def __init__(self, run: TrainingRun) -> None:
+        self.run = run
+        self.notes: Training = {}  # further facts for the manifest
+
+    def start_network[Wanted: Network](self, kind: type[Wanted]) -> Wanted | None:
+        """Load the network of `--start`, if that was given, and note how it was trained."""
+        if not self.run.start:
+            return None
+        network, self.notes["started_from"] = starting_point(self.run.start, kind)
+        return network
+
+    @abstractmethod
+    def stages(self) -> Iterator[Stage]:
+        """Each stage is trained before the next one is asked for."""
+
+    @abstractmethod
+    def export(self, folder: Path, training: Training) -> None: ...
+
+    def scores(self) -> dict[str, float]:
+        """Score the written bundle on held-out pictures."""
+        return {}
+
+
+def run_recipe(kind: type[Recipe], run: TrainingRun) -> dict[str, float]:
+    """Train, write the bundle, and return its scores. The same call resumes a stopped run."""
+
+    check_target(run.out, run.data, overwrite=run.overwrite)
+    recipe = kind(run)
+    stages = [
+        train(
+            objective,
+            run.budget.part(share),
+            run.seed,
+            checkpoint_of(run.out, name),
+            report,
+            method,
+        )
+        for objective, method, name, share in recipe.stages()
+    ]
+    run.report(None, "writing the bundle")
+    with staged(run.out, run.overwrite, [run.data]) as folder:
+        recipe.export(folder, record(kind.name, recipe.pictures, run.seed, *stages) | recipe.notes)
+    return recipe.scores()
 
 
 def checkpoint_of(bundle: Path, stage: str = "") -> Path:
@@ -20,9 +105,7 @@ def checkpoint_of(bundle: Path, stage: str = "") -> Path:
     return bundle.with_name(f"{bundle.name}{stage}.checkpoint")
 
 
-def starting_point[Kind: Network](
-    model: str, kind: type[Kind]
-) -> tuple[Kind, dict[str, JsonValue]]:
+def starting_point[Wanted: Network](model: str, kind: type[Wanted]) -> tuple[Wanted, Training]:
     """The network of a checkpoint or a bundle, and what is known of its training."""
     if model not in shipped_names() and Path(model).is_file():
         network, training = read_checkpoint(Path(model))
@@ -40,7 +123,7 @@ def starting_point[Kind: Network](
     return network, training
 
 
-def record(recipe: str, pictures: int, seed: int, *stages: Progress) -> dict[str, JsonValue]:
+def record(recipe: str, pictures: int, seed: int, *stages: TrainingProgress) -> Training:
     """For the manifest. It has no file names, since those may name a patient."""
     return {
         "recipe": recipe,

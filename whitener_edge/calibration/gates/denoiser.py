@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 
 from whitener_edge.arrays import Array, middle_of
+from whitener_edge.calibration.gates.base import Gate
 from whitener_edge.calibration.spots import (
     GATED_SPOT_LEVELS,
     Inventions,
@@ -22,7 +23,7 @@ from whitener_edge.metrics import psnr
 from whitener_edge.phantom import Phantom
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.manifest import GateRow, SizeRule, Target
-from whitener_edge.runtime.runners.denoiser import FrameRunner
+from whitener_edge.runtime.runners.denoiser import DenoiserRunner
 
 MEAN_PSNR = 48.0  # adds 0.3 dB of error to a result of 37 dB, if nothing of it cancels
 _WORST_FRAME_ALLOWANCE, _OTHER_SCENES_ALLOWANCE = 5.0, 2.0  # dB below the mean's limit
@@ -48,7 +49,7 @@ class _Results:
     false_spots: int
 
 
-class DenoiserGate:
+class DenoiserGate(Gate[_Results]):
     """`frames` come from the footage, if there is any. `scenes` are generated."""
 
     def __init__(
@@ -61,23 +62,19 @@ class DenoiserGate:
     ) -> None:
         self._rule, self._mean_psnr = rule, mean_psnr
         self._frames, self._scenes = (frames, scenes) if frames else (scenes, [])
-        self._core = core
-
-    @cached_property
-    def _reference(self) -> _Results:
-        return self._results(self._core, "cpu")
+        super().__init__(core)
 
     @cached_property
     def _most_inventions(self) -> Inventions:
-        return self._inventions(self._reference).most_allowed()
+        return self._inventions(self.reference).most_allowed()
 
     def _inventions(self, results: _Results) -> Inventions:
-        pictures = (results.frames, self._reference.frames, self._frames)
+        pictures = (results.frames, self.reference.frames, self._frames)
         return Inventions(results.false_spots, sum(map(_count_of_strengthened, *pictures)))
 
-    def __call__(self, name: str, graph: onnx.ModelProto, target: Target) -> list[GateRow]:
+    def compare(self, name: str, got: _Results, wanted: _Results) -> list[GateRow]:
         row = partial(GateRow.of, name)
-        got, wanted, limit = self._results(graph, target), self._reference, self._mean_psnr
+        limit = self._mean_psnr
         frames, scenes = (
             list(map(psnr, ours, theirs))
             for ours, theirs in ((got.frames, wanted.frames), (got.scenes, wanted.scenes))
@@ -115,8 +112,8 @@ class DenoiserGate:
             ),
         ]
 
-    def _results(self, graph: onnx.ModelProto, target: Target) -> _Results:
-        runner = FrameRunner(graph, self._rule, OnnxRuntime(target=target))
+    def measure(self, graph: onnx.ModelProto, target: Target) -> _Results:
+        runner = DenoiserRunner(graph, self._rule, OnnxRuntime(target=target))
 
         def denoised(frame: Array, values: ValueRange | None = None) -> Array:
             """8-bit frames go through deep, so that rounding neither hides nor adds an error."""

@@ -1,17 +1,17 @@
 """A scorer's gate: a reduced graph must put pictures in the order that FP32 does."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 import onnx
 
 from whitener_edge.arrays import Array
 from whitener_edge.calibration.examples import core_inputs
+from whitener_edge.calibration.gates.base import Gate
 from whitener_edge.metrics import rank_correlation
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.manifest import GateRow, SizeRule, Target
-from whitener_edge.runtime.runners.scorer import BIN_SCORES, ScoreRunner
+from whitener_edge.runtime.runners.scorer import BIN_SCORES, ScorerRunner
 from whitener_edge.synthesis.smoothing import smoothed
 
 _RANK_ACROSS, _RANK_WITHIN, _MEAN_SHIFT = 0.985, 0.95, 0.1
@@ -30,16 +30,12 @@ def versions_of(frames: Sequence[Array], rule: SizeRule) -> list[list[Array]]:
     return [versions(crop[0]) for crop in core_inputs(frames, rule)[:_MOST_CROPS]]
 
 
-class ScorerGate:
+class ScorerGate(Gate[Array]):
     def __init__(self, core: onnx.ModelProto, rule: SizeRule, frames: Sequence[Array]) -> None:
-        self._core, self._rule, self._versions = core, rule, versions_of(frames, rule)
+        super().__init__(core)
+        self._rule, self._versions = rule, versions_of(frames, rule)
 
-    @cached_property
-    def _reference(self) -> Array:
-        return self._scores(self._core, "cpu")
-
-    def __call__(self, name: str, graph: onnx.ModelProto, target: Target) -> list[GateRow]:
-        got, wanted = self._scores(graph, target), self._reference
+    def compare(self, name: str, got: Array, wanted: Array) -> list[GateRow]:
         across = rank_correlation(got.ravel(), wanted.ravel())
         within = float(np.mean(list(map(rank_correlation, got, wanted))))
         shift = float(np.abs(got - wanted).mean())
@@ -49,6 +45,6 @@ class ScorerGate:
             GateRow.of(name, "mean shift", shift, _MEAN_SHIFT, "points"),
         ]
 
-    def _scores(self, graph: onnx.ModelProto, target: Target) -> Array:
-        runner = ScoreRunner(graph, self._rule, OnnxRuntime(target=target))
+    def measure(self, graph: onnx.ModelProto, target: Target) -> Array:
+        runner = ScorerRunner(graph, self._rule, OnnxRuntime(target=target))
         return np.array([runner.shares_of_crops(crops) @ BIN_SCORES for crops in self._versions])

@@ -1,14 +1,15 @@
 """A temporal model's examples and gate: a reduced graph must merge frames as FP32 does."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import onnx
 
 from whitener_edge.arrays import Array, log_uniform, to_uint8
 from whitener_edge.calibration.examples import core_inputs, crops_of
+from whitener_edge.calibration.gates.base import Gate
 from whitener_edge.calibration.gates.denoiser import faint_spots
 from whitener_edge.metrics import psnr
 from whitener_edge.phantom import Phantom
@@ -16,8 +17,7 @@ from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.graphs.arithmetic import NO_CHANGE
 from whitener_edge.runtime.manifest import GateRow, SizeRule, Target
-from whitener_edge.runtime.runners.denoiser import FrameRunner
-from whitener_edge.runtime.runners.temporal import last_result_of
+from whitener_edge.runtime.runners.denoiser import DenoiserRunner
 
 _GAIN_PERCENT, _SPOT_PERCENT, _CUT_PSNR = 5.0, 3.0, 44.0
 _SIZE, _FRAMES, _MOST_CUTS = (192, 256), 5, 16
@@ -35,29 +35,34 @@ def changes_in(frames: Sequence[Array], rule: SizeRule) -> list[Array]:
     return [change(blocks) for blocks in core_inputs(frames, rule)]
 
 
-class TemporalGate:
+class _Merged(NamedTuple):
+    error_removed: float  # percent
+    spot_kept: float  # percent of a spot that only the last frame shows
+    after_cuts: Array
+
+
+class TemporalGate(Gate[_Merged]):
     def __init__(self, core: onnx.ModelProto, rule: SizeRule, frames: Sequence[Array]) -> None:
-        self._core, fast = core, Bundle("fast")
+        super().__init__(core)
+        fast = Bundle("fast")
         self._denoiser = fast.core("fp32", "cpu"), fast.manifest.size_rule
         self._unrelated = [to_uint8(crop) for crop in crops_of(frames, rule)[:_MOST_CUTS]]
         self._phantom = Phantom(*_SIZE, seed=11)
 
-    @cached_property
-    def _reference(self) -> tuple[float, float, Array]:
-        return self._results(self._core, "cpu")
-
-    def __call__(self, name: str, graph: onnx.ModelProto, target: Target) -> list[GateRow]:
-        (gain, spot, cuts), wanted = self._results(graph, target), self._reference
+    def compare(self, name: str, got: _Merged, wanted: _Merged) -> list[GateRow]:
+        more_error = wanted.error_removed - got.error_removed
+        cuts = min(psnr(got.after_cuts, wanted.after_cuts), 99)
         return [
-            GateRow.of(name, "error left in addition", wanted[0] - gain, _GAIN_PERCENT, "%"),
-            GateRow.of(name, "spot contrast lost", wanted[1] - spot, _SPOT_PERCENT, "%"),
-            GateRow.of(name, "PSNR, after cuts", min(psnr(cuts, wanted[2]), 99), _CUT_PSNR, "dB"),
+            GateRow.of(name, "error left in addition", more_error, _GAIN_PERCENT, "%"),
+            GateRow.of(
+                name, "spot contrast lost", wanted.spot_kept - got.spot_kept, _SPOT_PERCENT, "%"
+            ),
+            GateRow.of(name, "PSNR, after cuts", cuts, _CUT_PSNR, "dB"),
         ]
 
-    def _results(self, graph: onnx.ModelProto, target: Target) -> tuple[float, float, Array]:
-        """The percent of error removed and of a new spot kept, and the frames after cuts."""
-        runner = FrameRunner(*self._denoiser, OnnxRuntime(target=target), temporal=graph)
-        last_of = partial(last_result_of, runner)
+    def measure(self, graph: onnx.ModelProto, target: Target) -> _Merged:
+        runner = DenoiserRunner(*self._denoiser, OnnxRuntime(target=target), temporal=graph)
+        last_of = runner.last_result
         *earlier, last = map(self._phantom.noisy, range(_FRAMES))
         clean, merged = self._phantom.clean(_FRAMES - 1), last_of(*earlier, last)
         left = 10 ** ((psnr(last_of(last), clean) - psnr(merged, clean)) / 10)
@@ -66,4 +71,4 @@ class TemporalGate:
         shown = last_of(*earlier, spotted) - merged.astype(float)
         kept = np.sum(shown * painted) / np.sum(painted**2)
         cuts = [last_of(*pair) for pair in pairwise(self._unrelated)]
-        return 100 * (1 - left), float(100 * kept), np.concatenate(cuts)
+        return _Merged(100 * (1 - left), float(100 * kept), np.concatenate(cuts))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import onnx
 
-from whitener_edge.calibration.precision.layers import Layer, Plan
+from whitener_edge.calibration.precision.layers import Layer, LayerPlan
 from whitener_edge.calibration.precision.ranges import Range
 from whitener_edge.calibration.precision.rounding import RoundedWeights
 from whitener_edge.runtime.graphs.builder import (
@@ -17,7 +17,7 @@ from whitener_edge.runtime.graphs.builder import (
 
 
 def cpu_graph(
-    plan: Plan, ranges: Mapping[str, Range], weights: Mapping[str, RoundedWeights]
+    plan: LayerPlan, ranges: Mapping[str, Range], weights: Mapping[str, RoundedWeights]
 ) -> onnx.ModelProto:
     """The layers that have `weights` are quantised."""
     graph = GraphBuilder("int8", plan.core.graph.initializer)
@@ -79,7 +79,7 @@ def cpu_graph(
     return graph.model(plan.core.graph.input, plan.core.graph.output)
 
 
-def _shuffle_after(plan: Plan, layer: Layer) -> int | None:
+def _shuffle_after(plan: LayerPlan, layer: Layer) -> int | None:
     """The factor of the pixel shuffle that alone reads the layer's output, if there is one."""
     readers = plan.readers[layer.output]
     if len(readers) != 1 or readers[0].op_type != "DepthToSpace" or layer.groups > 1:

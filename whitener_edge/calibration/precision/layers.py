@@ -43,7 +43,7 @@ class Layer:
         return int(attributes_of(self.node).get("group", 1))
 
 
-class Plan:
+class LayerPlan:
     """Which tensors can be held in 8 bits, and which nodes make them."""
 
     def __init__(self, core: onnx.ModelProto) -> None:

@@ -9,7 +9,7 @@ import onnx
 from whitener_edge.arrays import Array
 from whitener_edge.calibration.precision.cpu_graph import cpu_graph
 from whitener_edge.calibration.precision.half import in_half
-from whitener_edge.calibration.precision.layers import Plan
+from whitener_edge.calibration.precision.layers import LayerPlan
 from whitener_edge.calibration.precision.ranges import candidate_ranges
 from whitener_edge.calibration.precision.rounding import round_weights
 from whitener_edge.calibration.precision.statistics import Statistics, work_on
@@ -41,7 +41,7 @@ class Calibration:
         report: Callable[[float], None],
         float_layers: int = 0,
     ) -> None:
-        plan = self._plan = Plan(core)
+        plan = self._plan = LayerPlan(core)
         if not plan.layers:
             raise ExportError("the model has no convolution to quantise; use --precision fp16")
         statistics = Statistics(plan, examples)

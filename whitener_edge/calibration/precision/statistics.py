@@ -8,7 +8,7 @@ import onnx
 from numpy.lib.stride_tricks import sliding_window_view
 
 from whitener_edge.arrays import Array
-from whitener_edge.calibration.precision.layers import Layer, Plan
+from whitener_edge.calibration.precision.layers import Layer, LayerPlan
 from whitener_edge.runtime.backends.onnx_runtime import open_session
 from whitener_edge.runtime.graphs.builder import CORE_INPUT, attributes_of
 
@@ -35,7 +35,7 @@ def tensors_on(
         yield dict(zip(inner, values, strict=True)) | {CORE_INPUT: example}
 
 
-def work_on(plan: Plan, example: Array) -> dict[str, int]:
+def work_on(plan: LayerPlan, example: Array) -> dict[str, int]:
     """How many multiplications each layer does."""
     (tensors,) = tensors_on(plan.core, [layer.output for layer in plan.layers.values()], [example])
     return {
@@ -45,7 +45,7 @@ def work_on(plan: Plan, example: Array) -> dict[str, int]:
 
 
 class Statistics:
-    def __init__(self, plan: Plan, examples: Sequence[Array]) -> None:
+    def __init__(self, plan: LayerPlan, examples: Sequence[Array]) -> None:
         """Run the graph on `examples`, which are values for its input."""
         # By range source: each example's lowest and highest value, and a sample of magnitudes.
         self.extremes: dict[str, list[tuple[float, float]]] = defaultdict(list)
@@ -68,7 +68,7 @@ class Statistics:
         largest = max(float(np.abs(self.extremes[source]).max()), 1e-6)
         return np.histogram(magnitudes[magnitudes > 0], BINS, (0, largest))[0]
 
-    def _note_values(self, plan: Plan, tensors: dict[str, Array]) -> None:
+    def _note_values(self, plan: LayerPlan, tensors: dict[str, Array]) -> None:
         groups = defaultdict(list)
         for name, source in plan.range_source.items():
             if name not in plan.moves:

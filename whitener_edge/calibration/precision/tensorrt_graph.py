@@ -6,19 +6,19 @@ from functools import cache
 import numpy as np
 import onnx
 
-from whitener_edge.calibration.precision.layers import Layer, Plan
+from whitener_edge.calibration.precision.layers import Layer, LayerPlan
 from whitener_edge.calibration.precision.ranges import Range
 from whitener_edge.calibration.precision.rounding import RoundedWeights, half_scale
 from whitener_edge.runtime.graphs.builder import GraphBuilder, attributes_of
 
 
-def suits_tensorrt(plan: Plan, layer: Layer) -> bool:
+def suits_tensorrt(plan: LayerPlan, layer: Layer) -> bool:
     """A signed grid would leave the picture 7 bits, so the layer that reads it stays in float."""
     return layer.node.op_type == "Conv" and layer.input in plan.features
 
 
 def tensorrt_graph(
-    plan: Plan, ranges: Mapping[str, Range], weights: Mapping[str, RoundedWeights]
+    plan: LayerPlan, ranges: Mapping[str, Range], weights: Mapping[str, RoundedWeights]
 ) -> onnx.ModelProto:
     """The layers that have `weights` are quantised."""
     graph = GraphBuilder("int8", plan.core.graph.initializer)

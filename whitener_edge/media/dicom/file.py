@@ -19,7 +19,7 @@ from pydicom.tag import BaseTag, Tag
 
 from whitener_edge.errors import FrameError
 from whitener_edge.frames.checks import check_size
-from whitener_edge.offline.cleaning.writers.base import NoPictureError
+from whitener_edge.media.base import NoPictureError
 
 _PIXEL_DATA = Tag(0x7FE0, 0x0010)
 _FLOAT_PIXELS = {Tag(0x7FE0, 0x0008): b"OF", Tag(0x7FE0, 0x0009): b"OD"}  # with their VRs

@@ -1,15 +1,14 @@
 """Finding, reading and writing picture files."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from PIL import GifImagePlugin
 
-from whitener_edge.arrays import Array
 from whitener_edge.errors import NotFoundError, reading
 from whitener_edge.media.pictures import formats, other_formats, single_page, tiff, tiff_writing
-from whitener_edge.media.pictures.page import Page
+from whitener_edge.media.pictures.page import PicturePage
 
 
 def is_picture_suffix(suffix: str) -> bool:
@@ -55,7 +54,7 @@ class PictureFile:
         # Pictures in the file that are not pages. The count is whole once a page has been read.
         self.further_pictures = self._tiff.further_pictures if self._tiff else 0
 
-    def read(self, number: int) -> Page:
+    def read(self, number: int) -> PicturePage:
         with reading(self._path if self.pages == 1 else f"page {number + 1} of {self._path}"):
             if self._tiff:
                 return self._tiff.read(number)
@@ -66,7 +65,7 @@ class PictureFile:
     def needs_tiff(self) -> bool:
         return self.pages > 1 or bool(formats.what_needs_tiff(self.read(0), 1))
 
-    def write_like(self, path: Path, pages: Iterable[Page], is_whole: bool) -> None:
+    def write_like(self, path: Path, pages: Iterable[PicturePage], is_whole: bool) -> None:
         """`pages` stand for this file's own, and have passed `check_fits`."""
         if output := formats.FORMATS.get(path.suffix.lower()):
             (page,) = pages
@@ -77,10 +76,3 @@ class PictureFile:
     def close(self) -> None:
         if self._tiff:
             self._tiff.close()
-
-
-def read_frames(path: Path) -> Iterator[Array]:
-    """Each page as grey or BGR, followed by its further channels."""
-    with closing(PictureFile(path)) as file:
-        for number in range(file.pages):
-            yield from file.read(number).frames

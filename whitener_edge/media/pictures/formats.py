@@ -11,40 +11,40 @@ from PIL import ExifTags, Image
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError
 from whitener_edge.media.pictures import other_formats, single_page
-from whitener_edge.media.pictures.page import Extra, Page
+from whitener_edge.media.pictures.page import Extra, PicturePage
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 # For each EXIF orientation: the quarter turns to the left, and whether a mirror comes first.
 _UPRIGHT = {2: (0, 1), 3: (2, 0), 4: (2, 1), 5: (1, 1), 6: (3, 0), 7: (3, 1), 8: (1, 0)}
 
 
-class Format(NamedTuple):
+class PictureFormat(NamedTuple):
     """One that has a single page of 8 bits, and perhaps more."""
 
     name: str
-    encode: Callable[[Page], bytes]
+    encode: Callable[[PicturePage], bytes]
     holds: str  # any of: deep alpha lookup exif icc dpi
 
     def can_hold(self, feature: str) -> bool:
         return feature in self.holds.split()
 
-    def bytes_of(self, page: Page) -> bytes:
+    def bytes_of(self, page: PicturePage) -> bytes:
         """What the format has no tag for goes into the pixels, where that is possible."""
         page = page if self.can_hold("lookup") and page.colours.itemsize == 1 else page.in_colour()
         return self.encode(page if self.can_hold("exif") else _upright(page))
 
 
-_JPEG = Format("jpeg", single_page.jpeg_of, "exif icc dpi")
-_NETPBM = Format("netpbm", other_formats.netpbm_of, "deep")
+_JPEG = PictureFormat("jpeg", single_page.jpeg_of, "exif icc dpi")
+_NETPBM = PictureFormat("netpbm", other_formats.netpbm_of, "deep")
 FORMATS = {
-    ".png": Format("png", single_page.png_of, "deep alpha lookup exif icc dpi"),
+    ".png": PictureFormat("png", single_page.png_of, "deep alpha lookup exif icc dpi"),
     ".jpg": _JPEG,
     ".jpeg": _JPEG,
-    ".bmp": Format("bmp", single_page.bmp_of, "alpha lookup dpi"),
-    ".webp": Format("webp", other_formats.webp_of, "alpha exif icc"),
-    ".avif": Format("avif", other_formats.avif_of, "alpha exif icc"),
-    ".jp2": Format("jp2", other_formats.jpeg_2000_of, "deep alpha"),
-    ".tga": Format("tga", other_formats.tga_of, "alpha lookup"),
+    ".bmp": PictureFormat("bmp", single_page.bmp_of, "alpha lookup dpi"),
+    ".webp": PictureFormat("webp", other_formats.webp_of, "alpha exif icc"),
+    ".avif": PictureFormat("avif", other_formats.avif_of, "alpha exif icc"),
+    ".jp2": PictureFormat("jp2", other_formats.jpeg_2000_of, "deep alpha"),
+    ".tga": PictureFormat("tga", other_formats.tga_of, "alpha lookup"),
     **dict.fromkeys((".pgm", ".ppm", ".pnm"), _NETPBM),
 }
 SUFFIXES = (*FORMATS, *TIFF_SUFFIXES)
@@ -55,7 +55,7 @@ def check_picture_name(path: Path) -> None:
         raise ArgumentError(f"cannot write a picture to {path}: name it {', '.join(SUFFIXES)}")
 
 
-def check_fits(path: Path, page: Page, pages: int) -> None:
+def check_fits(path: Path, page: PicturePage, pages: int) -> None:
     if not (output := FORMATS.get(path.suffix.lower())):
         return
     if only_in_tiff := what_needs_tiff(page, pages):
@@ -66,7 +66,7 @@ def check_fits(path: Path, page: Page, pages: int) -> None:
         raise ArgumentError(f"{path.name} cannot hold transparency; name it .png or .tif")
 
 
-def what_needs_tiff(page: Page, pages: int) -> str | None:
+def what_needs_tiff(page: PicturePage, pages: int) -> str | None:
     if pages > 1:
         return f"{pages} pages"
     if len(page.frames) > 1 or len(page.extras) > 1:
@@ -74,7 +74,7 @@ def what_needs_tiff(page: Page, pages: int) -> str | None:
     return None if page.colours.dtype in (np.uint8, np.uint16) else f"{page.colours.dtype} values"
 
 
-def lost_from_display(path: Path, page: Page) -> list[str]:
+def lost_from_display(path: Path, page: PicturePage) -> list[str]:
     """The tags that change how `page` looks, and that `path` cannot hold."""
     output, tags = FORMATS.get(path.suffix.lower()), page.tags
     lost = [
@@ -89,7 +89,7 @@ def lost_from_display(path: Path, page: Page) -> list[str]:
     return lost
 
 
-def _upright(page: Page) -> Page:
+def _upright(page: PicturePage) -> PicturePage:
     exif = Image.Exif()
     exif.load(page.tags.exif or b"")
     turns, is_mirrored = _UPRIGHT.get(exif.get(ExifTags.Base.Orientation, 1), (0, 0))

@@ -12,7 +12,7 @@ from PIL import Image, UnidentifiedImageError
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError
 from whitener_edge.frames.checks import check_size, swapped
-from whitener_edge.media.pictures.page import PROVENANCE, Page
+from whitener_edge.media.pictures.page import PROVENANCE, PicturePage
 from whitener_edge.media.pictures.pillow_pages import embedded, image_of, page_of, tags_of
 
 # Pillow names these but cannot decode them. For EPS, it would run the file in Ghostscript.
@@ -27,7 +27,7 @@ def readable() -> frozenset[str]:
     return frozenset(key for key, name in known if name in Image.OPEN and name not in _NOT_DECODED)
 
 
-def read(content: bytes) -> Page:
+def read(content: bytes) -> PicturePage:
     readable()  # loads the plugins
     try:
         formats = [name for name in Image.ID if name not in _NOT_DECODED]
@@ -45,7 +45,7 @@ def read(content: bytes) -> Page:
         return _read_netpbm(content, image)
     if (samples := _deep_samples(content, image)) is not None:
         bits = _jpeg_2000_bits(content) if image.format == "JPEG2000" else None
-        return replace(Page.of(samples, tags), bits=bits)
+        return replace(PicturePage.of(samples, tags), bits=bits)
     return page_of(image, tags)
 
 
@@ -68,7 +68,7 @@ def _jpeg_2000_bits(content: bytes) -> int | None:
     return bits if bits < 16 else None
 
 
-def _read_netpbm(content: bytes, image: Any) -> Page:
+def _read_netpbm(content: bytes, image: Any) -> PicturePage:
     """Pillow would scale the values so that the file's largest one fills the type."""
     arguments = image.tile[0].args
     white = arguments[-1] if isinstance(arguments[-1], int) else 255 if image.mode != "I" else 65535
@@ -76,10 +76,10 @@ def _read_netpbm(content: bytes, image: Any) -> Page:
         return page_of(image, tags_of(image))
     if (pixels := cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)) is None:
         raise ValueError("it is cut short")
-    return Page(pixels, (), tags_of(image, native={"netpbm": white}))
+    return PicturePage(pixels, (), tags_of(image, native={"netpbm": white}))
 
 
-def netpbm_of(page: Page) -> bytes:
+def netpbm_of(page: PicturePage) -> bytes:
     pixels, comment = page.colours, page.tags.text.get(PROVENANCE, "").replace("\n", " ")
     white = page.tags.native.get("netpbm", np.iinfo(pixels.dtype).max)
     height, width = pixels.shape[:2]
@@ -89,7 +89,7 @@ def netpbm_of(page: Page) -> bytes:
     )
 
 
-def jpeg_2000_of(page: Page) -> bytes:
+def jpeg_2000_of(page: PicturePage) -> bytes:
     import imagecodecs
 
     content = imagecodecs.jpeg2k_encode(
@@ -99,19 +99,19 @@ def jpeg_2000_of(page: Page) -> bytes:
     return bytes(content) + (8 + len(text)).to_bytes(4) + b"free" + text  # a box that readers skip
 
 
-def webp_of(page: Page) -> bytes:
+def webp_of(page: PicturePage) -> bytes:
     return _saved(page, "WEBP", lossless=True, exact=True, method=1, quality=25)
 
 
-def avif_of(page: Page) -> bytes:
+def avif_of(page: PicturePage) -> bytes:
     return _saved(page, "AVIF", quality=100, subsampling="4:4:4")
 
 
-def tga_of(page: Page) -> bytes:
+def tga_of(page: PicturePage) -> bytes:
     return _saved(page, "TGA", id_section=page.tags.text.get(PROVENANCE, "").encode()[-255:])
 
 
-def _saved(page: Page, kind: str, **options: Any) -> bytes:
+def _saved(page: PicturePage, kind: str, **options: Any) -> bytes:
     note = page.tags.text.get(PROVENANCE, "").replace("--", "- -")
     xmp = (page.tags.xmp or b'<x:xmpmeta xmlns:x="adobe:ns:meta/"/>') + f"<!-- {note} -->".encode()
     image_of(page).save(

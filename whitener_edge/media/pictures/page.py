@@ -34,7 +34,7 @@ class Extra(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Page:
+class PicturePage:
     colours: Array  # grey or BGR, in the file's own type
     extras: tuple[Extra, ...] = ()
     tags: Tags = field(default_factory=Tags)

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from whitener_edge.arrays import Array
-from whitener_edge.media.pictures.page import Page, Tags
+from whitener_edge.media.pictures.page import PicturePage, Tags
 
 _MEASURED_MODES = ("I", "F", "I;16", "I;16L", "I;16B")  # converting these would lose their depth
 
@@ -18,20 +18,20 @@ def tags_of(image: Image.Image, **more: Any) -> Tags:
     return Tags(exif, info.get("icc_profile"), info.get("xmp"), dpi, **more)
 
 
-def page_of(image: Image.Image, tags: Tags) -> Page:
+def page_of(image: Image.Image, tags: Tags) -> PicturePage:
     if image.mode in _MEASURED_MODES:
         samples = np.asarray(image)
-        return Page(samples.astype(samples.dtype.type), (), tags)
+        return PicturePage(samples.astype(samples.dtype.type), (), tags)
     if image.mode == "P" and not image.has_transparency_data:
         given, palette = np.array(image.getpalette(), np.uint8), np.zeros((256, 3), np.uint8)
         palette.flat[: given.size] = given
-        return Page.of_palette(np.asarray(image), palette, tags)
+        return PicturePage.of_palette(np.asarray(image), palette, tags)
     colours = "L" if image.mode in ("1", "L", "LA") else "RGB"
     mode = colours + "A" * image.has_transparency_data
-    return Page.of(np.asarray(image if image.mode == mode else image.convert(mode)), tags)
+    return PicturePage.of(np.asarray(image if image.mode == mode else image.convert(mode)), tags)
 
 
-def image_of(page: Page) -> Image.Image:
+def image_of(page: PicturePage) -> Image.Image:
     """For a page of 8 bits."""
     samples: Array = page.samples()
     image = Image.fromarray(samples)

@@ -14,7 +14,7 @@ from PIL import BmpImagePlugin, ExifTags, Image, ImageOps, JpegImagePlugin, PngI
 from whitener_edge.errors import FrameError
 from whitener_edge.frames.checks import MAX_SIDE, check_size
 from whitener_edge.media.pictures import other_formats
-from whitener_edge.media.pictures.page import PROVENANCE, Page, Tags
+from whitener_edge.media.pictures.page import PROVENANCE, PicturePage, Tags
 from whitener_edge.media.pictures.pillow_pages import embedded, image_of, page_of, tags_of
 
 FURTHER_PICTURES = "further pictures"  # a native tag: how many the file has beside its first
@@ -30,7 +30,7 @@ _BMP_RESOLUTION = 38  # its place in the header
 _INCHES_PER_METRE = 39.3701
 
 
-def read(content: bytes) -> Page:
+def read(content: bytes) -> PicturePage:
     """By content and not by name: a `.png` often holds a JPEG."""
     readers = {b"\xff\xd8": _read_jpeg, b"\x89P": _read_png, b"BM": _read_bmp}
     try:
@@ -47,7 +47,7 @@ def check_jpeg(content: bytes) -> None:
         decoder.decode(av.Packet(content))
 
 
-def _read_jpeg(content: bytes) -> Page:
+def _read_jpeg(content: bytes) -> PicturePage:
     image: Image.Image = JpegImagePlugin.jpeg_factory(io.BytesIO(content))
     check_size(image.height, image.width)
     check_jpeg(content)
@@ -82,7 +82,7 @@ def _from_cmyk(image: Image.Image) -> Image.Image:
     return converted
 
 
-def _read_png(content: bytes) -> Page:
+def _read_png(content: bytes) -> PicturePage:
     image = PngImagePlugin.PngImageFile(io.BytesIO(content))
     check_size(image.height, image.width)
     if image.is_animated:
@@ -109,11 +109,11 @@ def _read_png(content: bytes) -> Page:
     return replace(page, tags=tags)
 
 
-def _png_pixels(content: bytes, image: Image.Image) -> Page:
+def _png_pixels(content: bytes, image: Image.Image) -> PicturePage:
     if content[_PNG_DEPTH] == 16:
         import imagecodecs
 
-        return Page.of(np.asarray(imagecodecs.png_decode(content)), Tags())
+        return PicturePage.of(np.asarray(imagecodecs.png_decode(content)), Tags())
     image.verify()  # the checksums, which decoding skips
     return page_of(PngImagePlugin.PngImageFile(io.BytesIO(content)), Tags())
 
@@ -135,13 +135,13 @@ def _png_display(chunks: dict[bytes, bytes], has_profile: bool) -> list[str]:
     return [name for name, is_there in found.items() if is_there]
 
 
-def _read_bmp(content: bytes) -> Page:
+def _read_bmp(content: bytes) -> PicturePage:
     image: Image.Image = BmpImagePlugin.BmpImageFile(io.BytesIO(content))
     check_size(image.height, image.width)
     return page_of(image, tags_of(image))
 
 
-def jpeg_of(page: Page) -> bytes:
+def jpeg_of(page: PicturePage) -> bytes:
     tags, file = page.tags, io.BytesIO()
     comment = "\n".join(filter(None, map(tags.text.get, (_COMMENT, PROVENANCE))))
     image_of(page).save(
@@ -152,7 +152,7 @@ def jpeg_of(page: Page) -> bytes:
     return file.getvalue()
 
 
-def png_of(page: Page) -> bytes:
+def png_of(page: PicturePage) -> bytes:
     import imagecodecs  # too large to carry to a machine that only trains
 
     tags = page.tags
@@ -180,7 +180,7 @@ def png_of(page: Page) -> bytes:
     return content[:_PNG_HEADER_BYTES] + file.getvalue() + content[_PNG_HEADER_BYTES:]
 
 
-def bmp_of(page: Page) -> bytes:
+def bmp_of(page: PicturePage) -> bytes:
     pixels = page.colours
     if page.alpha is not None:
         pixels = np.dstack(
@@ -196,7 +196,7 @@ def bmp_of(page: Page) -> bytes:
     return bytes(content) + page.tags.text.get(PROVENANCE, "").encode()
 
 
-def _plainly_saved(page: Page, kind: str) -> bytes:
+def _plainly_saved(page: PicturePage, kind: str) -> bytes:
     image_of(page).save(file := io.BytesIO(), kind)
     return file.getvalue()
 

@@ -15,7 +15,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFileEr
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError
 from whitener_edge.frames.checks import check_size
-from whitener_edge.media.pictures.page import Page, Tags
+from whitener_edge.media.pictures.page import PicturePage, Tags
 
 MAGIC = (b"II", b"MM")
 ORIENTATION, XMP = 274, 700
@@ -63,7 +63,7 @@ class Tiff:
         self.file.filehandle.seek(self.file.pages.next_page_offset or 0)
         return any(self.file.filehandle.read(self.file.tiff.offsetsize))
 
-    def read(self, number: int) -> Page:
+    def read(self, number: int) -> PicturePage:
         directory, place = self._places[number]
         page = self._directory(directory)
         _check(page)
@@ -144,7 +144,7 @@ def _check(page: TiffPage) -> None:
         raise ValueError("it is cut short")
 
 
-def _page_of(samples: Array, page: TiffPage, tags: Tags) -> Page:
+def _page_of(samples: Array, page: TiffPage, tags: Tags) -> PicturePage:
     bits = page.bitspersample
     if samples.dtype == bool:
         samples = samples.astype(np.uint8)
@@ -152,14 +152,16 @@ def _page_of(samples: Array, page: TiffPage, tags: Tags) -> Page:
         colours = np.asarray(page.colormap).T
         palette = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
         if bits == 8 * samples.itemsize:
-            return Page.of_palette(samples, palette, tags)
-        return Page.of(palette[samples], tags)
+            return PicturePage.of_palette(samples, palette, tags)
+        return PicturePage.of(palette[samples], tags)
     if bits < 8:  # the models need 8
         samples, bits = np.rint(samples * (255 / (2**bits - 1))).astype(np.uint8), 8
     if page.photometric == PHOTOMETRIC.MINISWHITE and samples.dtype.kind == "u":
         np.atleast_3d(samples)[..., 0] ^= samples.dtype.type(2**bits - 1)
     is_packed = samples.dtype.kind == "u" and bits < 8 * samples.itemsize
-    return replace(Page.of(samples, tags, _alphas_of(page)), bits=bits if is_packed else None)
+    return replace(
+        PicturePage.of(samples, tags, _alphas_of(page)), bits=bits if is_packed else None
+    )
 
 
 def _tags_of(page: TiffPage, is_first: bool) -> Tags:

@@ -9,13 +9,13 @@ from PIL import Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffPage, TiffWriter
 
 from whitener_edge.arrays import Array
-from whitener_edge.media.pictures.page import PROVENANCE, Page
+from whitener_edge.media.pictures.page import PROVENANCE, PicturePage
 from whitener_edge.media.pictures.tiff import COPIED, ORIENTATION, XMP, Tiff
 
 _MOST_CLASSIC_BYTES = 2**32 - 2**28
 
 
-def write(path: Path, pages: Iterable[Page], source: Tiff | None, is_whole: bool) -> None:
+def write(path: Path, pages: Iterable[PicturePage], source: Tiff | None, is_whole: bool) -> None:
     """`is_whole` says that no page of `source` is missing."""
     order = source.file.byteorder if source else "<"  # copied tags are in their source's order
     is_imagej = source is not None and source.file.is_imagej
@@ -35,7 +35,7 @@ def write(path: Path, pages: Iterable[Page], source: Tiff | None, is_whole: bool
             file.write(samples.astype(samples.dtype.newbyteorder(order)).data)
 
 
-def _write_page(writer: TiffWriter, page: Page, contiguous: bool) -> None:
+def _write_page(writer: TiffWriter, page: PicturePage, contiguous: bool) -> None:
     tags, (samples, layout) = page.tags, _stored(page)
     settings: dict[str, Any] = tags.native.get("tiff") or _from_another_format(page)
     more: Sequence[Any] = [(XMP, 1, len(tags.xmp), tags.xmp)] if tags.xmp else []
@@ -58,7 +58,7 @@ def _write_page(writer: TiffWriter, page: Page, contiguous: bool) -> None:
     )
 
 
-def _stored(page: Page) -> tuple[Array, dict[str, Any]]:
+def _stored(page: PicturePage) -> tuple[Array, dict[str, Any]]:
     """The samples as the file will hold them, and the tags that say how."""
     samples, source = page.samples(), page.tags.native.get("tiff directory")
     is_premultiplied = source and EXTRASAMPLE.ASSOCALPHA in source.extrasamples
@@ -98,7 +98,7 @@ def _packed(samples: Array, bits: int) -> bytes:
     return np.packbits(rows, axis=1).tobytes()
 
 
-def _from_another_format(page: Page) -> dict[str, Any]:
+def _from_another_format(page: PicturePage) -> dict[str, Any]:
     exif = Image.Exif()
     exif.load(page.tags.exif or b"")
     texts = {code: value for code, value in exif.items() if isinstance(value, str)}

@@ -10,12 +10,11 @@ from typing import NamedTuple
 import av
 from av.container import InputContainer
 
-from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError, MediaError, NotFoundError, reading
 from whitener_edge.frames.checks import MAX_SIDE, check_size
 from whitener_edge.media.video.container import DECODING, open_container
 from whitener_edge.media.video.damage import DamageWatch
-from whitener_edge.media.video.format import Converter, VideoFormat, as_fraction
+from whitener_edge.media.video.format import VideoFormat, as_fraction
 
 # What counts as a video in a folder. A file that is named by itself may be called anything.
 SUFFIXES = (
@@ -26,12 +25,6 @@ SUFFIXES = (
 _RESTART_SECONDS = Fraction(1, 2)  # a smaller step back is one wrong timestamp
 _LATE_START = Fraction(1, 4)  # seconds. An earlier start is the delay of a codec, and is kept.
 _FRAMES_PER_SEEK = 10  # decoding this many costs about as much as a seek and a key frame
-
-
-class TimedPixels(NamedTuple):
-    pixels: Array
-    time: Fraction  # seconds
-    duration: Fraction
 
 
 class TimedFrame(NamedTuple):
@@ -88,11 +81,6 @@ class VideoReader:
         self.format = VideoFormat.of(first, stream)
         self.rotation = first.rotation
 
-    def __iter__(self) -> Iterator[TimedPixels]:
-        converter = Converter(self.format)
-        for decoded, time, duration in self.timed_frames():
-            yield TimedPixels(converter.to_pixels(decoded), time, duration)
-
     def timed_frames(self) -> Iterator[TimedFrame]:
         """In place of iterating: the frames as they were decoded."""
         # AVI stores only the order of decoding, and FFmpeg's guess at the other is often wrong.
@@ -116,11 +104,6 @@ class VideoReader:
         """Some codecs flag each frame. For the others, only the container knows."""
         is_flagged = self.format.field_order is not None and not self.first.interlaced_frame
         return frame.interlaced_frame or is_flagged
-
-    def sample(self, count: int) -> Iterator[Array]:
-        """In place of iterating: about `count` frames from end to end, or all if fewer."""
-        converter = Converter(self.format)
-        return (converter.to_pixels(frame) for (frame,) in self.excerpts(count, 1))
 
     def excerpts(self, count: int, length: int) -> Iterator[list[av.VideoFrame]]:
         """In place of iterating: about `count` runs of up to `length` frames, from end to end.

@@ -18,27 +18,27 @@ from whitener_edge.errors import (
     first_line,
     writing,
 )
+from whitener_edge.extras import require_extra
+from whitener_edge.media.base import NoPictureError
 from whitener_edge.offline.cleaning import report as reports
-from whitener_edge.offline.cleaning.dip.choice import Choice
+from whitener_edge.offline.cleaning.dip.choice import FrameChoice
 from whitener_edge.offline.cleaning.dip.runs import follows
 from whitener_edge.offline.cleaning.dip.survey import Survey, survey_of
+from whitener_edge.offline.cleaning.file_cleaner import FileCleaner
 from whitener_edge.offline.cleaning.journal import Done, Fit
 from whitener_edge.offline.cleaning.originals import (
     refuse_originals_among,
     refuse_to_replace_inputs,
 )
-from whitener_edge.offline.cleaning.plan import Plan, Task, group_stills, plan_for
-from whitener_edge.offline.cleaning.stages import FileCleaner
-from whitener_edge.offline.cleaning.stills import Result, cleaned_stills
-from whitener_edge.offline.cleaning.treatment import DipSettings, Settings, Treated
-from whitener_edge.offline.cleaning.workspace import Job, open_job
-from whitener_edge.offline.cleaning.writers.base import NoPictureError
-from whitener_edge.offline.dip.prior import require_torch
-from whitener_edge.sdk.denoiser import check_strength
-from whitener_edge.sdk.loading import ModelInfo, Temporal, checked_bit_depth, checked_temporal
+from whitener_edge.offline.cleaning.plan import CleaningPlan, Task, group_stills, plan_for
+from whitener_edge.offline.cleaning.stills import StillResult, cleaned_stills
+from whitener_edge.offline.cleaning.treatment import CleaningSettings, DipSettings, Treated
+from whitener_edge.offline.cleaning.workspace import Workspace, open_workspace
+from whitener_edge.sdk.loading import ModelInfo
+from whitener_edge.sdk.options import ModelOptions, Temporal
 from whitener_edge.staging import refuse_same_file
 
-Progress = Callable[[float, int], None]  # the share done, and the frames done
+OnProgress = Callable[[float, int], None]  # the share done, and the frames done
 OnEstimate = Callable[[int, float], None]  # the frames left for DIP, and their seconds
 _FRAMES_PER_FIT = 1000  # about as many as the ordinary model does in the time
 _GOES_ON = "make room, and the same command goes on from here"
@@ -76,7 +76,7 @@ def clean(
     report: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     restart: bool = False,
-    progress: Progress = lambda share, frames: None,
+    progress: OnProgress = lambda share, frames: None,
     on_estimate: OnEstimate = lambda frames, seconds: None,
 ) -> Outcome:
     """What `whitener-edge clean` does. After any stop, the same call goes on with the job.
@@ -95,21 +95,18 @@ def clean(
     if dip is not None:
         start = checked_path("dip_start", dip_start) if dip_start else None
         fits = DipSettings(
-            Choice.parse(str(dip)), dip_preset, start, checked_path("dip_scorer", dip_scorer)
+            FrameChoice.parse(str(dip)), dip_preset, start, checked_path("dip_scorer", dip_scorer)
         )
-        require_torch()
+        require_extra("train", "DIP", "torch")
     elif (dip_preset, dip_start, dip_scorer) != ("default", None, "iqa"):
         raise ArgumentError("--dip-preset, --dip-start and --dip-scorer need --dip")
-    settings = Settings(
-        checked_path("the model", model), backend, precision, check_strength(strength),
-        checked_bit_depth(bit_depth), bool(enhance), checked_temporal(temporal), bool(sequence),
-        format, fits,
-    )  # fmt: skip
+    options = ModelOptions.checked(model, backend, precision, strength, "bgr", bit_depth, temporal)
+    settings = CleaningSettings(options, bool(enhance), bool(sequence), format, fits)
     plan = plan_for(source, target, format)
     if sequence or fits or pages:
         group_stills(plan, sequence)
     try:
-        with open_job(plan, target, restart) as job:
+        with open_workspace(plan, target, restart) as job:
             refuse_to_replace_inputs(job.inputs(), [*pages, *map(job.destination_of, plan.tasks)])
             if source.resolve().is_relative_to(target.resolve()):
                 refuse_originals_among(map(job.destination_of, plan.tasks))
@@ -125,7 +122,7 @@ def clean(
                 )
                 survey = survey_of(plan, job, cleaner, fits.frames) if fits else Survey(0, {})
                 cleaner.for_dip = survey.chosen
-                run = _Run(plan, job, cleaner, survey, outcome, bool(pages), progress)
+                run = _CleaningRun(plan, job, cleaner, survey, outcome, bool(pages), progress)
                 if prior and (left := run.pixels_to_fit):
                     seconds = prior.seconds_for(sum(left.values()), run.carried_pixels())
                     on_estimate(len(left), seconds)
@@ -146,18 +143,18 @@ def clean(
     return outcome
 
 
-class _Run:
+class _CleaningRun:
     """Stills go through several threads at once. A file of many frames has threads of its own."""
 
     def __init__(
         self,
-        plan: Plan,
-        job: Job,
+        plan: CleaningPlan,
+        job: Workspace,
         cleaner: FileCleaner,
         survey: Survey,
         outcome: Outcome,
         sampling: bool,
-        progress: Progress,
+        progress: OnProgress,
     ) -> None:
         self._plan, self._job, self._cleaner, self._outcome = plan, job, cleaner, outcome
         self._sampling, self._progress = sampling, progress
@@ -204,7 +201,7 @@ class _Run:
             raise first_failure
         self._outcome.resumed = max(0, self._outcome.frames - self._frames_now)
 
-    def _finished(self, task: Task, still: Result) -> Done:
+    def _finished(self, task: Task, still: StillResult) -> Done:
         if isinstance(still, Exception):
             raise still
         if still is None:

@@ -11,12 +11,12 @@ import numpy as np
 
 from whitener_edge.arrays import Array, middle_of, to_uint8
 from whitener_edge.errors import ArgumentError, writing
+from whitener_edge.media.base import StoredFrame
 from whitener_edge.offline.cleaning.dip.chart import Chart, chart_of
 from whitener_edge.offline.cleaning.journal import JobJournal, Sample
 from whitener_edge.offline.cleaning.plan import SERIES, Task, study_of
 from whitener_edge.offline.cleaning.treatment import Treated
-from whitener_edge.offline.cleaning.workspace import Job
-from whitener_edge.offline.cleaning.writers.base import Frame
+from whitener_edge.offline.cleaning.workspace import Workspace
 from whitener_edge.offline.pages import rendered
 from whitener_edge.staging import check_writable, staged
 
@@ -36,7 +36,7 @@ def check_names(pages: Sequence[Path]) -> None:
         check_writable(page)
 
 
-def label_of(task: Task, frame: Frame, is_still: bool) -> str:
+def label_of(task: Task, frame: StoredFrame, is_still: bool) -> str:
     if is_still:
         return os.path.basename(task.name)
     when = "" if frame.seconds is None else f" at {_clock(frame.seconds)}"
@@ -58,7 +58,7 @@ def offer(journal: JobJournal, task: Task, treated: Treated, is_still: bool) -> 
         return np.rot90(255 - levels if frame.inverted else levels, frame.turns)
 
     before = shown(frame.pixels)
-    denoised = shown(middle_of(treated.denoised, _LONGEST_SIDE, _LONGEST_SIDE) / treated.finer)
+    denoised = shown(middle_of(treated.denoised, _LONGEST_SIDE, _LONGEST_SIDE) / treated.scale)
     pictures = (before, shown(treated.cleaned), 128 + _REMOVED_GAIN * (before - denoised))
     files = (cv2.imencode(".png", to_uint8(each / 255))[1].tobytes() for each in pictures)
     journal.set_sample(study, slot, task, Sample(treated.noise, label, *files))
@@ -79,7 +79,7 @@ class _Study:
     charts: list[Chart]
 
 
-def write(page: Path, title: str, job: Job, provenance: str, problems: Sequence[str]) -> None:
+def write(page: Path, title: str, job: Workspace, provenance: str, problems: Sequence[str]) -> None:
     rows: dict[str, bytearray] = defaultdict(bytearray)
     charts: dict[str, list[Chart]] = defaultdict(list)
     fitted = 0

@@ -6,71 +6,75 @@ from contextlib import ExitStack, closing
 from threading import Event
 
 from whitener_edge.cores import usable_cores
+from whitener_edge.media.base import MediaFile
+from whitener_edge.offline.cleaning.file_cleaner import FileCleaner, Still
 from whitener_edge.offline.cleaning.journal import Done
-from whitener_edge.offline.cleaning.plan import Plan, Task, study_of
+from whitener_edge.offline.cleaning.plan import CleaningPlan, Task, study_of
 from whitener_edge.offline.cleaning.spans import first_needed_for
-from whitener_edge.offline.cleaning.stages import FileCleaner, Still
+from whitener_edge.offline.cleaning.stages import treat_and_pack
 from whitener_edge.offline.cleaning.treatment import Treated
 from whitener_edge.offline.workers import map_ahead
 
 _MOST_AT_ONCE = 6
-Result = tuple[Done, Treated] | Exception | None  # none for a file of several frames
-_Read = tuple[Task, Still | Exception | None]
-_Treated = tuple[Task, tuple[Still, Treated] | Exception | None]
+StillResult = tuple[Done, Treated] | Exception | None  # None for a file of several frames
+_Item = tuple[Task, Still | Exception | None]
 
 
 def cleaned_stills(
-    plan: Plan, remaining: Sequence[Task], cleaner: FileCleaner
-) -> Generator[Result, None, None]:
-    """One result for each of the `remaining` tasks."""
+    plan: CleaningPlan, remaining: Sequence[Task], cleaner: FileCleaner
+) -> Generator[StillResult, None, None]:
+    """Yield one result for each of the `remaining` tasks. An error is a result too."""
     wanted, abandoned = {task.name for task in remaining}, Event()
-    opened: dict[str, Still] = {}
+    opened: dict[str, MediaFile] = {}
 
     def close(task: Task) -> None:
-        if still := opened.pop(task.name, None):
-            still.recording.close()
+        if file := opened.pop(task.name, None):
+            file.close()
 
-    def read(task: Task) -> _Read:
+    def read(task: Task) -> _Item:
         try:
             if still := cleaner.read_still(task):
-                opened[task.name] = still
+                opened[task.name] = still.file
             return task, still
         except Exception as error:
             return task, error
 
-    def treat(given: _Read) -> _Treated:
-        task, still = given
-        if not isinstance(still, Still):
-            return task, still
+    def treat(item: _Item) -> _Item:
+        task, still = item
         try:
-            return task, (still, cleaner.treat_still(task, still))
+            if isinstance(still, Still):
+                cleaner.treat_still(still)
+            return item
         except Exception as error:
             return task, error
         finally:
             if task.name not in wanted:
                 close(task)
 
-    def write(given: _Treated) -> Result:
-        task, still = given
+    def write(item: _Item) -> StillResult:
+        task, still = item
         try:
-            if not isinstance(still, tuple):
-                return still
-            return cleaner.write_still(task, *still, abandoned)
+            return cleaner.write_still(still, abandoned) if isinstance(still, Still) else still
         except Exception as error:
             return error
         finally:
             close(task)
 
     threads = min(usable_cores() + 1, _MOST_AT_ONCE)
-    with ExitStack() as stages:
-        stages.callback(lambda: [still.recording.close() for still in opened.values()])
-        stills = stages.enter_context(closing(map_ahead(read, _needed(plan, wanted), threads // 2)))
-        treated = stages.enter_context(closing(map_ahead(treat, stills, 1)))
-        new = (each for each in treated if each[0].name in wanted)
-        yield from map_ahead(write, new, threads, abandoned)
+    with ExitStack() as stack:
+        stack.callback(lambda: [file.close() for file in opened.values()])
+        stills = stack.enter_context(closing(map_ahead(read, _needed(plan, wanted), threads // 2)))
+        yield from treat_and_pack(
+            stills,
+            treat,
+            write,
+            lambda item: item[0].name in wanted,
+            packers=threads,
+            abandoned=abandoned,
+        )
 
 
-def _needed(plan: Plan, wanted: set[str]) -> list[Task]:
+def _needed(plan: CleaningPlan, wanted: set[str]) -> list[Task]:
     """The wanted tasks, and the earlier stills that they draw on."""
     if not plan.has_sequences:
         return [task for task in plan.tasks if task.name in wanted]

@@ -2,33 +2,33 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from importlib import metadata
 from threading import Event
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.frames.fields import FieldStreams, fields_of
-from whitener_edge.frames.value_range import StreamRange, ValueRange, extent_of
-from whitener_edge.offline.cleaning.dip.choice import Choice
+from whitener_edge.frames.value_range import StreamRange, ValueRange, white_at
+from whitener_edge.media.base import StoredFrame
+from whitener_edge.offline.cleaning.dip.choice import FrameChoice
 from whitener_edge.offline.cleaning.enhance import brightened
 from whitener_edge.offline.cleaning.spans import spans_with
-from whitener_edge.offline.cleaning.writers.base import Frame
 from whitener_edge.offline.dip.prior import DeepImagePrior, DipStream, start_bundle
 from whitener_edge.offline.dip.stop import Curve
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.sdk.denoiser import Denoiser, Stream
-from whitener_edge.sdk.loading import temporal_bundle
+from whitener_edge.sdk.options import ModelOptions
 from whitener_edge.sdk.provenance import Provenance, provenance_of
 
 
 @dataclass(frozen=True)
 class DipSettings:
-    frames: Choice
+    frames: FrameChoice
     preset: str
     start: str | None
     scorer: str
@@ -43,43 +43,40 @@ class DipSettings:
 
 
 @dataclass(frozen=True)
-class Settings:
-    model: str
-    backend: str
-    precision: str
-    strength: float
-    bit_depth: int | None
+class CleaningSettings:
+    options: ModelOptions
     enhance: bool
-    temporal: bool | str
     sequence: bool
     format: str | None
     dip: DipSettings | None = None
 
-    def open_denoiser(self) -> Denoiser:
-        return Denoiser(
-            self.model, self.backend, self.precision, self.strength, bit_depth=self.bit_depth,
-            temporal=self.temporal,
-        )  # fmt: skip
+    def open_denoiser(self, **changes: Any) -> Denoiser:
+        return Denoiser(**asdict(replace(self.options, **changes)))
 
     def open_prior(self, denoiser: Denoiser) -> AbstractContextManager[DeepImagePrior | None]:
         if not self.dip:
             return nullcontext()
         return DeepImagePrior(
-            self.model, denoiser.info.backend, denoiser.info.precision, self.strength,
-            bit_depth=self.bit_depth, preset=self.dip.preset, start=self.dip.start,
+            self.options.model, denoiser.info.backend, denoiser.info.precision, denoiser.strength,
+            bit_depth=denoiser.bit_depth, preset=self.dip.preset, start=self.dip.start,
             scorer=self.dip.scorer,
         )  # fmt: skip
 
     @cached_property
     def identity(self) -> dict[str, object]:
         """Equal if frames from two runs may share an output."""
-        temporal = temporal_bundle(self.temporal)
-        return asdict(self) | {
-            "model": Bundle(self.model, "denoiser").checksum,
-            "temporal": temporal.checksum[:12] if temporal else "",
-            "dip": self.dip and f"{self.dip.frames}, {self.dip.method}",
-            "versions": [metadata.version(name) for name in ("whitener-edge", "av")],
-        }
+        temporal, settings = self.options.temporal_bundle(), asdict(self)
+        options: dict[str, object] = settings.pop("options")
+        return (
+            options
+            | settings
+            | {
+                "model": Bundle(self.options.model, "denoiser").checksum,
+                "temporal": temporal.checksum[:12] if temporal else "",
+                "dip": self.dip and f"{self.dip.frames}, {self.dip.method}",
+                "versions": [metadata.version(name) for name in ("whitener-edge", "av")],
+            }
+        )
 
     def provenance(self, denoiser: Denoiser) -> Provenance:
         return provenance_of(
@@ -91,10 +88,10 @@ class Settings:
 
 
 class Treated(NamedTuple):
-    frame: Frame
+    frame: StoredFrame
     cleaned: Array
-    denoised: Array  # before any brightening, perhaps at a finer scale
-    finer: float  # by this factor
+    denoised: Array  # before any brightening, perhaps at a scale scale
+    scale: float  # by this factor
     white: int
     noise: float  # the root mean square of what was removed, in levels of 255
     curves: list[Curve] | None = None  # if it went through DIP
@@ -110,14 +107,15 @@ class Treatment:
         """With no `study_white`, frames are not brightened."""
         self._denoiser, self._study_white = denoiser, study_white
         self._spans: dict[int, FieldStreams[Stream]] = {}
-        self._values, self._finer = StreamRange(), 1
+        self._values, self._scale = StreamRange(denoiser.bit_depth), 1
 
-    def __call__(self, frame: Frame, number: int) -> Treated:
+    def __call__(self, frame: StoredFrame, number: int) -> Treated:
         """`number` is the frame's place in its file or sequence."""
-        given, finer = self._given(frame)
-        if frame.unrelated or finer != self._finer:
-            self._spans, self._values, self._finer = {}, StreamRange(), finer
-        new_stream = partial(self._new_stream, finer, temporal=not frame.unrelated)
+        given, scale = self._given(frame)
+        if frame.unrelated or scale != self._scale:
+            self._spans, self._scale = {}, scale
+            self._values.reset()
+        new_stream = partial(self._new_stream, scale, temporal=not frame.unrelated)
         self._spans = {
             span: self._spans.get(span) or FieldStreams(new_stream)
             for span in spans_with(0 if frame.unrelated else number)
@@ -125,49 +123,44 @@ class Treatment:
         denoised, *_ = [streams(given, frame.field_axis) for streams in self._spans.values()]
         if frame.unrelated:
             self._spans = {}
-        return self._finished(frame, given, denoised, finer, self._white_of(frame))
+        return self._finished(frame, given, denoised, scale, self._white_of(frame))
 
     def fitted(
         self, plain: Treated, prior: DeepImagePrior | DipStream, abandoned: Event
     ) -> Treated:
         """The same frame through DIP. Any thread may call this."""
         frame, curves = plain.frame, []
-        given, finer = self._given(frame)
+        given, scale = self._given(frame)
         denoised = np.empty_like(given)
         for field in fields_of(given, frame.field_axis):
             fit = prior(given[field], abandoned)
-            single = self._new_stream(finer, temporal=False)(given[field])
-            denoised[field] = _joined(fit.frame, single, plain.denoised[field], plain.white * finer)
+            single = self._new_stream(scale, temporal=False)(given[field])
+            denoised[field] = _joined(fit.frame, single, plain.denoised[field], plain.white * scale)
             curves += fit.curves
-        return self._finished(frame, given, denoised, finer, plain.white)._replace(curves=curves)
+        return self._finished(frame, given, denoised, scale, plain.white)._replace(curves=curves)
 
-    def _new_stream(self, finer: int, temporal: bool) -> Stream:
-        temporal &= self._denoiser.info.temporal is not None
-        values = ValueRange(0, 255 * finer) if finer > 1 else None
-        return Stream(self._denoiser, wait=True, temporal=temporal, values=values)
+    def _new_stream(self, scale: int, temporal: bool) -> Stream:
+        values = ValueRange(0, 255 * scale) if scale > 1 else None
+        return Stream(self._denoiser, temporal=temporal, values=values)
 
-    def _given(self, frame: Frame) -> tuple[Array, int]:
+    def _given(self, frame: StoredFrame) -> tuple[Array, int]:
         if not self._study_white or frame.pixels.itemsize > 1:
             return frame.pixels, 1
         # Rounded to 8 bits before the gain, dark tissue would show steps.
-        finer = (2 ** (self._denoiser.bit_depth or 16) - 1) // 255
-        return np.multiply(frame.pixels, finer, dtype=np.uint16), finer
+        scale = white_at(self._denoiser.bit_depth or 16) // 255
+        return np.multiply(frame.pixels, scale, dtype=np.uint16), scale
 
     def _finished(
-        self, frame: Frame, given: Array, denoised: Array, finer: int, white: int
+        self, frame: StoredFrame, given: Array, denoised: Array, scale: int, white: int
     ) -> Treated:
-        cleaned = _enhanced(frame, denoised, white, finer) if self._study_white else denoised
-        noise = cv2.norm(given, denoised) / given.size**0.5 * 255 / (white * finer)
-        return Treated(frame, cleaned, denoised, finer, white, noise)
+        cleaned = _enhanced(frame, denoised, white, scale) if self._study_white else denoised
+        noise = cv2.norm(given, denoised) / given.size**0.5 * 255 / (white * scale)
+        return Treated(frame, cleaned, denoised, scale, white, noise)
 
-    def _white_of(self, frame: Frame) -> int:
-        if frame.pixels.itemsize == 1:
-            return 255
-        if bits := self._denoiser.bit_depth or frame.bits:
-            return (1 << bits) - 1
+    def _white_of(self, frame: StoredFrame) -> int:
         if self._study_white:
-            return self._study_white()
-        return self._values.white_for(extent_of(frame.pixels))
+            return self._values.stated_white(frame.pixels, frame.bits) or self._study_white()
+        return self._values.white_for(frame.pixels, frame.bits)
 
 
 def _joined(fit: Array, single: Array, streamed: Array, white: int) -> Array:
@@ -181,11 +174,11 @@ def _joined(fit: Array, single: Array, streamed: Array, white: int) -> Array:
     return np.asarray(np.rint(streamed + change).clip(0, np.maximum(streamed, white)), fit.dtype)
 
 
-def _enhanced(frame: Frame, denoised: Array, white: int, finer: int) -> Array:
-    source, within = np.minimum(frame.pixels, white), np.minimum(denoised, white * finer)
+def _enhanced(frame: StoredFrame, denoised: Array, white: int, scale: int) -> Array:
+    source, within = np.minimum(frame.pixels, white), np.minimum(denoised, white * scale)
     if frame.inverted:
-        source, within = white - source, white * finer - within
-    result = brightened(within, white * finer, white, source.dtype)
+        source, within = white - source, white * scale - within
+    result = brightened(within, white * scale, white, source.dtype)
     # Denoising alone can lift a value that was nearly white to white.
     np.minimum(result, np.maximum(source, white - 1), out=result)
     return np.where(

@@ -6,7 +6,6 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,8 +13,8 @@ from filelock import FileLock, Timeout
 
 from whitener_edge.errors import BackendError, ExistsError, MediaError, writing
 from whitener_edge.offline.cleaning.journal import Done, JobJournal
-from whitener_edge.offline.cleaning.plan import Plan, Task
-from whitener_edge.offline.cleaning.treatment import Settings
+from whitener_edge.offline.cleaning.plan import CleaningPlan, Task
+from whitener_edge.offline.cleaning.treatment import CleaningSettings
 from whitener_edge.permissions import make_private_folder, restrict
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.staging import claimed, hidden_name, move_into_place, refuse_to_replace
@@ -24,14 +23,14 @@ _JOURNAL, _LOCK, _OUTPUTS, _SCRATCH = "job.sqlite", "lock", "outputs", "scratch"
 _RESTART = "pass --restart to discard it"
 
 
-class Job:
-    def __init__(self, plan: Plan, target: Path, folder: Path, journal: JobJournal) -> None:
+class Workspace:
+    def __init__(self, plan: CleaningPlan, target: Path, folder: Path, journal: JobJournal) -> None:
         self.journal = journal
         self._plan, self._target, self._folder = plan, target, folder
         self._outputs, self._scratch = folder / _OUTPUTS, folder / _SCRATCH
         self.is_over = False
 
-    def open_denoiser(self, settings: Settings) -> Denoiser:
+    def open_denoiser(self, settings: CleaningSettings) -> Denoiser:
         """The one that the job began with. Raises if that, or any setting, has changed."""
         if not self.holds_work():
             denoiser = settings.open_denoiser()
@@ -53,7 +52,7 @@ class Job:
         device = self.journal.fact("device")
         began = f"this job began with {precision} on {backend} ({device})"
         try:
-            denoiser = replace(settings, backend=backend, precision=precision).open_denoiser()
+            denoiser = settings.open_denoiser(backend=backend, precision=precision)
         except BackendError as error:
             raise BackendError(f"{began}, and {error}; {_RESTART}") from error
         if denoiser.info.device != device:
@@ -61,7 +60,7 @@ class Job:
             raise BackendError(f"{began}, and this is {denoiser.info.device}; {_RESTART}")
         return denoiser
 
-    def _changes(self, settings: Settings) -> list[str]:
+    def _changes(self, settings: CleaningSettings) -> list[str]:
         """The names of what differs from the job's first run."""
         asked, now = json.loads(self.journal.fact("asked") or "{}"), settings.identity
         if asked.get("versions") != now["versions"]:
@@ -132,7 +131,7 @@ class Job:
     def finished(self) -> Iterator[tuple[Task, Done]]:
         return ((task, done) for task in self._plan.tasks if (done := self.journal.done(task)))
 
-    def refuse_to_replace(self, *others: Path, settings: Settings) -> None:
+    def refuse_to_replace(self, *others: Path, settings: CleaningSettings) -> None:
         if not (self._is_publishing() and not self._changes(settings)):
             for path in (self._target, *others):
                 refuse_to_replace(path, ignoring=self._folder)
@@ -166,7 +165,7 @@ class Job:
 
 
 @contextmanager
-def open_job(plan: Plan, target: Path, restart: bool) -> Iterator[Job]:
+def open_workspace(plan: CleaningPlan, target: Path, restart: bool) -> Iterator[Workspace]:
     """The folder is removed at the end, unless it holds work that a later run can use."""
     target = target.resolve()
     name = hidden_name(target, ".partial")
@@ -188,7 +187,7 @@ def open_job(plan: Plan, target: Path, restart: bool) -> Iterator[Job]:
             for file in folder.glob(f"{_JOURNAL}*"):
                 file.unlink()
         try:
-            job = Job(
+            job = Workspace(
                 plan, target, folder, stack.enter_context(closing(JobJournal(folder / _JOURNAL)))
             )
             try:

@@ -15,13 +15,13 @@ from whitener_edge.errors import BundleError
 from whitener_edge.networks.devices import has_bfloat16, learning_device
 from whitener_edge.networks.dip import GuidedSkipNet, PaperSkipNet, SkipNet
 from whitener_edge.networks.replay import Replay
-from whitener_edge.offline.dip.presets import Preset
+from whitener_edge.offline.dip.presets import DipPreset
 from whitener_edge.offline.dip.problems import GuidedProblem, PaperProblem, Question
 
 _MOST_CPU_LANES, _GPU_LANES = 16, 6
 
 
-def skip_network(preset: Preset, weights: Mapping[str, Array] | None, seed: int = 0) -> SkipNet:
+def skip_network(preset: DipPreset, weights: Mapping[str, Array] | None, seed: int = 0) -> SkipNet:
     """With no `weights`, a cold start."""
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
@@ -39,7 +39,7 @@ def skip_network(preset: Preset, weights: Mapping[str, Array] | None, seed: int 
 class Fitter:
     """Threads may share one. On a CPU, a guided fit gives the same result on any count of cores."""
 
-    def __init__(self, preset: Preset, start: SkipNet) -> None:
+    def __init__(self, preset: DipPreset, start: SkipNet) -> None:
         self.preset, self.device, self.start = preset, learning_device(), start
         self._own = threading.local()
         self._threads_before = torch.get_num_threads()
@@ -65,9 +65,9 @@ class Fitter:
             else PaperProblem(noisy, self.device)
         )
         question = problem.draw(rng)
-        lane: _Lane | None = getattr(self._own, "lane", None)
+        lane: _FitLane | None = getattr(self._own, "lane", None)
         if lane is None or lane.shape != question.target.shape:
-            lane = self._own.lane = _Lane(copy.deepcopy(self.start), preset, question)
+            lane = self._own.lane = _FitLane(copy.deepcopy(self.start), preset, question)
         lane.begin(start or self.start)
         average = torch.zeros_like(question.target)
 
@@ -98,10 +98,10 @@ class Fitter:
         torch.set_num_threads(1 if self.preset.side_by_side else self._threads_before)
 
 
-class _Lane:
+class _FitLane:
     """A network and its optimiser, kept from fit to fit since a GPU replays their step."""
 
-    def __init__(self, network: SkipNet, preset: Preset, like: Question) -> None:
+    def __init__(self, network: SkipNet, preset: DipPreset, like: Question) -> None:
         self.shape, device = like.target.shape, like.target.device
         self.network = network.to(device).train()
         on_gpu, in_bfloat16 = device.type == "cuda", has_bfloat16(device)

@@ -36,7 +36,7 @@ def mean_result(noisy: Array, denoise: Denoiser) -> Array:
         mirror = np.s_[:: (1, -1)[mirrored % 2], :: (1, -1)[mirrored // 2]]
         # All shifted copies have one size, so that a GPU builds few engines.
         border = (top, down - top, left, across - left) if top or left else (0, 0, 0, 0)
-        stream = Stream(denoise, wait=True, temporal=False, values=SIXTEEN_BITS)
+        stream = Stream(denoise, temporal=False, values=SIXTEEN_BITS)
         result = stream(cv2.copyMakeBorder(deep[mirror], *border, cv2.BORDER_REFLECT_101))
         total += np.float32(weight) * result[top : top + height, left : left + width][mirror]
     total /= 65535 * sum(weight for *_, weight in _PASSES)

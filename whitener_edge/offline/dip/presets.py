@@ -7,7 +7,7 @@ from whitener_edge.arguments import check_choice
 
 
 @dataclass(frozen=True)
-class Preset:
+class DipPreset:
     guided: bool  # the input is the ordinary model's result, and not noise
     side_by_side: bool  # or else one fit fills a machine
     tile_side: int  # the longest
@@ -23,7 +23,7 @@ class Preset:
     most_steps: int
     carried_share: float  # of those steps, for a fit from the frame before; at 0 there is none
 
-    def carried(self) -> "Preset":
+    def carried(self) -> "DipPreset":
         counts = ("first_check", "patience", "usual_steps", "most_steps")
         shorter: dict[str, Any] = {
             name: round(self.carried_share * getattr(self, name)) for name in counts
@@ -32,12 +32,12 @@ class Preset:
 
 
 PRESETS = {
-    "default": Preset(
+    "default": DipPreset(
         guided=True, side_by_side=True, tile_side=288, learning_rate=7e-4, warm_up_steps=10,
         variance_decay=0.99, averaging=0.98, first_check=40, steps_per_check=10, patience=4,
         tolerance=0.045, usual_steps=280, most_steps=300, carried_share=0.2,
     ),
-    "paper": Preset(
+    "paper": DipPreset(
         guided=False, side_by_side=False, tile_side=576, learning_rate=1e-2, warm_up_steps=1,
         variance_decay=0.999, averaging=0.99, first_check=100, steps_per_check=25, patience=24,
         tolerance=0, usual_steps=2500, most_steps=5000, carried_share=0,
@@ -45,6 +45,6 @@ PRESETS = {
 }  # fmt: skip
 
 
-def preset_named(name: str) -> Preset:
+def preset_named(name: str) -> DipPreset:
     check_choice("DIP preset", name, PRESETS)
     return PRESETS[name]

@@ -3,9 +3,8 @@
 import os
 import time
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
-from importlib.util import find_spec
 from itertools import islice
 from threading import Event
 
@@ -13,7 +12,7 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.errors import NotInstalledError
+from whitener_edge.extras import require_extra
 from whitener_edge.frames.grey_areas import grey_areas, remove_tint
 from whitener_edge.frames.value_range import range_of
 from whitener_edge.offline.dip import tiles
@@ -22,7 +21,8 @@ from whitener_edge.offline.dip.presets import preset_named
 from whitener_edge.offline.dip.stop import Curve
 from whitener_edge.offline.dip.tile_fit import Learnt, fit_tile
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.sdk.denoiser import Denoiser, check_strength
+from whitener_edge.sdk.denoiser import Denoiser
+from whitener_edge.sdk.options import ModelOptions
 from whitener_edge.sdk.scorer import QualityScorer
 
 _SHORTEST_SIDE = 32
@@ -42,11 +42,6 @@ class DipResult:
     def diverged(self) -> bool:
         """If so, that part of the frame is the ordinary model's result."""
         return any(curve.stop is None for curve in self.curves)
-
-
-def require_torch() -> None:
-    if not find_spec("torch"):
-        raise NotInstalledError('DIP needs torch: in the checkout, run pip install ".[train]"')
 
 
 class DeepImagePrior:
@@ -74,25 +69,17 @@ class DeepImagePrior:
         start: str | os.PathLike[str] | None = None,
         scorer: str | os.PathLike[str] = "iqa",
     ) -> None:
-        self._preset, self.strength = preset_named(preset), check_strength(strength)
+        options = ModelOptions.checked(model, backend, precision, strength, channels, bit_depth)
+        self._preset, self.strength = preset_named(preset), options.strength
         self._rgb = channels == "rgb"
-        require_torch()
+        require_extra("train", "DIP", "torch")
         from whitener_edge.offline.dip.fitting import Fitter, skip_network
 
         bundle = start_bundle(preset, start)
         network = skip_network(self._preset, bundle.weights() if bundle else None)
         with ExitStack() as stack:
             enter = stack.enter_context
-            self._plain = enter(
-                Denoiser(
-                    model,
-                    backend,
-                    precision,
-                    channels=channels,
-                    bit_depth=bit_depth,
-                    temporal=False,
-                )
-            )
+            self._plain = enter(Denoiser(**asdict(replace(options, strength=1))))
             chosen = self._plain.info.backend, self._plain.info.precision
             self._guide = enter(
                 Denoiser("best" if model == "fast" else model, *chosen, temporal=False)

@@ -1,27 +1,26 @@
 """A few short excerpts from footage of any length, and the noise that is measured in them."""
 
-import tempfile
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from whitener_edge import media
 from whitener_edge.arrays import Array, middle_of, to_float
 from whitener_edge.calibration.footage import is_flat
 from whitener_edge.errors import TrainingError, VerificationError
 from whitener_edge.frames.checks import check_frame
 from whitener_edge.frames.fields import fields_of
+from whitener_edge.media.base import NoPictureError, StoredFrame
+from whitener_edge.media.listing import ListedFile, Listing, list_media
 from whitener_edge.noise.device import DeviceNoise
 from whitener_edge.noise.measuring import liveliest_window, measure
 from whitener_edge.noise.noisy_frames import all_grey, at_one_range, with_colours
 from whitener_edge.noise.regions import live_pixels
-from whitener_edge.offline.cleaning.plan import Plan, Task, inputs_of
-from whitener_edge.offline.cleaning.writers.base import Frame, NoPictureError
-from whitener_edge.offline.cleaning.writers.opening import open_recording
 
 EXCERPT_FRAMES = 4
 SMALLEST_SIDE = 128
@@ -53,8 +52,8 @@ class FootageSample:
 
 def sample_footage(footage: Path) -> FootageSample:
     """Raise `VerificationError` if the footage is too small, too dark or too flat to judge."""
-    plan = inputs_of(footage)
-    read = list(_excerpts_of(plan))
+    listing = list_media(footage)
+    read = list(_excerpts_of(listing))
     usable = [(name, frames) for name, frames in read if not is_flat(frames[-1])]
     if not usable:
         raise VerificationError(f"{footage} is black or flat, so no model can be judged on it")
@@ -88,7 +87,7 @@ def sample_footage(footage: Path) -> FootageSample:
             f"{footage} is too small or too dark to judge: it shows {pixels:,} pixels of lit "
             f"tissue, and {_FEWEST_PIXELS:,} are needed"
         )
-    return FootageSample(excerpts, noise, [plan.root / task.name for task in plan.tasks])
+    return FootageSample(excerpts, noise, [listing.root / file.name for file in listing.files])
 
 
 def _brightest(excerpt: Excerpt) -> float:
@@ -96,44 +95,43 @@ def _brightest(excerpt: Excerpt) -> float:
     return float(np.percentile(smooth[excerpt.tissue].max(1), 99))
 
 
-def _excerpts_of(plan: Plan) -> Iterator[tuple[str, list[Array]]]:
+def _excerpts_of(listing: Listing) -> Iterator[tuple[str, list[Array]]]:
     """The frames before a still are the stills before it in its folder."""
-    tasks = plan.tasks
-    places = np.linspace(0, len(tasks) - 1, min(len(tasks), _MOST_EXCERPTS)).round().astype(int)
+    files = listing.files
+    places = np.linspace(0, len(files) - 1, min(len(files), _MOST_EXCERPTS)).round().astype(int)
     for place in places.tolist():
-        task = tasks[place]
-        runs = _runs_of(plan, task, _MOST_EXCERPTS // len(places))
+        file = files[place]
+        runs = _runs_of(listing, file, _MOST_EXCERPTS // len(places))
         for number, run in runs:
             height, width, _ = run[-1].shape
             if min(height, width) < SMALLEST_SIDE:
                 raise VerificationError(
-                    f"{plan.root / task.name} is too small to judge: its pictures are "
+                    f"{listing.root / file.name} is too small to judge: its pictures are "
                     f"{width}x{height}, and each side needs {SMALLEST_SIDE} pixels"
                 )
             if len(runs) == len(run) == 1:
-                before = tasks[max(0, place - EXCERPT_FRAMES + 1) : place]
-                run = [frames[-1] for each in before for _, frames in _runs_of(plan, each, 1)] + run
+                before = files[max(0, place - EXCERPT_FRAMES + 1) : place]
+                run = [
+                    frames[-1] for each in before for _, frames in _runs_of(listing, each, 1)
+                ] + run
             last = run[-1]
             alike = [each for each in run if (each.shape, each.dtype) == (last.shape, last.dtype)]
-            yield task.name + (f", excerpt {number}" if len(runs) > 1 else ""), alike
+            yield file.name + (f", excerpt {number}" if len(runs) > 1 else ""), alike
 
 
-def _runs_of(plan: Plan, task: Task, count: int) -> list[tuple[int, list[Array]]]:
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            recording = open_recording(plan, task, Path(scratch))
-        except NoPictureError:
-            if plan.is_folder:
-                return []
-            raise
-        assert recording
-        with closing(recording):
-            runs = recording.excerpts(count, EXCERPT_FRAMES)
-            return [(number, list(map(_part_of, run))) for number, run in enumerate(runs, 1)]
-
-
-def _part_of(frame: Frame) -> Array:
+def _part_of(frame: StoredFrame) -> Array:
     """The middle of the frame. Of interlaced video it is one field, as a model would get it."""
     check_frame(frame.pixels)
     field = frame.pixels[fields_of(frame.pixels, frame.field_axis)[0]]
     return np.atleast_3d(middle_of(field, *_LARGEST_PART)).astype(field.dtype.type, order="C")
+
+
+def _runs_of(listing: Listing, file: ListedFile, count: int) -> list[tuple[int, list[Array]]]:
+    try:
+        with media.open(listing.root / file.name, file.kind) as opened:
+            runs = islice(opened.excerpts(count, EXCERPT_FRAMES), count)
+            return [(number, list(map(_part_of, run))) for number, run in enumerate(runs, 1)]
+    except NoPictureError:
+        if listing.is_folder:
+            return []
+        raise

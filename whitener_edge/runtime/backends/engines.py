@@ -8,14 +8,14 @@ from functools import cache
 from threading import Event, Lock
 from typing import Any
 
-from whitener_edge.errors import BackendError, NotInstalledError
+from whitener_edge.errors import BackendError
+from whitener_edge.extras import missing_extra
 from whitener_edge.runtime.backends.cuda_driver import Gpu
 from whitener_edge.runtime.backends.engine_cache import EngineCache
 
 _log = logging.getLogger(__name__)
 _OLDEST = (10, 13)
 _building = Lock()  # two builds at once would spoil each other's kernel timings
-INSTALL = 'in the checkout, run pip install ".[tensorrt]"; on a Jetson, see docs/jetson.md'
 
 
 def import_tensorrt() -> Any:
@@ -26,7 +26,7 @@ def import_tensorrt() -> Any:
             if name == "tensorrt" and version < _OLDEST:
                 raise BackendError(f"TensorRT is {trt.__version__}; upgrade it to 10.13 or later")
             return trt
-    raise NotInstalledError(f"TensorRT is missing; {INSTALL}")
+    raise missing_extra("tensorrt", "the tensorrt backend", "TensorRT")
 
 
 @cache

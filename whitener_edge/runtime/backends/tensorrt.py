@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import onnx
 
-from whitener_edge.errors import NotInstalledError, first_line
+from whitener_edge.errors import first_line
+from whitener_edge.extras import missing_extra
 from whitener_edge.runtime.backends.base import Backend, Program, Tensors, shape_and_type
 from whitener_edge.runtime.backends.cuda_driver import Gpu
 from whitener_edge.runtime.backends.device_arrays import DeviceArray
-from whitener_edge.runtime.backends.engines import INSTALL, Engines
+from whitener_edge.runtime.backends.engines import Engines
 from whitener_edge.runtime.backends.lanes import Lanes, copy_bytes
 from whitener_edge.runtime.manifest import Precision, Target
 
@@ -33,8 +34,8 @@ class TensorRt(Backend):
         try:
             self._cuda: Any = importlib.import_module("pycuda.driver")
         except ImportError as error:
-            raise NotInstalledError(
-                f"pycuda does not load ({first_line(error)}); {INSTALL}"
+            raise missing_extra(
+                "tensorrt", "the tensorrt backend", f"pycuda ({first_line(error)})"
             ) from error
         self._cuda.init()
         # The one that TensorRT and the host program's other CUDA libraries use.
@@ -47,7 +48,7 @@ class TensorRt(Backend):
 
             def new_lane() -> Program:
                 context = self.engines.new_context(loaded[0], graph)
-                return _Lane(self._cuda, self.engines, context, model.graph, self._mapped)
+                return _EngineLane(self._cuda, self.engines, context, model.graph, self._mapped)
 
             lanes = Lanes(new_lane)
 
@@ -86,7 +87,7 @@ class TensorRt(Backend):
             self._cuda.Context.pop()
 
 
-class _Buffer:
+class _TensorMemory:
     """One tensor's pinned host memory and its GPU memory. On a Jetson they are the same memory."""
 
     def __init__(self, cuda: Any, tensor: onnx.ValueInfoProto, mapped: bool) -> None:
@@ -99,7 +100,7 @@ class _Buffer:
         self.address = int(self._memory)
 
 
-class _Lane:
+class _EngineLane:
     def __init__(
         self,
         cuda: Any,
@@ -112,7 +113,7 @@ class _Lane:
         self._context, *self._kept_alive = context
         self._stream = cuda.Stream()
         self._buffers = {
-            end.name: _Buffer(cuda, end, mapped) for end in (*graph.input, *graph.output)
+            end.name: _TensorMemory(cuda, end, mapped) for end in (*graph.input, *graph.output)
         }
         for name, buffer in self._buffers.items():
             engines.checked(self._context.set_tensor_address(name, buffer.address), f"bind {name}")

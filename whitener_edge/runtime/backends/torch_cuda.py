@@ -46,7 +46,7 @@ class TorchCuda(Backend):
     def load(self, model: onnx.ModelProto) -> Program:
         graph = TorchGraph(model, _DEVICE)
         torch.cuda.current_stream(_DEVICE).synchronize()  # lanes read the weights on other streams
-        return Lanes(lambda: _Lane(graph, model.graph))
+        return Lanes(lambda: _TorchLane(graph, model.graph))
 
     def zeros(self, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> DeviceArray:
         with torch.inference_mode(False):
@@ -57,7 +57,7 @@ class TorchCuda(Backend):
         return DeviceArray.of_bytes(zeros.data_ptr(), len(zeros), zeros)
 
 
-class _Lane:
+class _TorchLane:
     def __init__(self, graph: TorchGraph, ends: onnx.GraphProto) -> None:
         forms = {end.name: shape_and_type(end) for end in (*ends.input, *ends.output)}
         self._stream = torch.cuda.Stream(_DEVICE)

@@ -17,8 +17,6 @@ from whitener_edge.networks.catalogue import ARCHITECTURES, network_with
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.graphs.builder import (
     CORE_INPUT,
-    CORE_OUTPUT,
-    SCORER_OUTPUT,
     GraphBuilder,
     attributes_of,
     constants_of,
@@ -51,7 +49,7 @@ def network_core(bundle: Bundle, precision: Precision) -> onnx.ModelProto:
         )
     weights = [numpy_helper.from_array(array, name) for name, array in bundle.weights().items()]
     graph = GraphBuilder("network")
-    output = SCORER_OUTPUT if bundle.manifest.kind == "scorer" else CORE_OUTPUT
+    output = bundle.core("fp32", "tensorrt").graph.output[0].name
     graph.add("Network", CORE_INPUT, output=output, weights=weights, precision=precision)
     ends = ([onnx.ValueInfoProto(name=name)] for name in (CORE_INPUT, output))
     return graph.model(*ends)

@@ -1,7 +1,7 @@
-"""Sums and products of blocks in a graph: in float, or on bytes with ONNX Runtime's own operations.
+"""Arithmetic on blocks in a graph: in float, or in uint8 with ONNX Runtime's integer kernels.
 
-Tensors are (count, rows, columns, values). In bytes, one step is a level of 255, and a signed
-tensor has its zero at `NO_CHANGE`.
+Tensors have the shape (count, rows, columns, values). In uint8, one step is 1/255 of white, and a
+signed tensor has its zero at `NO_CHANGE`.
 """
 
 from abc import ABC, abstractmethod
@@ -9,95 +9,108 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.graphs.builder import LARGEST_WEIGHT, ONE_LEVEL, GraphBuilder
+from whitener_edge.runtime.graphs.builder import LARGEST_WEIGHT, ONE_LEVEL
+from whitener_edge.runtime.graphs.tensor import GraphTensor
 
 NO_CHANGE = 128
-_ZERO, _MIDDLE, _ONE = np.float32(0), np.float32(NO_CHANGE / 255), np.float32(1)
+_MIDDLE = NO_CHANGE / 255
 
 
 class Arithmetic(ABC):
-    def __init__(self, graph: GraphBuilder) -> None:
-        self._graph, self._add = graph, graph.add
+    """Tensors are in this arithmetic's own storage type, unless a method says otherwise."""
 
     @abstractmethod
-    def held(self, floats: str, signed: bool = True) -> str: ...
+    def from_float(self, floats: GraphTensor, signed: bool = True) -> GraphTensor: ...
 
     @abstractmethod
-    def in_float(self, tensor: str, signed: bool = True) -> str: ...
+    def to_float(self, tensor: GraphTensor, signed: bool = True) -> GraphTensor: ...
 
     @abstractmethod
-    def difference(self, one: str, other: str, signed: bool = False) -> str: ...
+    def difference(
+        self, one: GraphTensor, other: GraphTensor, signed: bool = False
+    ) -> GraphTensor: ...
 
     @abstractmethod
-    def projected(self, blocks: str, weights: Array, signed: bool = True) -> str:
-        """Times a matrix, with a signed result."""
+    def projected(self, blocks: GraphTensor, weights: Array, signed: bool = True) -> GraphTensor:
+        """Multiply by a matrix. The result is signed."""
 
     @abstractmethod
-    def projected_to_float(self, blocks: str, weights: Array, signed: bool = True) -> str: ...
+    def projected_to_float(
+        self, blocks: GraphTensor, weights: Array, signed: bool = True
+    ) -> GraphTensor: ...
 
     @abstractmethod
-    def centred(self, signed: str) -> str:
-        """Unsigned, with the zero at `NO_CHANGE`."""
+    def centred(self, signed: GraphTensor) -> GraphTensor:
+        """Convert to an unsigned tensor that has its zero at `NO_CHANGE`."""
 
     @abstractmethod
-    def scaled(self, signed: str, factor: str) -> str:
-        """In float, times a scalar."""
+    def scaled(self, signed: GraphTensor, factor: GraphTensor) -> GraphTensor:
+        """Multiply by a scalar. The result is in float."""
 
 
-class InFloat(Arithmetic):
-    def held(self, floats: str, signed: bool = True) -> str:
-        return floats if signed else self._add("Clip", floats, _ZERO, _ONE)
+class FloatArithmetic(Arithmetic):
+    def from_float(self, floats: GraphTensor, signed: bool = True) -> GraphTensor:
+        return floats if signed else floats.clip(0.0, 1.0)
 
-    def in_float(self, tensor: str, signed: bool = True) -> str:
+    def to_float(self, tensor: GraphTensor, signed: bool = True) -> GraphTensor:
         return tensor
 
-    def difference(self, one: str, other: str, signed: bool = False) -> str:
-        return self._add("Sub", one, other)
+    def difference(self, one: GraphTensor, other: GraphTensor, signed: bool = False) -> GraphTensor:
+        return one - other
 
-    def projected(self, blocks: str, weights: Array, signed: bool = True) -> str:
-        # Limited as in bytes, so that one network serves both.
-        return self._add("Clip", self.projected_to_float(blocks, weights), -_MIDDLE, _MIDDLE)
+    def projected(self, blocks: GraphTensor, weights: Array, signed: bool = True) -> GraphTensor:
+        # Clipped to the range of uint8, so that one network works with both kinds of arithmetic.
+        return self.projected_to_float(blocks, weights).clip(-_MIDDLE, _MIDDLE)
 
-    def projected_to_float(self, blocks: str, weights: Array, signed: bool = True) -> str:
-        return self._add("MatMul", blocks, weights.astype(np.float32))
+    def projected_to_float(
+        self, blocks: GraphTensor, weights: Array, signed: bool = True
+    ) -> GraphTensor:
+        return blocks @ weights.astype(np.float32)
 
-    def centred(self, signed: str) -> str:
-        return self.held(self._add("Add", signed, _MIDDLE), signed=False)
+    def centred(self, signed: GraphTensor) -> GraphTensor:
+        return self.from_float(signed + _MIDDLE, signed=False)
 
-    def scaled(self, signed: str, factor: str) -> str:
-        return self._add("Mul", signed, factor)
+    def scaled(self, signed: GraphTensor, factor: GraphTensor) -> GraphTensor:
+        return signed * factor
 
 
-class InBytes(Arithmetic):
-    """ONNX Runtime runs an operation between `in_float` and `held` on the bytes themselves."""
+class Uint8Arithmetic(Arithmetic):
+    """ONNX Runtime fuses an operation between `to_float` and `from_float` into an integer kernel."""
 
-    def held(self, floats: str, signed: bool = True) -> str:
-        return self._graph.quantised(floats, *_grid(signed))
+    def from_float(self, floats: GraphTensor, signed: bool = True) -> GraphTensor:
+        return floats.sibling(floats.graph.quantised(floats.name, *_grid(signed)))
 
-    def in_float(self, tensor: str, signed: bool = True) -> str:
-        return self._add("DequantizeLinear", tensor, *_grid(signed))
+    def to_float(self, tensor: GraphTensor, signed: bool = True) -> GraphTensor:
+        return tensor.apply("DequantizeLinear", *_grid(signed))
 
-    def difference(self, one: str, other: str, signed: bool = False) -> str:
-        negative = self._add("DequantizeLinear", other, -ONE_LEVEL, _grid(signed)[1])
-        return self.held(self._add("Add", self.in_float(one, signed), negative))
+    def difference(self, one: GraphTensor, other: GraphTensor, signed: bool = False) -> GraphTensor:
+        negative = other.apply("DequantizeLinear", -ONE_LEVEL, _grid(signed)[1])
+        return self.from_float(self.to_float(one, signed) + negative)
 
-    def projected(self, blocks: str, weights: Array, signed: bool = True) -> str:
-        # Twice as quick as its matrix product. The transposes cancel against its own.
+    def projected(self, blocks: GraphTensor, weights: Array, signed: bool = True) -> GraphTensor:
+        # A 1x1 convolution is twice as fast as a matrix product. ONNX Runtime removes the transposes.
         integers, steps = _rounded(weights)
         kernel = (integers.T[..., None, None], steps, np.zeros(len(steps), np.int8))
-        planes = self._add("Transpose", blocks, perm=[0, 3, 1, 2])
-        planes = self._add("QLinearConv", planes, *_grid(signed), *kernel, *_grid(True))
-        return self._add("Transpose", planes, perm=[0, 2, 3, 1])
+        planes = blocks.transpose(0, 3, 1, 2)
+        return planes.apply("QLinearConv", *_grid(signed), *kernel, *_grid(True)).transpose(
+            0, 2, 3, 1
+        )
 
-    def projected_to_float(self, blocks: str, weights: Array, signed: bool = True) -> str:
-        return self._graph.integer_product(blocks, *_grid(signed), *_rounded(weights))
+    def projected_to_float(
+        self, blocks: GraphTensor, weights: Array, signed: bool = True
+    ) -> GraphTensor:
+        return blocks.sibling(
+            blocks.graph.integer_product(blocks.name, *_grid(signed), *_rounded(weights))
+        )
 
-    def centred(self, signed: str) -> str:
+    def centred(self, signed: GraphTensor) -> GraphTensor:
         return signed
 
-    def scaled(self, signed: str, factor: str) -> str:
-        step = self._add("Mul", factor, ONE_LEVEL)
-        return self._add("DequantizeLinear", signed, step, np.uint8(NO_CHANGE))
+    def scaled(self, signed: GraphTensor, factor: GraphTensor) -> GraphTensor:
+        return signed.apply("DequantizeLinear", factor * ONE_LEVEL, np.uint8(NO_CHANGE))
+
+
+IN_FLOAT, IN_UINT8 = FloatArithmetic(), Uint8Arithmetic()
 
 
 def _grid(signed: bool) -> tuple[np.float32, np.uint8]:

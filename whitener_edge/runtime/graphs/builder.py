@@ -14,10 +14,10 @@ from whitener_edge.arrays import Array
 OPSET = 19  # the first with Q/DQ on FP16, and one that TensorRT 10 reads
 CORE_INPUT, CORE_OUTPUT = "noisy", "denoised"
 SCORER_OUTPUT = "shares"
-NEXT = "next/"  # before an input's name: the output that is its value in the next call
-ONE_LEVEL = np.float32(1 / 255)  # of an 8-bit picture, in a core graph's units
-# Without VNNI, x86 adds two uint8 by int8 products in 16 bits, and saturates without a word.
-# 2 * 255 * 63 fits, so these weights give the same picture on every CPU.
+NEXT = "next/"  # prefix of the output that gives an input's value for the next call
+ONE_LEVEL = np.float32(1 / 255)  # one step of an 8-bit picture, in a core graph's units
+# Without VNNI, x86 adds two uint8 by int8 products in 16 bits, and silently saturates. 2 * 255 * 63
+# fits, so weights up to 63 give the same picture on every CPU.
 LARGEST_WEIGHT = 63
 _IR_VERSION = 9
 _ONNX_RUNTIME_DOMAIN = "com.microsoft"
@@ -39,7 +39,9 @@ class GraphBuilder:
     def __init__(
         self, prefix: str, constants: Iterable[onnx.TensorProto] = (), gathers: bool = False
     ) -> None:
-        """`gathers` suits ONNX Runtime on a CPU, whose Transpose uses one core and Gather all."""
+        """Set `gathers` for ONNX Runtime on a CPU, where Gather uses all cores and Transpose only
+        one.
+        """
         self._gathers = gathers
         self.nodes: list[onnx.NodeProto] = []
         self._constants = list(constants)
@@ -66,7 +68,7 @@ class GraphBuilder:
         self._constants += model.graph.initializer
 
     def quantised(self, tensor: str, *grid: Any) -> str:
-        """If `tensor` has just come from integers on that grid, they are given back."""
+        """Quantise `tensor`. If the last node dequantised it from the same grid, reuse that input."""
         last = self.nodes[-1]
         if (last.op_type, last.output[0]) == ("DequantizeLinear", tensor):
             constants = {each.name: each for each in self._constants}
@@ -76,7 +78,7 @@ class GraphBuilder:
         return self.add("QuantizeLinear", tensor, *grid)
 
     def regrouped(self, tensor: str, shape: tuple[int, int, int]) -> str:
-        """Take `tensor` as `shape` runs of values, and swap the last two axes of that."""
+        """Reshape `tensor` to (*shape, -1), and swap the second and third axes."""
         if self._gathers:
             places = np.arange(math.prod(shape), dtype=np.int32).reshape(shape).swapaxes(1, 2)
             return self.add(

@@ -10,21 +10,24 @@ from typing import NamedTuple
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.graphs.builder import GraphBuilder
+from whitener_edge.runtime.graphs.tensor import GraphTensor
 
 
-class Size(NamedTuple):
+class PlaneSize(NamedTuple):
     rows: int
     columns: int
 
-    def shrunk(self, factor: int) -> "Size":
-        return Size(-(-self.rows // factor), -(-self.columns // factor))
+    def shrunk(self, factor: int) -> "PlaneSize":
+        return PlaneSize(-(-self.rows // factor), -(-self.columns // factor))
 
 
-def filtering(
+def filter_matrix(
     length: int, taps: Sequence[float], stride: int = 1, repeat_ends: bool = True
 ) -> Array:
-    """Beyond the ends are their own values, or zeros. A stride divides the length, rounding up."""
+    """Return a 1-D filter as a matrix with `length / stride` rows, rounded up.
+
+    Values beyond the ends repeat the end values if `repeat_ends`, and are otherwise zero.
+    """
     starts = np.arange(0, length, stride) - (len(taps) - stride) // 2
     matrix = np.zeros((len(starts), length), np.float32)
     for place, tap in enumerate(taps):
@@ -33,10 +36,10 @@ def filtering(
     return matrix
 
 
-def resized(graph: GraphBuilder, planes: str, shape: tuple[int, ...]) -> str:
-    return graph.add("Resize", planes, "", "", shape, mode="linear")
+def resized(planes: GraphTensor, shape: tuple[int, ...]) -> GraphTensor:
+    return planes.apply("Resize", "", "", shape, mode="linear")
 
 
-def mapped(graph: GraphBuilder, planes: str, down: Array, across: Array) -> str:
-    """Each matrix is (new length, old length)."""
-    return graph.add("MatMul", down, graph.add("MatMul", planes, np.ascontiguousarray(across.T)))
+def filtered(planes: GraphTensor, down: Array, across: Array) -> GraphTensor:
+    """Apply one matrix to the columns and one to the rows. Each is (new length, old length)."""
+    return down @ (planes @ np.ascontiguousarray(across.T))

@@ -1,10 +1,7 @@
-"""Wrapping a core graph for the frames at hand: type, channels, padding, strength and rounding.
+"""Wrapping a core graph for real frames: their type, channels, padding, strength and rounding.
 
-The wrapped graph takes `frame` and gives `result`, both (height, width, channels). They are uint8
-or uint16. With `byte_pairs`, they are the bytes of uint16. A deep frame comes with its range, as
-the scalar inputs `black` and `span`, and may hold values outside it only with `byte_pairs`. With
-`blend`, there is a scalar input `strength` too. With a temporal core, the state of `merging.Merge`
-goes in and comes out as well.
+The wrapped graph takes `frame` and gives `result`. Both are (height, width, channels), in uint8 or
+uint16. `FrameFormat` lists the further inputs that each feature adds.
 """
 
 from dataclasses import dataclass
@@ -13,11 +10,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from whitener_edge.arrays import Array
 from whitener_edge.frames.blocks import BLOCK
-from whitener_edge.runtime.graphs import deep_frames as range_graphs
-from whitener_edge.runtime.graphs import temporal as merging
-from whitener_edge.runtime.graphs.arithmetic import InBytes
+from whitener_edge.runtime.graphs import deep_frames
+from whitener_edge.runtime.graphs.arithmetic import IN_UINT8
 from whitener_edge.runtime.graphs.builder import (
     CORE_INPUT,
     CORE_OUTPUT,
@@ -28,202 +23,198 @@ from whitener_edge.runtime.graphs.builder import (
     constants_of,
     takes_any_channels,
 )
+from whitener_edge.runtime.graphs.temporal import MULTIPLE, RESCALING, TemporalGraph
+from whitener_edge.runtime.graphs.tensor import GraphTensor
 from whitener_edge.runtime.manifest import SizeRule
 
-_MERGE_RULE = SizeRule(block=BLOCK, multiple=merging.MULTIPLE, reach=0)
+_TEMPORAL_RULE = SizeRule(block=BLOCK, multiple=MULTIPLE, reach=0)
 
 
 @dataclass(frozen=True)
 class FrameFormat:
+    """What a wrapped graph is built for."""
+
     height: int
     width: int
     channels: int  # 1 or 3
-    deep: bool = False
-    blend: bool = False
-    rgb: bool = False  # and not BGR
-    # TensorRT has no 16-bit integers, and floats would double the transfer.
+    deep: bool = False  # uint16; adds the scalar inputs `black` and `span`
+    blend: bool = False  # adds the scalar input `strength`
+    rgb: bool = False  # the colours are RGB, not BGR
+    # A deep frame is passed as pairs of bytes, since TensorRT has no uint16 and floats would double
+    # the transfer. Only such a graph accepts values outside the frame's range.
     byte_pairs: bool = False
-    temporal: bool = False
-    # For ONNX Runtime on a CPU, which has operations and weaknesses of its own.
+    temporal: bool = False  # adds the state of `TemporalGraph` as inputs and outputs
+    # Use the operations that are fastest in ONNX Runtime on a CPU.
     for_cpu: bool = False
 
 
-def merge_of(frames: FrameFormat) -> merging.Merge:
-    size = _padded_size(_MERGE_RULE, frames)
-    as_bytes = frames.for_cpu and not frames.deep
-    return merging.Merge(1, *size, frames.channels, as_bytes, rescales=frames.deep)
+def temporal_graph_for(form: FrameFormat) -> TemporalGraph:
+    in_uint8 = form.for_cpu and not form.deep
+    return TemporalGraph(
+        1, *_padded_size(_TEMPORAL_RULE, form), form.channels, in_uint8, rescales=form.deep
+    )
 
 
 def wrap(
     core: onnx.ModelProto,
     rule: SizeRule,
-    frames: FrameFormat,
-    rearrange_bytes: bool,
+    form: FrameFormat,
+    rearranges_bytes: bool,
     temporal: onnx.ModelProto | None = None,
 ) -> onnx.ModelProto:
-    """Bytes move four times as fast as floats, but TensorRT can do nothing to uint8 but cast it."""
-    graph = GraphBuilder("wrap", gathers=frames.for_cpu and rule.block > 1)
-    shape = (frames.height, frames.width, frames.channels)
-    span: str | np.float32 = "span" if frames.deep else np.float32(255)
-    as_bytes = rearrange_bytes and not frames.deep
+    """Build the graph that takes frames of this format.
 
-    pixels = "frame" if as_bytes else graph.add("Cast", "frame", to=TensorProto.FLOAT)
-    if frames.byte_pairs:
-        as_given = graph.add("Reshape", range_graphs.joined_bytes(graph, pixels), shape)
-        pixels, is_outlier = range_graphs.without_outliers(graph, as_given, shape)
-    if frames.rgb:
-        pixels = graph.add("Gather", pixels, [2, 1, 0], axis=2)
-    blocks = _to_blocks(graph, pixels, rule, frames)
-    if frames.deep:  # on blocks, since ONNX Runtime is very slow where the last axis is 1
-        blocks = graph.add("Sub", blocks, "black")
-    noisy = InBytes(graph).in_float(blocks, False) if as_bytes else graph.add("Div", blocks, span)
+    With `rearranges_bytes`, an 8-bit frame is padded and cut into blocks as uint8. That is four
+    times as fast as in float, but TensorRT cannot do it.
+    """
+    graph = GraphBuilder("wrap", gathers=form.for_cpu and rule.block > 1)
+    shape = (form.height, form.width, form.channels)
+    frame, black = GraphTensor(graph, "frame"), GraphTensor(graph, "black")
+    span = GraphTensor(graph, "span") if form.deep else 255.0
+    stays_uint8 = rearranges_bytes and not form.deep
 
-    if frames.channels == 1 and not takes_any_channels(core):
-        result = _splice(graph, core, "core", graph.add("MatMul", noisy, _to_colour(rule.block)))
-        result = graph.add("MatMul", result, _to_colour(rule.block).T / 3)
+    pixels = frame if stays_uint8 else frame.apply("Cast", to=TensorProto.FLOAT)
+    if form.byte_pairs:
+        original = deep_frames.joined_bytes(pixels).reshape(*shape)
+        pixels, is_outlier = deep_frames.without_outliers(original, shape)
+    if form.rgb:
+        pixels = pixels.take([2, 1, 0], axis=2)
+    blocks = _to_blocks(pixels, rule, form)
+    if form.deep:
+        blocks -= black  # not on pixels: ONNX Runtime is very slow if the last axis has length 1
+    noisy = IN_UINT8.to_float(blocks, False) if stays_uint8 else blocks / span
+
+    if form.channels == 1 and not takes_any_channels(core):
+        to_colour = np.repeat(np.eye(rule.block**2, dtype=np.float32), 3, axis=1)
+        result = _splice(core, "core", noisy @ to_colour) @ (to_colour.T / 3)
     else:
-        result = _splice(graph, core, "core", noisy, blocks if as_bytes else None)
+        result = _splice(core, "core", noisy, blocks if stays_uint8 else None)
+
     finished = None
-    if frames.temporal:
+    if form.temporal:
         assert temporal
-        given = blocks if merge_of(frames).as_bytes else noisy
-        finished, result = _with_past(graph, temporal, rule, frames, result, given)
-    result = finished or _finished(graph, result, noisy, span, rule, frames, as_bytes)
-    if frames.rgb:
-        result = graph.add("Gather", result, [2, 1, 0], axis=2)
-    if frames.byte_pairs:
-        result = range_graphs.chosen(graph, is_outlier, as_given, result)
-        shape = (frames.height, frames.width * frames.channels, 2)
-        result = range_graphs.split_bytes(graph, graph.add("Reshape", result, [*shape[:2], 1]))
-    element = TensorProto.UINT16 if frames.deep and not frames.byte_pairs else TensorProto.UINT8
-    if as_bytes:
-        graph.add("Identity", result, output="result")
-    else:
-        graph.add("Cast", result, to=element, output="result")
+        given = blocks if temporal_graph_for(form).in_uint8 else noisy
+        finished, result = _with_earlier_frames(temporal, rule, form, result, given)
 
-    scalars = ["black", "span"] * frames.deep + ["strength"] * frames.blend
-    scalars += merging.RESCALING if frames.deep and frames.temporal else ()
+    if finished is None:
+        if form.blend or not stays_uint8:
+            result = result.clip(0.0, 1.0)
+        if form.blend:
+            result = noisy + (result - noisy) * GraphTensor(graph, "strength")
+        result = (
+            IN_UINT8.from_float(result, signed=False)
+            if stays_uint8
+            else (result * span).apply("Round")
+        )
+        finished = _from_blocks(result + black if form.deep else result, rule, form)
+    result = finished.take([2, 1, 0], axis=2) if form.rgb else finished
+    if form.byte_pairs:
+        shape = (form.height, form.width * form.channels, 2)
+        result = deep_frames.split_bytes(
+            deep_frames.where(is_outlier, original, result).reshape(*shape[:2], 1)
+        )
+    element = TensorProto.UINT16 if form.deep and not form.byte_pairs else TensorProto.UINT8
+    if stays_uint8:
+        result.named("result")
+    else:
+        result.apply("Cast", to=element, output="result")
+    return graph.model(*_inputs_and_outputs(form, element, shape))
+
+
+def _inputs_and_outputs(
+    form: FrameFormat, element: int, shape: tuple[int, ...]
+) -> tuple[list[onnx.ValueInfoProto], list[onnx.ValueInfoProto]]:
+    scalars = ["black", "span"] * form.deep + ["strength"] * form.blend
+    scalars += RESCALING if form.deep and form.temporal else ()
     inputs = [helper.make_tensor_value_info("frame", element, shape)]
     inputs += [helper.make_tensor_value_info(name, TensorProto.FLOAT, ()) for name in scalars]
     outputs = [helper.make_tensor_value_info("result", element, shape)]
-    for name, form in merge_of(frames).state.items() if frames.temporal else ():
-        inputs.append(helper.make_tensor_value_info(name, *form))
-        outputs.append(helper.make_tensor_value_info(NEXT + name, *form))
-    return graph.model(inputs, outputs)
+    for name, type_and_shape in temporal_graph_for(form).state.items() if form.temporal else ():
+        inputs.append(helper.make_tensor_value_info(name, *type_and_shape))
+        outputs.append(helper.make_tensor_value_info(NEXT + name, *type_and_shape))
+    return inputs, outputs
 
 
-def _finished(
-    graph: GraphBuilder,
-    result: str,
-    noisy: str,
-    span: str | np.float32,
+def _with_earlier_frames(
+    core: onnx.ModelProto,
     rule: SizeRule,
-    frames: FrameFormat,
-    as_bytes: bool,
-) -> str:
-    """Blended with the frame, rounded, and out of its blocks."""
-    if frames.blend or not as_bytes:
-        result = graph.add("Clip", result, np.float32(0), np.float32(1))
-    if frames.blend:
-        change = graph.add("Mul", graph.add("Sub", result, noisy), "strength")
-        result = graph.add("Add", noisy, change)
-    if as_bytes:
-        result = InBytes(graph).held(result, signed=False)
-    else:
-        result = graph.add("Round", graph.add("Mul", result, span))
-    if frames.deep:
-        result = graph.add("Add", result, "black")
-    return _from_blocks(graph, result, rule, frames)
+    form: FrameFormat,
+    denoised: GraphTensor,
+    noisy: GraphTensor,
+) -> tuple[GraphTensor | None, GraphTensor]:
+    """Return the merged frame if it needs no more work, and the merged blocks in float."""
+    temporal = temporal_graph_for(form)
+    arithmetic = temporal.arithmetic
 
-
-def _with_past(
-    graph: GraphBuilder,
-    temporal: onnx.ModelProto,
-    rule: SizeRule,
-    frames: FrameFormat,
-    denoised: str,
-    noisy: str,
-) -> tuple[str | None, str]:
-    """The merged frame if it needs no more work, and its blocks in float."""
-    merge = merge_of(frames)
-    arithmetic = merge.arithmetic(graph)
-    same_blocks = (rule.block, rule.multiple) == (BLOCK, merging.MULTIPLE)
-
-    def regrouped(blocks: str, old: SizeRule, new: SizeRule) -> str:
-        if same_blocks:
+    def regrouped(blocks: GraphTensor, old: SizeRule, new: SizeRule) -> GraphTensor:
+        if (old.block, old.multiple) == (new.block, new.multiple):
             return blocks
-        return _to_blocks(graph, _from_blocks(graph, blocks, old, frames), new, frames)
+        return _to_blocks(_from_blocks(blocks, old, form), new, form)
 
-    def network(offered: str) -> str:
-        given = arithmetic.in_float(offered, signed=False)
-        return _splice(graph, temporal, "temporal", given, offered if merge.as_bytes else None)
+    def network(candidates: GraphTensor) -> GraphTensor:
+        given = arithmetic.to_float(candidates, signed=False)
+        return _splice(core, "temporal", given, candidates if temporal.in_uint8 else None)
 
-    single = regrouped(arithmetic.held(denoised, signed=False), rule, _MERGE_RULE)
-    merged, taken = merge.add_to(graph, single, regrouped(noisy, rule, _MERGE_RULE), network)
-    is_finished = merge.as_bytes and not frames.blend
-    finished = _cropped(graph, merged, _MERGE_RULE, frames) if is_finished else None
-    clipped = graph.add("Clip", denoised, np.float32(0), np.float32(1))
-    return finished, graph.add("Add", clipped, regrouped(taken, _MERGE_RULE, rule))
-
-
-def _to_colour(block: int) -> Array:
-    return np.repeat(np.eye(block**2, dtype=np.float32), 3, axis=1)
+    single = regrouped(arithmetic.from_float(denoised, signed=False), rule, _TEMPORAL_RULE)
+    merged, correction = temporal.merged(single, regrouped(noisy, rule, _TEMPORAL_RULE), network)
+    is_finished = temporal.in_uint8 and not form.blend
+    finished = _cropped(merged, _TEMPORAL_RULE, form) if is_finished else None
+    return finished, denoised.clip(0.0, 1.0) + regrouped(correction, _TEMPORAL_RULE, rule)
 
 
 def _splice(
-    graph: GraphBuilder, core: onnx.ModelProto, name: str, given: str, as_bytes: str | None = None
-) -> str:
-    """Feed `given` to the core. Nodes that can do so exactly read the same as bytes instead."""
-    core = onnx.compose.add_prefix(core, f"{name}/")
+    core: onnx.ModelProto, name: str, given: GraphTensor, given_uint8: GraphTensor | None = None
+) -> GraphTensor:
+    """Copy the core's nodes into the graph, with `given` as their input, and return their output.
+
+    A node reads `given_uint8` instead, if that gives exactly the same result.
+    """
+    core, graph = onnx.compose.add_prefix(core, f"{name}/"), given.graph
     constants = constants_of(core)
     graph.take_constants(core)
-    core_input = graph.add("Identity", given, output=f"{name}/{CORE_INPUT}")
+    core_input = given.named(f"{name}/{CORE_INPUT}").name
     for node in core.graph.node:
         reads_frame = len(node.input) > 1 and node.input[0] == core_input
         operand = constants.get(node.input[1]) if reads_frame else None
-        if as_bytes is None or operand is None:
+        if given_uint8 is None or operand is None:
             graph.nodes.append(node)
         elif node.op_type == "QuantizeLinear" and operand == ONE_LEVEL:
-            graph.add("Identity", as_bytes, output=node.output[0])
+            given_uint8.named(node.output[0])
         elif node.op_type == "MatMul" and np.isin(np.abs(operand), range(LARGEST_WEIGHT + 1)).all():
-            weights = operand.astype(np.int8)
             product = graph.integer_product(
-                as_bytes, ONE_LEVEL, np.uint8(0), weights, np.float32(1)
+                given_uint8.name, ONE_LEVEL, np.uint8(0), operand.astype(np.int8), np.float32(1)
             )
             graph.add("Identity", product, output=node.output[0])
         else:
             graph.nodes.append(node)
-    return f"{name}/{CORE_OUTPUT}"
+    return given.sibling(f"{name}/{CORE_OUTPUT}")
 
 
-def _padded_size(rule: SizeRule, frames: FrameFormat) -> tuple[int, int]:
-    return (
-        frames.height + -frames.height % rule.multiple,
-        frames.width + -frames.width % rule.multiple,
+def _padded_size(rule: SizeRule, form: FrameFormat) -> tuple[int, int]:
+    return form.height + -form.height % rule.multiple, form.width + -form.width % rule.multiple
+
+
+def _to_blocks(pixels: GraphTensor, rule: SizeRule, form: FrameFormat) -> GraphTensor:
+    height, width = _padded_size(rule, form)
+    below, beside = height - form.height, width - form.width
+    if below or beside:
+        # Mirrored noise still looks like noise. A repeated edge would turn it into streaks.
+        mode = "reflect" if below < form.height and beside < form.width else "edge"
+        pixels = pixels.apply("Pad", [0, 0, 0, below, beside, 0], mode=mode)
+    rows, columns = height // rule.block, width // rule.block
+    return pixels.regrouped((rows, rule.block, columns)).reshape(1, rows, columns, -1)
+
+
+def _from_blocks(blocks: GraphTensor, rule: SizeRule, form: FrameFormat) -> GraphTensor:
+    height, width = _padded_size(rule, form)
+    return _cropped(
+        blocks.regrouped((height // rule.block, width // rule.block, rule.block)), rule, form
     )
 
 
-def _to_blocks(graph: GraphBuilder, pixels: str, rule: SizeRule, frames: FrameFormat) -> str:
-    height, width = _padded_size(rule, frames)
-    below, beside = height - frames.height, width - frames.width
-    if below or beside:
-        # A mirror keeps the noise looking like noise; a repeated edge turns it into streaks.
-        mode = "reflect" if below < frames.height and beside < frames.width else "edge"
-        pixels = graph.add("Pad", pixels, [0, 0, 0, below, beside, 0], mode=mode)
-    rows, columns = height // rule.block, width // rule.block
-    blocks = graph.regrouped(pixels, (rows, rule.block, columns))
-    return graph.add("Reshape", blocks, [1, rows, columns, -1])
-
-
-def _from_blocks(graph: GraphBuilder, blocks: str, rule: SizeRule, frames: FrameFormat) -> str:
-    height, width = _padded_size(rule, frames)
-    rows, columns = height // rule.block, width // rule.block
-    return _cropped(graph, graph.regrouped(blocks, (rows, columns, rule.block)), rule, frames)
-
-
-def _cropped(graph: GraphBuilder, pixels: str, rule: SizeRule, frames: FrameFormat) -> str:
-    height, width = _padded_size(rule, frames)
-    if (height, width) != (frames.height, frames.width):
-        pixels = graph.add("Reshape", pixels, [height, -1])
-        pixels = graph.add("Slice", pixels, [0, 0], [frames.height, frames.width * frames.channels])
-    return graph.add("Reshape", pixels, [frames.height, frames.width, frames.channels])
+def _cropped(pixels: GraphTensor, rule: SizeRule, form: FrameFormat) -> GraphTensor:
+    height, width = _padded_size(rule, form)
+    if (height, width) != (form.height, form.width):
+        ends = [form.height, form.width * form.channels]
+        pixels = pixels.reshape(height, -1).apply("Slice", [0, 0], ends)
+    return pixels.reshape(form.height, form.width, form.channels)

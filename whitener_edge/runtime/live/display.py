@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.frames.value_range import StreamRange, extent_of, white_of
+from whitener_edge.frames.value_range import StreamRange
 from whitener_edge.runtime.live.frame import STATUS_LABELS, Frame
 
 View = Literal["picture", "removed"]
@@ -25,9 +25,9 @@ class Display:
     def render(self, frame: Frame | None, view: View = "picture", split: float = 0) -> Array:
         """The share `split` of the picture, from the left, shows the input."""
         if frame is None or frame.status == "no_signal":
-            self._values = StreamRange()  # another source may follow
+            self._values.reset()  # another source may follow
             return blank(*(frame.pixels.shape[:2] if frame else _BLANK_SIZE))
-        gain = 255 / self._white_of(frame)
+        gain = 255 / self._values.white_for(frame.raw, frame.format.stated_bits)
         if frame.status != "denoised":
             return _labelled(_squared(frame, frame.raw, gain), STATUS_LABELS[frame.status])
         if view == "removed":
@@ -40,13 +40,6 @@ class Display:
             picture[:, edge : edge + 1] = 255
             _labelled(picture[:, :edge], "input")
         return picture
-
-    def _white_of(self, frame: Frame) -> int:
-        if frame.raw.itemsize == 1:
-            return 255
-        if bits := frame.format.stated_bits:
-            return (1 << bits) - 1
-        return self._values.white_for(extent_of(frame.raw))
 
 
 def blank(height: int, width: int) -> Array:
@@ -62,7 +55,7 @@ def no_signal_card(like: Array) -> Array:
     (across, down), _ = cv2.getTextSize("NO SIGNAL", _FONT, scale, thickness)
     corner = ((width - across) // 2, (height + down) // 2)
     cv2.putText(card, "NO SIGNAL", corner, _FONT, scale, (255, 255, 255), thickness, cv2.LINE_AA)
-    scaled: Array = card.astype(like.dtype) * like.dtype.type(white_of(like) // 255)
+    scaled: Array = card.astype(like.dtype) * like.dtype.type(StreamRange().white_for(like) // 255)
     return scaled
 
 

@@ -24,6 +24,7 @@ class Frame:
     captured: float  # on the `time.monotonic` clock
     format: VideoFormat
     strength: float = 1.0  # with which it was denoised, if it was
+    _rgb_raw: Array | None = None  # `raw` in RGB, if it arrived so. It saves a conversion.
 
     def __post_init__(self) -> None:
         self.pixels.flags.writeable = self.raw.flags.writeable = False

@@ -124,7 +124,15 @@ class LiveLoop(Thread):
             captured = newer
             self._overtaken += 1
         pixels = captured.pixels if denoised is None else denoised
-        return Frame(pixels, captured.pixels, status, captured.time, captured.format, strength)
+        return Frame(
+            pixels,
+            captured.pixels,
+            status,
+            captured.time,
+            captured.format,
+            strength,
+            captured.rgb_pixels,
+        )
 
     def _deliver(self, frame: Frame) -> None:
         with self._lock:

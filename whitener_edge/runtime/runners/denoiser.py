@@ -1,4 +1,4 @@
-"""Putting frames of any size and type through one core graph on one backend."""
+"""Putting form of any size and type through one core graph on one backend."""
 
 import os
 import time
@@ -16,27 +16,28 @@ from whitener_edge.arrays import Array
 from whitener_edge.errors import BackendError, FrameError, first_line
 from whitener_edge.frames.checks import swapped
 from whitener_edge.frames.grey_areas import grey_areas, remove_tint
-from whitener_edge.frames.value_range import EIGHT_BITS, Extent, ValueRange, extent_of
+from whitener_edge.frames.value_range import EIGHT_BITS, Extent, ValueRange
 from whitener_edge.runtime.backends.base import Backend, Program
 from whitener_edge.runtime.backends.device_arrays import DeviceArray
-from whitener_edge.runtime.graphs.deep_frames import ExtentFinder
-from whitener_edge.runtime.graphs.wrapping import FrameFormat, merge_of, wrap
+from whitener_edge.runtime.graphs.wrapping import FrameFormat, temporal_graph_for, wrap
 from whitener_edge.runtime.manifest import SizeRule
-from whitener_edge.runtime.runners import strips
-from whitener_edge.runtime.runners.state import Past, State
+from whitener_edge.runtime.runners import self_check, strips
+from whitener_edge.runtime.runners.extent_finder import ExtentFinder
+from whitener_edge.runtime.runners.state import StreamState, StripState
 
 _FORMATS_KEPT = 4  # each holds the working memory for its frame size
 _SECONDS_UNTIL_REBUILD = 30  # the memory that a build lacked may have come free
 
 
-class _Call(NamedTuple):
+class _CallSettings(NamedTuple):
     values: ValueRange
     strength: float
-    past: Past | None
+    state: StreamState | None
+    rgb: bool
     top: int = 0  # the strip's first row
 
 
-class FrameRunner:
+class DenoiserRunner:
     """Frames and results have passed `check_frame`, and agree in shape and type."""
 
     def __init__(
@@ -44,12 +45,11 @@ class FrameRunner:
         core: onnx.ModelProto,
         rule: SizeRule,
         backend: Backend,
-        rgb: bool = False,
         temporal: onnx.ModelProto | None = None,
     ) -> None:
-        """Without a `temporal` core, no call may be given a `Past`."""
-        self.backend, self.temporal = backend, temporal
-        self._core, self._rule, self._rgb = core, rule, rgb
+        """Without a `temporal` core, no call may be given a `StreamState`."""
+        self.backend, self._temporal = backend, temporal
+        self._core, self._rule = core, rule
         self._programs: dict[FrameFormat, Future[Program]] = {}  # the last used is last
         self._lock = Lock()
         self._failed_at: float | None = None
@@ -57,9 +57,19 @@ class FrameRunner:
         self._extent_finder = lru_cache(_FORMATS_KEPT)(partial(ExtentFinder, backend))
         _runners.add(self)
 
-    def renewed(self, rgb: bool, temporal: onnx.ModelProto | None) -> "FrameRunner":
-        """A fresh runner of the same core."""
-        return FrameRunner(self._core, self._rule, self.backend, rgb, temporal)
+    def with_temporal(self, core: onnx.ModelProto | None) -> "DenoiserRunner":
+        """Return a new runner of the same denoiser, whose streams use this temporal core."""
+        return DenoiserRunner(self._core, self._rule, self.backend, core)
+
+    def self_check_result(self) -> Array:
+        return self_check.stored_part(self.last_result(self_check.picture()))
+
+    def last_result(self, *frames: Array) -> Array:
+        """Denoise a clip of 8-bit frames, and return the result for the last one."""
+        state, result = StreamState() if self._temporal else None, np.empty_like(frames[0])
+        for frame in frames:
+            self.run(frame, result, state=state)
+        return result
 
     def run(
         self,
@@ -67,14 +77,15 @@ class FrameRunner:
         out: Array,
         values: ValueRange = EIGHT_BITS,
         strength: float = 1,
-        past: Past | None = None,
+        state: StreamState | None = None,
         has_outliers: bool = False,
+        rgb: bool = False,
     ) -> None:
         """Outliers are values outside the range `values`. They come back as they are."""
         frame, out = np.atleast_3d(frame, out)
-        if past:
-            past.expect((frame.shape, frame.dtype), values)
-        call = _Call(values, strength, past)
+        if state:
+            state.expect((frame.shape, frame.dtype), values)
+        call = _CallSettings(values, strength, state, rgb)
         grey = grey_areas(frame)  # now, since `out` may be the frame itself
         if has_outliers and not self.backend.on_gpu:  # a GPU's graph sees to them
             outliers = values.outliers_of(frame)
@@ -86,7 +97,7 @@ class FrameRunner:
         if grey is not None:
             remove_tint(out, grey)
 
-    def _run_strips(self, frame: Array, out: Array, call: _Call) -> None:
+    def _run_strips(self, frame: Array, out: Array, call: _CallSettings) -> None:
         pieces = list(strips.strips(len(frame), frame.shape[1], self._rule))
         if len(pieces) == 1:
             self._run_piece(frame, out, call)
@@ -104,30 +115,30 @@ class FrameRunner:
         out: DeviceArray,
         values: ValueRange,
         strength: float,
-        past: Past | None,
+        state: StreamState | None,
+        rgb: bool,
     ) -> None:
         if frame.shape[0] * frame.shape[1] > strips.MOST_PIXELS_AT_ONCE:
             raise FrameError(
                 f"a frame on the GPU may have {strips.MOST_PIXELS_AT_ONCE:,} pixels, and this "
                 f"one is {frame.shape[1]}x{frame.shape[0]}; pass it as a numpy array"
             )
-        if past:
-            past.expect(((*frame.shape, 1)[:3], frame.dtype), values)
-        call = _Call(values, strength, past)
+        if state:
+            state.expect(((*frame.shape, 1)[:3], frame.dtype), values)
+        call = _CallSettings(values, strength, state, rgb)
         self._call(self._format(frame, call), frame, out, call)
 
-    def extent_of(self, frame: Array | DeviceArray) -> Extent:
-        """The values in a deep frame, on the host or on the GPU."""
-        if isinstance(frame, DeviceArray):
-            return self._extent_finder(frame.shape)(frame)
-        return extent_of(frame)
+    def extent_on_gpu(self, frame: DeviceArray) -> Extent:
+        return self._extent_finder(frame.shape)(frame)
 
-    def is_ready_for(self, frame: Array, strength: float, past: Past | None) -> bool:
+    def is_ready_for(
+        self, frame: Array, strength: float, state: StreamState | None, rgb: bool
+    ) -> bool:
         """Whether `run` would start at once. If not, its engines are built in the background."""
         if not self.backend.loads_slowly:
             return True
         pieces = strips.strips(len(frame), frame.shape[1], self._rule)
-        call = _Call(EIGHT_BITS, strength, past)
+        call = _CallSettings(EIGHT_BITS, strength, state, rgb)
         programs = [self._program(self._format(frame[rows], call)) for rows, _ in pieces]
         return all(program.done() for program in programs)
 
@@ -139,15 +150,15 @@ class FrameRunner:
             self._programs.clear()
         self._extent_finder.cache_clear()
 
-    def _run_piece(self, frame: Array, out: Array, call: _Call) -> None:
-        frames = self._format(frame, call)
-        swap = self._rgb and frames.channels == 3 and not frames.rgb
-        crossing = np.uint16 if frames.deep else np.uint8
+    def _run_piece(self, frame: Array, out: Array, call: _CallSettings) -> None:
+        form = self._format(frame, call)
+        swap = call.rgb and form.channels == 3 and not form.rgb
+        crossing = np.uint16 if form.deep else np.uint8
         pixels: Array = np.ascontiguousarray(frame, crossing)
         if swap:
             pixels = swapped(pixels)
         result = out if out.flags.c_contiguous and out.dtype == crossing else np.empty_like(pixels)
-        self._call(frames, pixels, result, call)
+        self._call(form, pixels, result, call)
         if swap:
             cv2.cvtColor(result, cv2.COLOR_BGR2RGB, result)
         if result is not out:
@@ -155,30 +166,30 @@ class FrameRunner:
 
     def _call(
         self,
-        frames: FrameFormat,
+        form: FrameFormat,
         frame: Array | DeviceArray,
         out: Array | DeviceArray,
-        call: _Call,
+        call: _CallSettings,
     ) -> None:
         inputs = {"frame": frame}
-        if frames.deep:
+        if form.deep:
             inputs["black"] = np.array(call.values.black, np.float32)
             inputs["span"] = np.array(call.values.span, np.float32)
-            inputs.update(call.past.rescaling if call.past else {})
-        if frames.blend:
+            inputs.update(call.state.rescaling if call.state else {})
+        if form.blend:
             inputs["strength"] = np.array(call.strength, np.float32)
-        program = self._program(frames)
+        program = self._program(form)
         if failure := program.exception():
-            self._forget_in_time(frames)
+            self._forget_in_time(form)
             # A new error each time: raising the stored one would add every frame to its traceback.
             raise BackendError(first_line(failure)) from failure
-        if not call.past:
+        if not call.state:
             program.result()(inputs, {"result": out})
             return
-        states = call.past.states
-        if call.top not in states:
-            states[call.top] = State(merge_of(frames), self.backend)
-        states[call.top].call(program.result(), inputs, {"result": out})
+        strip_states = call.state.strips
+        if call.top not in strip_states:
+            strip_states[call.top] = StripState(temporal_graph_for(form), self.backend)
+        strip_states[call.top].call(program.result(), inputs, {"result": out})
 
     def _forget_in_time(self, failed: FrameFormat) -> None:
         with self._lock:
@@ -187,7 +198,7 @@ class FrameRunner:
                 self._failed_at = None
                 self._programs.pop(failed, None)
 
-    def _format(self, frame: Array | DeviceArray, call: _Call) -> FrameFormat:
+    def _format(self, frame: Array | DeviceArray, call: _CallSettings) -> FrameFormat:
         height, width, channels = (*frame.shape, 1)[:3]
         deep, on_gpu = frame.dtype.itemsize > 1, self.backend.on_gpu
         return FrameFormat(
@@ -195,24 +206,24 @@ class FrameRunner:
             # Moving the strength must not cost an engine build.
             blend=call.strength < 1 or self.backend.loads_slowly,
             # On a CPU, OpenCV swaps the colours, so one graph serves both orders.
-            rgb=self._rgb and channels == 3 and on_gpu,
+            rgb=call.rgb and channels == 3 and on_gpu,
             byte_pairs=deep and on_gpu,
-            temporal=call.past is not None,
+            temporal=call.state is not None,
             for_cpu=self.backend.rearranges_bytes and not on_gpu,
         )  # fmt: skip
 
-    def _program(self, frames: FrameFormat) -> Future[Program]:
+    def _program(self, form: FrameFormat) -> Future[Program]:
         with self._lock:
-            program = self._programs.pop(frames, None) or self._start_loading(frames)
-            self._programs[frames] = program
+            program = self._programs.pop(form, None) or self._start_loading(form)
+            self._programs[form] = program
             if len(self._programs) > _FORMATS_KEPT:
                 del self._programs[next(iter(self._programs))]
             return program
 
-    def _start_loading(self, frames: FrameFormat) -> Future[Program]:
+    def _start_loading(self, form: FrameFormat) -> Future[Program]:
         def load() -> Program:
             return self.backend.load(
-                wrap(self._core, self._rule, frames, self.backend.rearranges_bytes, self.temporal)
+                wrap(self._core, self._rule, form, self.backend.rearranges_bytes, self._temporal)
             )
 
         if self.backend.loads_slowly:
@@ -228,6 +239,6 @@ def _renew_locks() -> None:
         runner._lock = Lock()
 
 
-_runners: WeakSet[FrameRunner] = WeakSet()
+_runners: WeakSet[DenoiserRunner] = WeakSet()
 if hasattr(os, "register_at_fork"):  # Windows has no fork
     os.register_at_fork(after_in_child=_renew_locks)

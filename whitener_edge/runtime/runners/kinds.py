@@ -1,13 +1,13 @@
 """What runs each kind of model."""
 
-from whitener_edge.runtime.manifest import Kind
-from whitener_edge.runtime.runners.denoiser import FrameRunner
-from whitener_edge.runtime.runners.scorer import ScoreRunner
-from whitener_edge.runtime.runners.temporal import MergeRunner
+from whitener_edge.runtime.manifest import ModelKind
+from whitener_edge.runtime.runners.denoiser import DenoiserRunner
+from whitener_edge.runtime.runners.scorer import ScorerRunner
+from whitener_edge.runtime.runners.temporal import TemporalRunner
 
-Runner = FrameRunner | ScoreRunner | MergeRunner
-RUNNERS: dict[Kind, type[Runner]] = {
-    "denoiser": FrameRunner,
-    "scorer": ScoreRunner,
-    "temporal": MergeRunner,
+Runner = DenoiserRunner | ScorerRunner | TemporalRunner
+RUNNERS: dict[ModelKind, type[Runner]] = {
+    "denoiser": DenoiserRunner,
+    "scorer": ScorerRunner,
+    "temporal": TemporalRunner,
 }

@@ -11,6 +11,7 @@ from whitener_edge.arrays import Array
 from whitener_edge.runtime.backends.base import Backend
 from whitener_edge.runtime.graphs.builder import CORE_INPUT, SCORER_OUTPUT, GraphBuilder
 from whitener_edge.runtime.manifest import SizeRule
+from whitener_edge.runtime.runners import self_check
 
 BIN_SCORES = np.arange(10, dtype=np.float32) + 0.5
 # A scorer's labels run from 2.5 to 7.5 over this range of PSNR.
@@ -20,7 +21,7 @@ _MOST_CROPS_A_SIDE = 5
 _OVERHANG = 0.15  # of a crop: an edge this narrow is not worth another
 
 
-class ScoreRunner:
+class ScorerRunner:
     """Pictures are grey or BGR, and `white` is their value of full brightness."""
 
     def __init__(self, core: onnx.ModelProto, rule: SizeRule, backend: Backend) -> None:
@@ -33,6 +34,9 @@ class ScoreRunner:
             for name, shape in ends.items()
         )
         self._program = backend.load(graph.model(given, shares))
+
+    def self_check_result(self) -> Array:
+        return 255 * self.shares(self_check.picture(), 255)
 
     def shares(self, picture: Array, white: float) -> Array:
         """Of the bins, for each crop."""

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from whitener_edge.arrays import Array
 from whitener_edge.errors import BackendError, BundleError, NotInstalledError, first_line
 from whitener_edge.metrics import psnr
-from whitener_edge.runtime.backends import choices_for, open_backend
+from whitener_edge.runtime.backends import backends_named, open_backend
 from whitener_edge.runtime.backends.base import Backend
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.manifest import Precision
-from whitener_edge.runtime.runners import self_check
 from whitener_edge.runtime.runners.kinds import RUNNERS, Runner
 
 _log = logging.getLogger(__name__)
@@ -20,7 +19,7 @@ _TIMED_SECONDS = 0.004
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedRunner:
     precision: Precision
     runner: Runner
     psnr: float  # against the bundle's reference result
@@ -28,25 +27,25 @@ class Checked:
 
 def choose(
     bundle: Bundle, backend: str, precision: Precision | None, threads: int | None
-) -> Checked:
+) -> CheckedRunner:
     """With no `precision`, it is the first of the backend's preferred ones that passes."""
-    *preferred, last = choices_for(backend)
-    for name, device in preferred:
+    *preferred, last = backends_named(backend)
+    for entry in preferred:
         try:
-            opened = open_backend(name, device, threads)
+            opened = open_backend(entry, threads)
             if precision in (None, *opened.supported):
                 return _fastest(bundle, opened, precision)
         except NotInstalledError as error:
-            _log.debug("not using %s on the GPU: %s", name, error)
+            _log.debug("not using %s on the GPU: %s", entry.name, error)
         except Exception as error:  # GPU libraries raise all sorts
-            _log.warning("not using %s on the GPU: %s", name, first_line(error))
+            _log.warning("not using %s on the GPU: %s", entry.name, first_line(error))
     try:
-        return _fastest(bundle, open_backend(*last, threads), precision)
+        return _fastest(bundle, open_backend(last, threads), precision)
     except NotInstalledError as error:
         raise NotInstalledError(f"the {backend} backend cannot run: {error}") from error
 
 
-def checked(bundle: Bundle, backend: Backend, precision: Precision) -> Checked:
+def checked(bundle: Bundle, backend: Backend, precision: Precision) -> CheckedRunner:
     """Raises `BackendError` unless the built-in picture comes out as it did at export."""
     name = f"{precision} on {backend.name} ({backend.device})"
     if precision not in backend.supported:
@@ -55,7 +54,7 @@ def checked(bundle: Bundle, backend: Backend, precision: Precision) -> Checked:
     runner = _runner(bundle, backend, precision)
     reference = _reference(bundle)
     try:
-        result = self_check.result_of(runner)
+        result = runner.self_check_result()
     except KeyboardInterrupt:
         backend.close()  # or the exit would wait for an engine build
         raise
@@ -71,7 +70,7 @@ def checked(bundle: Bundle, backend: Backend, precision: Precision) -> Checked:
             f"{name} gives a wrong picture in its self-check: {reached:.1f} dB, where {needed:.1f} "
             "is needed; use another backend or precision"
         )
-    return Checked(precision, runner, reached)
+    return CheckedRunner(precision, runner, reached)
 
 
 def seconds_per_call(runner: Runner) -> float:
@@ -79,12 +78,12 @@ def seconds_per_call(runner: Runner) -> float:
     spans: list[float] = []
     while sum(spans) < _TIMED_SECONDS:
         started = time.perf_counter()
-        self_check.result_of(runner)
+        runner.self_check_result()
         spans.append(time.perf_counter() - started)
     return min(spans)
 
 
-def _fastest(bundle: Bundle, backend: Backend, precision: Precision | None) -> Checked:
+def _fastest(bundle: Bundle, backend: Backend, precision: Precision | None) -> CheckedRunner:
     if precision:
         return checked(bundle, backend, precision)
     problems: list[BackendError] = []
@@ -108,7 +107,7 @@ def _reference(bundle: Bundle) -> Array:
     stored = bundle.self_check_result()
     if stored is not None:
         return stored
-    return self_check.result_of(_runner(bundle, OnnxRuntime(), "fp32"))
+    return _runner(bundle, OnnxRuntime(), "fp32").self_check_result()
 
 
 def _runner(bundle: Bundle, backend: Backend, precision: Precision) -> Runner:

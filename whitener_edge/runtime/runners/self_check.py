@@ -5,13 +5,8 @@ from functools import cache
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.runners.kinds import Runner
-from whitener_edge.runtime.runners.scorer import ScoreRunner
-from whitener_edge.runtime.runners.temporal import MergeRunner
 
 SIZE = (384, 512)
-# Results are stored for every third pixel, which visits every place in a network's blocks.
-_STORED = np.s_[::3, ::3]
 
 
 @cache
@@ -34,12 +29,6 @@ def picture(number: int = 0) -> Array:
     return noisy
 
 
-def result_of(runner: Runner) -> Array:
-    """In levels of 255."""
-    if isinstance(runner, ScoreRunner):
-        return 255 * runner.shares(picture(), 255)
-    if isinstance(runner, MergeRunner):
-        return runner.last_result(picture(), picture(1))[_STORED]
-    result = np.empty_like(picture())
-    runner.run(picture(), result)
-    return result[_STORED]
+def stored_part(result: Array) -> Array:
+    """A bundle stores every third pixel, which covers every position in a network's blocks."""
+    return result[::3, ::3]

@@ -6,17 +6,17 @@ from onnx import helper
 from whitener_edge.frames.value_range import ValueRange
 from whitener_edge.runtime.backends.base import Backend, Program, Tensors
 from whitener_edge.runtime.graphs.builder import NEXT
-from whitener_edge.runtime.graphs.temporal import RESCALING, Merge
+from whitener_edge.runtime.graphs.temporal import RESCALING, TemporalGraph
 
 
-class State:
+class StripState:
     """Of one strip. A call reads one set of tensors and writes the other."""
 
-    def __init__(self, merge: Merge, backend: Backend) -> None:
+    def __init__(self, temporal: TemporalGraph, backend: Backend) -> None:
         self._now, self._next = (
             {
                 name: backend.zeros(shape, helper.tensor_dtype_to_np_dtype(element))
-                for name, (element, shape) in merge.state.items()
+                for name, (element, shape) in temporal.state.items()
             }
             for _ in range(2)
         )
@@ -27,17 +27,17 @@ class State:
         self._now, self._next = self._next, self._now
 
 
-class Past:
+class StreamState:
     """It is forgotten when the frames change in size or type, and follows a change of range."""
 
     def __init__(self) -> None:
-        self.states: dict[int, State] = {}  # by each strip's first row
+        self.strips: dict[int, StripState] = {}  # by each strip's first row
         self.rescaling: Tensors = {}  # inputs for the present frame
         self._kind: object = None
 
     def expect(self, kind: object, values: ValueRange) -> None:
         if kind != self._kind:
-            self._kind, self.states, self._values = kind, {}, values
+            self._kind, self.strips, self._values = kind, {}, values
         old, self._values = self._values, values
         factors = (old.span / values.span, (old.black - values.black) / values.span)
         self.rescaling = {

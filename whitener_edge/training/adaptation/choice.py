@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from whitener_edge.export.command import GateError
-from whitener_edge.export.precisions import Reduction
+from whitener_edge.export.precisions import GraphSet
 from whitener_edge.networks.edge import EdgeDenoiser
 from whitener_edge.training.adaptation.check import Verdict
 
@@ -15,34 +15,34 @@ from whitener_edge.training.adaptation.check import Verdict
 _SHARES = (1.0, 0.95, 0.9, 0.85, 0.8)
 
 
-class Choice(NamedTuple):
+class AdaptationChoice(NamedTuple):
     tried: EdgeDenoiser  # what the verdict is about
     verdict: Verdict
-    reduction: Reduction  # of `tried` if that is a gain, or else of the start
+    graphs: GraphSet  # of `tried` if that is a gain, or else of the start
 
 
 def choose(
     start: EdgeDenoiser,
     tuned: EdgeDenoiser,
     judge: Callable[[EdgeDenoiser], Verdict],
-    gate: Callable[[EdgeDenoiser], Reduction],
-) -> Choice:
+    gate: Callable[[EdgeDenoiser], GraphSet],
+) -> AdaptationChoice:
     verdict = judge(tuned)
     if not verdict.is_cleaner:
-        return Choice(tuned, verdict, gate(start))
+        return AdaptationChoice(tuned, verdict, gate(start))
     slower = []
     for share in _SHARES:
         network = _between(start, tuned, share)
         if (own := verdict if share == 1 else judge(network)).is_gain:
             with suppress(GateError):
-                choice = Choice(network, own, gate(network))
-                if not choice.reduction.has_layers_in_float:
+                choice = AdaptationChoice(network, own, gate(network))
+                if not choice.graphs.has_layers_in_float:
                     return choice
                 slower.append(choice)
     if slower:
         return slower[0]
     # If the adapted network was a gain, this raises the gate's error about it.
-    return Choice(tuned, verdict, gate(tuned if verdict.is_gain else start))
+    return AdaptationChoice(tuned, verdict, gate(tuned if verdict.is_gain else start))
 
 
 def _between(start: EdgeDenoiser, tuned: EdgeDenoiser, share: float) -> EdgeDenoiser:

@@ -9,8 +9,8 @@ from pathlib import Path
 from whitener_edge.arguments import checked_count
 from whitener_edge.calibration.footage import footage_files, read_footage, repeated_share
 from whitener_edge.export.command import check_target, gated, silent
-from whitener_edge.export.precisions import Report
-from whitener_edge.export.tracing import source_of
+from whitener_edge.export.precisions import OnStatus
+from whitener_edge.export.tracing import traced
 from whitener_edge.export.writing import write_bundle
 from whitener_edge.networks.edge import EdgeDenoiser
 from whitener_edge.noise.device import DeviceNoise
@@ -21,9 +21,9 @@ from whitener_edge.training.adaptation.check import Verdict, judge
 from whitener_edge.training.adaptation.choice import choose
 from whitener_edge.training.adaptation.examples import scenes_for
 from whitener_edge.training.adaptation.report import report_page
-from whitener_edge.training.checkpoint import Progress, from_weights, pictures_checksum
+from whitener_edge.training.checkpoint import TrainingProgress, from_weights, pictures_checksum
 from whitener_edge.training.loop import Budget, train
-from whitener_edge.training.recipes.edge import EdgeRecipe
+from whitener_edge.training.recipes.edge import EdgeObjective
 from whitener_edge.training.run import checkpoint_of, record, starting_point
 
 _FEWEST_FRAMES = 3
@@ -51,7 +51,7 @@ def adapt(
     start: str | os.PathLike[str] = "fast",
     seed: int = 0,
     overwrite: bool = False,
-    report: Report = silent,
+    report: OnStatus = silent,
 ) -> Adaptation:
     """Write the bundle `out`, and `out`.report.html beside it. The same call resumes.
 
@@ -78,8 +78,8 @@ def adapt(
     tuned, stages = _fine_tuned(first, frames, seen, budget, seed, target, report)
 
     report(None, "checking on held-out frames")
-    held_out, source_for = range(seen, len(every)), cache(lambda network: source_of(network, {}))
-    tried, verdict, reduction = choose(
+    held_out, source_for = range(seen, len(every)), cache(lambda network: traced(network, {}))
+    tried, verdict, graphs = choose(
         first,
         tuned,
         judge=lambda network: judge(first, network, frames, held_out),
@@ -90,7 +90,7 @@ def adapt(
     kept = replace(source_for(tried if verdict.is_gain else first), training=training)
     files = footage_files(source)
     with staged(page, overwrite, files) as partial_page, staged(target, overwrite, files) as folder:
-        manifest = write_bundle(folder, kept, reduction)
+        manifest = write_bundle(folder, kept, graphs)
         text = report_page(
             target.name, frames, held_out, repeats, (first, tried), verdict, manifest
         )
@@ -111,22 +111,24 @@ def _fine_tuned(
     budget: Budget,
     seed: int,
     out: Path,
-    report: Report,
-) -> tuple[EdgeDenoiser, Sequence[Progress]]:
-    stages: list[Progress] = []
+    report: OnStatus,
+) -> tuple[EdgeDenoiser, Sequence[TrainingProgress]]:
+    stages: list[TrainingProgress] = []
     network, done = start, 0.0
     # Named by the footage, since the denoised frames may round otherwise on a resume.
     checksum = pictures_checksum(frames.frames)
     identity = f"adapting to {seen} frames ({checksum:08x}), {from_weights(start.add.weight)}"
     for name, share, unshrunk in _STAGES:
         scenes = scenes_for(frames.noise, frames.frames[:seen], network, unshrunk, seed)
-        recipe = EdgeRecipe(scenes, seed + len(stages), network, _LEARNING_RATE)
-        recipe.identity = identity
+        objective = EdgeObjective(scenes, seed + len(stages), network, _LEARNING_RATE)
+        objective.identity = identity
 
-        def show(spent: float, now: Progress, done: float = done, share: float = share) -> None:
+        def show(
+            spent: float, now: TrainingProgress, done: float = done, share: float = share
+        ) -> None:
             report(done + share * spent, f"fine-tuning on {now.device}, loss {now.loss:.3f}")
 
-        part = Budget(share * budget.minutes, budget.steps and max(1, round(share * budget.steps)))
-        stages.append(train(recipe, part, seed + len(stages), checkpoint_of(out, name), show))
-        network, done = recipe.trained(), done + share
+        part = budget.part(share)
+        stages.append(train(objective, part, seed + len(stages), checkpoint_of(out, name), show))
+        network, done = objective.trained(), done + share
     return network, stages

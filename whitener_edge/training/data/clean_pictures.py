@@ -5,11 +5,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from whitener_edge import media
 from whitener_edge.arrays import Array, to_uint8
 from whitener_edge.errors import TrainingError
-from whitener_edge.frames.checks import check_frame
 from whitener_edge.frames.value_range import range_of
-from whitener_edge.media.pictures.files import list_pictures, read_frames
+from whitener_edge.media.pictures.files import list_pictures
 from whitener_edge.noise.noisy_frames import SMALLEST_SIDE
 
 _HELD_OUT_SHARE = 0.05
@@ -24,8 +24,8 @@ def read_clean_pictures(folder: Path) -> tuple[list[Array], list[Array]]:
 
 
 def _read_clean(path: Path) -> Array:
-    picture = next(read_frames(path))
-    check_frame(picture)
+    with media.open(path) as file:
+        picture = next(file.frames()).pixels
     if min(picture.shape[:2]) < SMALLEST_SIDE:
         raise TrainingError(
             f"{path} is too small to train on: each side needs {SMALLEST_SIDE} pixels"

@@ -11,7 +11,7 @@ from whitener_edge.frames.value_range import ValueRange
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.manifest import Precision
-from whitener_edge.runtime.runners.denoiser import FrameRunner
+from whitener_edge.runtime.runners.denoiser import DenoiserRunner
 from whitener_edge.synthesis.scenes import Scenes
 
 
@@ -37,7 +37,7 @@ def denoised_by(model: str, noisy: Array, precision: Precision) -> Array:
 
 
 @cache
-def _runner(model: str, precision: Precision, _process: int) -> FrameRunner:
+def _runner(model: str, precision: Precision, _process: int) -> DenoiserRunner:
     """On the CPU, and one for each process, since batches are drawn by forked workers."""
     bundle = Bundle(model)
-    return FrameRunner(bundle.core(precision, "cpu"), bundle.manifest.size_rule, OnnxRuntime(1))
+    return DenoiserRunner(bundle.core(precision, "cpu"), bundle.manifest.size_rule, OnnxRuntime(1))

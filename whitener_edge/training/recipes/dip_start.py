@@ -1,24 +1,72 @@
 """The `dip-start` recipes: weights from which a fit needs few steps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from whitener_edge.arrays import Array
+from whitener_edge.arrays import Array, middle_of, to_float
+from whitener_edge.export.writing import write_start
+from whitener_edge.offline.dip.fitting import skip_network
+from whitener_edge.offline.dip.presets import preset_named
 from whitener_edge.offline.dip.problems import GuidedProblem, PaperProblem
-from whitener_edge.synthesis.scenes import Scenes
-from whitener_edge.training.checkpoint import pictures_checksum
+from whitener_edge.offline.dip.tiles import padded
+from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.synthesis.scenes import Scenes, camera_scenes
+from whitener_edge.training.checkpoint import from_weights, pictures_checksum
+from whitener_edge.training.data.clean_pictures import read_clean_pictures
 from whitener_edge.training.data.guides import draw_guided
+from whitener_edge.training.loop import adam
+from whitener_edge.training.run import Recipe, Stage, Training, TrainingRun
 
 _CROP_SIDE = 64
 _ERROR_FLOOR = 2e-5
 _CPU = torch.device("cpu")
+_PAPER_SIDE = 512
 
 
-class GuidedStartRecipe:
+class DipStartRecipe(Recipe):
+    name = "dip-start"
+
+    def __init__(self, run: TrainingRun) -> None:
+        super().__init__(run)
+        self.notes["preset"] = preset_name = run.preset or "default"
+        preset, start = (
+            preset_named(preset_name),
+            Bundle(run.start, "dip-start") if run.start else None,
+        )
+        self._network = network = skip_network(preset, start.weights() if start else None, run.seed)
+        pictures, _ = read_clean_pictures(run.data)
+        if preset.guided:
+            self.pictures = len(pictures)
+            self._stage = Stage(GuidedStartObjective(camera_scenes(pictures, run.seed), network))
+        else:
+            self.pictures = 1
+            picture = padded(
+                middle_of(pictures[0], _PAPER_SIDE, _PAPER_SIDE), network.size_multiple
+            )
+            self._stage = Stage(
+                PaperStartObjective(to_float(picture), network), adam(1, decaying=False)
+            )
+        if start:
+            self._stage.objective.identity += f", {from_weights(network.head.weight)}"
+            self.notes["started_from"] = start.manifest.training
+        if run.learning_rate is not None:
+            self._stage.objective.learning_rate = run.learning_rate
+
+    def stages(self) -> Iterator[Stage]:
+        yield self._stage
+
+    def export(self, folder: Path, training: Training) -> None:
+        network = self._network
+        weights = {name: each.contiguous().numpy() for name, each in network.state_dict().items()}
+        write_start(folder, network.architecture, network.size_multiple, weights, training)
+
+
+class GuidedStartObjective:
     """A fit's own inputs, from many pictures, with the clean picture as the target."""
 
     learning_rate = 2e-3
@@ -47,7 +95,7 @@ def _draw_guided(scenes: Scenes, rng: np.random.Generator, crops: int) -> Sequen
     return [np.stack(part) for part in zip(*(draw() for _ in range(crops)), strict=True)]
 
 
-class PaperStartRecipe:
+class PaperStartObjective:
     """The paper's start: its network, fitted to one noisy picture."""
 
     learning_rate = 1e-2

@@ -1,22 +1,32 @@
 """The `edge` recipe: supervised training of the edge denoiser on synthetic camera noise."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from whitener_edge.arrays import Array, to_uint8
+from whitener_edge.calibration.footage import Footage
+from whitener_edge.errors import ArgumentError
+from whitener_edge.export.command import write_gated
+from whitener_edge.export.tracing import traced
 from whitener_edge.frames.blocks import COLOURS
+from whitener_edge.metrics import psnr
 from whitener_edge.networks.conditioning import conditioned, set_plain_weights, unconditioned
 from whitener_edge.networks.edge import EdgeDenoiser, to_blocks
+from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.synthesis.example import Example
 from whitener_edge.synthesis.findings import heights_above_noise
-from whitener_edge.synthesis.scenes import Scenes
+from whitener_edge.synthesis.scenes import Scenes, camera_scenes
 from whitener_edge.training.checkpoint import from_weights, pictures_checksum
+from whitener_edge.training.data.clean_pictures import read_clean_pictures
 from whitener_edge.training.invention import strictness_for
 from whitener_edge.training.losses import FADING_WEIGHT, LARGE_FADING_WEIGHT, clinical_loss
+from whitener_edge.training.run import Recipe, Stage, Training, TrainingRun
 
 CROP_SIDE = 128
 _PLACE_IN_BLOCKS = (
@@ -24,9 +34,50 @@ _PLACE_IN_BLOCKS = (
 )
 _FINDING_PIXELS = 1536
 PACKED_WHITE = 255 * 128  # 8-bit values stay exact
+_EXAMPLE_SIDE, _MOST_EXAMPLES = 128, 192
 
 
-class EdgeRecipe:
+class EdgeRecipe(Recipe):
+    name = "edge"
+
+    def __init__(self, run: TrainingRun) -> None:
+        super().__init__(run)
+        if run.start and run.large:
+            raise ArgumentError("--start sets the network's size; leave out --large")
+        start = self.start_network(EdgeDenoiser)
+        seen, self._held_out = read_clean_pictures(run.data)
+        self.pictures, self._scenes = len(seen), camera_scenes(seen, run.seed)
+        self._objective = EdgeObjective(self._scenes, run.seed, start, run.learning_rate, run.large)
+
+    def stages(self) -> Iterator[Stage]:
+        yield Stage(self._objective)
+
+    def export(self, folder: Path, training: Training) -> None:
+        noisy = [to_uint8(example.noisy) for example in _examples(self._scenes, self.run.seed)]
+        gated = len(noisy) // 8
+        footage = Footage(noisy[gated:], noisy[:gated], len(noisy), noisy[0])
+        write_gated(traced(self._objective.trained(), training), folder, footage)
+
+    def scores(self) -> dict[str, float]:
+        if not self._held_out:
+            return {}
+        seed = self.run.seed + 1
+        examples = _examples(Scenes(self._held_out, seed), seed)
+        pairs = [(to_uint8(example.noisy), to_uint8(example.clean)) for example in examples]
+        pairs = [(noisy, clean) for noisy, clean in pairs if (noisy != clean).any()]
+        scores = {"noisy": fmean(psnr(*pair) for pair in pairs)}
+        for precision in ("fp32", "int8"):
+            with Denoiser(self.run.out, "onnxruntime", precision, temporal=False) as denoise:
+                scores[precision] = fmean(psnr(denoise(noisy), clean) for noisy, clean in pairs)
+        return scores
+
+
+def _examples(scenes: Scenes, seed: int) -> list[Example]:
+    rng, pictures = np.random.default_rng([seed, 2]), scenes.pictures
+    return [scenes.draw(rng, _EXAMPLE_SIDE) for _ in range(min(_MOST_EXAMPLES, 8 * len(pictures)))]
+
+
+class EdgeObjective:
     def __init__(
         self,
         scenes: Scenes,

@@ -1,7 +1,8 @@
 """The `temporal` recipe: learning how much to take from the earlier result, on synthetic motion."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -9,34 +10,75 @@ import torch
 from torch import Tensor, nn
 
 from whitener_edge.arrays import Array, to_uint8
+from whitener_edge.export.command import write_gated
+from whitener_edge.export.tracing import traced
 from whitener_edge.frames.blocks import COLOURS
+from whitener_edge.metrics import psnr
 from whitener_edge.networks.devices import learning_device
 from whitener_edge.networks.edge import to_blocks
-from whitener_edge.networks.temporal import TemporalTrust
+from whitener_edge.networks.temporal import TemporalNetwork
 from whitener_edge.runtime.backends.torch_graphs import TorchGraph
 from whitener_edge.runtime.graphs.builder import NEXT, GraphBuilder
-from whitener_edge.runtime.graphs.temporal import Merge
+from whitener_edge.runtime.graphs.temporal import TemporalGraph
+from whitener_edge.runtime.graphs.tensor import GraphTensor
+from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.synthesis.clips import draw_clip
-from whitener_edge.synthesis.scenes import Scenes
+from whitener_edge.synthesis.scenes import Scenes, camera_scenes
 from whitener_edge.training.checkpoint import from_weights, pictures_checksum
+from whitener_edge.training.data.clean_pictures import read_clean_pictures
 from whitener_edge.training.data.guides import denoised_by
 from whitener_edge.training.loop import Method
 from whitener_edge.training.losses import clinical_loss, merging_loss
 from whitener_edge.training.recipes.edge import CROP_SIDE, PACKED_WHITE, packed
+from whitener_edge.training.run import Recipe, Stage, Training, TrainingRun
 
 METHOD = Method(examples=1, bfloat16=False, echoes=4)
 _FRAMES = 9
 _BEST_SHARE = 0.2  # of the clips; `fast` denoises the others
+_SCORED_SIDE, _SCORED_FRAMES, _MOST_SCORED_CLIPS = 192, 8, 64
 
 
-class TemporalRecipe:
+class TemporalRecipe(Recipe):
+    name = "temporal"
+
+    def __init__(self, run: TrainingRun) -> None:
+        super().__init__(run)
+        start = self.start_network(TemporalNetwork)
+        seen, self._held_out = read_clean_pictures(run.data)
+        self.pictures, scenes = len(seen), camera_scenes(seen, run.seed)
+        self._objective = TemporalObjective(scenes, run.seed, start, run.learning_rate)
+
+    def stages(self) -> Iterator[Stage]:
+        yield Stage(self._objective, METHOD)
+
+    def export(self, folder: Path, training: Training) -> None:
+        write_gated(traced(self._objective.network, training), folder, None)
+
+    def scores(self) -> dict[str, float]:
+        """The denoiser is `fast`."""
+        if not self._held_out:
+            return {}
+        seed, scores = self.run.seed + 1, []
+        scenes, rng = camera_scenes(self._held_out, seed), np.random.default_rng([seed, 2])
+        with Denoiser(temporal=self.run.out) as denoise:
+            for _ in range(min(_MOST_SCORED_CLIPS, 4 * len(scenes.pictures))):
+                stream = denoise.stream()
+                for frame in draw_clip(scenes, rng, _SCORED_SIDE, _SCORED_FRAMES):
+                    noisy, clean = to_uint8(frame.noisy), to_uint8(frame.clean)
+                    results = (noisy, denoise(noisy), stream(noisy))
+                    scores.append([psnr(each, clean) for each in results])
+        names = ("noisy", "single frames", "stream")
+        return dict(zip(names, np.mean(scores, 0).tolist(), strict=True))
+
+
+class TemporalObjective:
     """Gradients go back through the results, but not through the motion."""
 
     def __init__(
         self,
         scenes: Scenes,
         seed: int,
-        start: TemporalTrust | None = None,
+        start: TemporalNetwork | None = None,
         learning_rate: float | None = None,
     ) -> None:
         self.learning_rate = 3e-3 if learning_rate is None else learning_rate
@@ -69,21 +111,22 @@ class TemporalRecipe:
             merged.append(to_blocks(state["past"]))
         return torch.stack(merged)
 
-    def _merge_of(self, count: int) -> tuple[Merge, TorchGraph]:
+    def _merge_of(self, count: int) -> tuple[TemporalGraph, TorchGraph]:
         """The very operations that a stream runs."""
         # With no least share, so that the network does not come to lean on that.
-        form = Merge(count, CROP_SIDE, CROP_SIDE, COLOURS, as_bytes=False, least_share=0)
+        form = TemporalGraph(count, CROP_SIDE, CROP_SIDE, COLOURS, in_uint8=False, least_weight=0)
         graph = GraphBuilder("merge")
-        form.add_to(graph, "denoised", "noisy", partial(graph.add, "Network"))
+        denoised, noisy = GraphTensor(graph, "denoised"), GraphTensor(graph, "noisy")
+        form.merged(denoised, noisy, lambda candidates: candidates.apply("Network"))
         outputs = [NEXT + name for name in form.state]
         model = graph.model([], [onnx.ValueInfoProto(name=name) for name in outputs])
         return form, TorchGraph(model, str(learning_device()), self.network)
 
 
 @torch.no_grad()
-def _untrained() -> TemporalTrust:
+def _untrained() -> TemporalNetwork:
     """Trusting a little, and with features that grow in step with the change."""
-    network = TemporalTrust()
+    network = TemporalNetwork()
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d):
             nn.init.kaiming_normal_(layer.weight, a=0.5)

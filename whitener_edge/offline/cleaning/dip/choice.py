@@ -13,14 +13,14 @@ _RUN = rf"{_NUMBER}(-{_NUMBER})?"
 
 
 @dataclass(frozen=True)
-class Choice:
+class FrameChoice:
     """With neither field, every frame."""
 
     runs: tuple[range, ...] = ()  # of frame numbers, from 0
     worst: int = 0
 
     @classmethod
-    def parse(cls, text: str) -> "Choice":
+    def parse(cls, text: str) -> "FrameChoice":
         spec = re.sub(r"\s*([-,:])\s*", r"\1", str(text).strip().lower())
         if spec == "all":
             return cls()

@@ -6,10 +6,10 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from whitener_edge.errors import WhitenerError
-from whitener_edge.offline.cleaning.dip.choice import Choice
-from whitener_edge.offline.cleaning.plan import Plan, Task, study_of
-from whitener_edge.offline.cleaning.stages import FileCleaner
-from whitener_edge.offline.cleaning.workspace import Job
+from whitener_edge.offline.cleaning.dip.choice import FrameChoice
+from whitener_edge.offline.cleaning.file_cleaner import FileCleaner
+from whitener_edge.offline.cleaning.plan import CleaningPlan, Task, study_of
+from whitener_edge.offline.cleaning.workspace import Workspace
 
 
 class Survey(NamedTuple):
@@ -26,7 +26,9 @@ class _Seen(NamedTuple):
     noise: float
 
 
-def survey_of(plan: Plan, job: Job, cleaner: FileCleaner, choice: Choice) -> Survey:
+def survey_of(
+    plan: CleaningPlan, job: Workspace, cleaner: FileCleaner, choice: FrameChoice
+) -> Survey:
     """It is made once. If the input has changed since, work under another choice is dropped."""
     checksum, frames, stored = json.loads(job.journal.fact("survey") or '["", 0, {}]')
     earlier = Survey(frames, {key: dict(pairs) for key, pairs in stored.items()})
@@ -41,7 +43,7 @@ def survey_of(plan: Plan, job: Job, cleaner: FileCleaner, choice: Choice) -> Sur
     return survey
 
 
-def _surveyed(plan: Plan, cleaner: FileCleaner, choice: Choice) -> Survey:
+def _surveyed(plan: CleaningPlan, cleaner: FileCleaner, choice: FrameChoice) -> Survey:
     studies: dict[str, list[_Seen]] = defaultdict(list)
     frames = 0
     for task in plan.tasks:

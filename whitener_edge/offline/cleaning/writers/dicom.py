@@ -3,78 +3,48 @@
 import copy
 import hashlib
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import imagecodecs
-import numpy as np
 from pydicom import dcmwrite, uid
-from pydicom.pixels.processing import apply_color_lut
 
 from whitener_edge.arrays import Array
-from whitener_edge.errors import FrameError, reading, writing
+from whitener_edge.errors import FrameError
 from whitener_edge.frames.checks import swapped
-from whitener_edge.media.dicom.codecs import FrameDecoder
+from whitener_edge.media.base import StoredFrame
 from whitener_edge.media.dicom.file import (
     CHUNK_BYTES,
     MOST_FRAGMENT_BYTES,
     DicomFile,
     write_dicom,
 )
-from whitener_edge.media.narrowing import Narrowed
-from whitener_edge.offline.cleaning.writers.base import CountedRecording, Frame, Packed, Recording
-from whitener_edge.offline.cleaning.writers.video import VideoRecording
+from whitener_edge.media.dicom.media import DicomMedia, DicomVideoMedia
+from whitener_edge.offline.cleaning.writers import dicom_header
+from whitener_edge.offline.cleaning.writers.base import Packed, Writer
+from whitener_edge.offline.cleaning.writers.video import VideoWriter
 from whitener_edge.sdk.provenance import Provenance
 
 _MOST_PLAIN_BYTES = 2**31 - 2  # some readers take a length for a signed number
 _MOST_STATED_BYTES = 2**32 - 2
-_MOST_FRAMES = 1_000_000
 _LEVEL_41_PIXELS_A_SECOND = 1920 * 1088 * 30
 
 
-def open_dicom(path: Path, scratch: Path | None) -> Recording | None:
-    """Encapsulated video needs `scratch`."""
-    with reading(path):
-        file = DicomFile(path)
-    try:
-        if file.syntax not in uid.MPEGTransferSyntaxes:
-            with reading(path):
-                return DicomFrames(path, file)
-        if scratch:
-            return DicomVideo(path, file, scratch)
-    except BaseException:
-        file.close()
-        raise
-    file.close()
-    return None
-
-
-class DicomFrames(CountedRecording):
-    def __init__(self, path: Path, file: DicomFile) -> None:
-        self._file, header = file, file.header
-        count = dicom_header.frame_count(header)
-        if not 0 < count <= _MOST_FRAMES:
-            raise FrameError(f"it claims {count:,} frames; the limit is {_MOST_FRAMES:,}")
-        if header.SamplesPerPixel not in (1, 3):
-            raise FrameError(f"it has {header.SamplesPerPixel} colours; 1 or 3 are needed")
-        self._decoded = FrameDecoder(file)
-        self._places = file.places(count)
-        super().__init__(path, max(count, max(self._places, default=0) + 1))
-        self._stated_count = count
-        self._seconds = dicom_header.frame_seconds(header, self._count)
-        self._is_palette = header.PhotometricInterpretation == "PALETTE COLOR"
-        self._is_colour = self._is_palette or header.SamplesPerPixel == 3
-        self._bits = 8 if self._is_palette else header.get("BitsStored", header.BitsAllocated)
-        self._is_video = dicom_header.is_video(header)
-        sample_bytes = 1 if self._is_palette else header.BitsAllocated // 8
+class DicomWriter(Writer):
+    def __init__(self, media: DicomMedia, _output: Path, _scratch: Path) -> None:
+        self._media, self._file = media, media.file
+        file, header = media.file, media.file.header
+        sample_bytes = 1 if self._media.is_palette else header.BitsAllocated // 8
         self._frame_bytes = (
-            header.Rows * header.Columns * (3 if self._is_colour else 1) * sample_bytes
+            header.Rows * header.Columns * (3 if self._media.is_colour else 1) * sample_bytes
         )
-        length = self._frame_bytes * len(self._places)
+        length = self._frame_bytes * len(self._media.places)
         if sample_bytes > 2 and length > _MOST_STATED_BYTES:
-            raise FrameError(f"its {length:,} bytes of pixels do not fit one DICOM file")
+            raise FrameError(
+                f"{media.path}: its {length:,} bytes of pixels do not fit one DICOM file"
+            )
         if sample_bytes <= 2 and length > _MOST_PLAIN_BYTES:
             self._syntax = uid.JPEGLSLossless
         elif file.syntax.is_encapsulated or file.syntax.is_deflated:
@@ -82,35 +52,11 @@ class DicomFrames(CountedRecording):
         else:
             self._syntax = file.syntax
 
-    def _numbers(self) -> Iterable[int]:
-        return self._places
-
-    def _read(self, number: int) -> Frame:
-        header = self._file.header
-        with reading(self._path):
-            stored = self._decoded(self._file.stored_frame(*self._places[number]))
-            if self._is_palette:
-                colours = apply_color_lut(stored, header)[..., :3]
-                stored = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
-            is_padding = None if self._is_colour else dicom_header.padding_in(stored, header)
-        samples = Narrowed(swapped(stored), is_padding)
-        return Frame(
-            number,
-            samples.pixels,
-            (number + 1) / self._count,
-            self._seconds[number] if self._seconds else None,
-            max(8, self._bits) if self._bits < 16 and not samples.is_rescaled else None,
-            inverted=header.PhotometricInterpretation == "MONOCHROME1",
-            # Frames with no times may be slices through the body.
-            unrelated=samples.is_rescaled or not (self._is_video or self.is_still),
-            origin=samples,
-        )
-
-    def pack(self, frame: Frame, cleaned: Array) -> list[bytes]:
+    def pack(self, frame: StoredFrame, cleaned: Array) -> list[bytes]:
         samples = swapped(frame.origin.widened(cleaned))
-        if samples.dtype.kind != "f" and self._bits < 8 * samples.itemsize:
-            lowest = -(2 ** (self._bits - 1)) if samples.dtype.kind == "i" else 0
-            samples = samples.clip(lowest, lowest + 2**self._bits - 1)
+        if samples.dtype.kind != "f" and self._media.bits < 8 * samples.itemsize:
+            lowest = -(2 ** (self._media.bits - 1)) if samples.dtype.kind == "i" else 0
+            samples = samples.clip(lowest, lowest + 2**self._media.bits - 1)
         if self._syntax.is_encapsulated:
             return [bytes(imagecodecs.jpegls_encode(samples.astype(f"u{samples.itemsize}")))]
         order: Literal["<", ">"] = "<" if self._syntax.is_little_endian else ">"
@@ -121,36 +67,22 @@ class DicomFrames(CountedRecording):
 
     def write(
         self, path: Path, numbers: Sequence[int], packed: Packed, provenance: Provenance
-    ) -> None:
+    ) -> list[str]:
         header = self._file.header
         dicom_header.note_first_coding(header, self._file.pixel_bytes)
-        if self._is_colour:
+        if self._media.is_colour:
             dicom_header.describe_as_rgb(header)
-        if len(numbers) != self._stated_count:
-            dicom_header.keep_frames(header, numbers, self._count)
+        if len(numbers) != self._media.stated_count:
+            dicom_header.keep_frames(header, numbers, self._media.count)
         _write(path, self._file, self._syntax, provenance, packed, self._frame_bytes * len(numbers))
-        self.problems += self.damage(numbers)
-
-    def damage(self, numbers: Sequence[int]) -> list[str]:
-        stated, more = self._stated_count, self._file.unstated_frames
-        left_out = (
-            f"{self._path} is damaged: it states {stated} frames and holds {stated + more}; "
-            f"the last {more} are left out"
-        )
-        return super().damage(numbers) + [left_out] * bool(more)
-
-    def close(self) -> None:
-        self._file.close()
+        return []
 
 
-class DicomVideo(VideoRecording):
-    def __init__(self, path: Path, file: DicomFile, scratch: Path) -> None:
-        self._file, self._scratch = file, scratch
-        stream = scratch / "stream"
-        with writing(stream), stream.open("wb") as target:
-            file.copy_stream(target)
-        hevc = file.syntax in (uid.HEVCMP51, uid.HEVCM10P51)
-        super().__init__(stream, Path("cleaned.mp4"), scratch, hevc, name=path)
+class DicomVideoWriter(VideoWriter):
+    def __init__(self, media: DicomVideoMedia, _output: Path, scratch: Path) -> None:
+        self._file, self._scratch = media.file, scratch
+        hevc = media.file.syntax in (uid.HEVCMP51, uid.HEVCM10P51)
+        super().__init__(media, Path("cleaned.mp4"), scratch, hevc)
 
     def rehearse(self, provenance: Provenance) -> None:
         super().rehearse(provenance)
@@ -158,9 +90,9 @@ class DicomVideo(VideoRecording):
 
     def write(
         self, path: Path, numbers: Sequence[int], packed: Packed, provenance: Provenance
-    ) -> None:
+    ) -> list[str]:
         video, header = self._scratch / "cleaned.mp4", self._file.header
-        super().write(video, numbers, packed, provenance)
+        problems = super().write(video, numbers, packed, provenance)
         header.NumberOfFrames, syntax = len(numbers), self._file.syntax
         dicom_header.note_first_coding(header, self._file.pixel_bytes)
         if not self._hevc:
@@ -174,10 +106,7 @@ class DicomVideo(VideoRecording):
         _write(
             path, self._file, syntax, provenance, partial(_chunks_of, video), video.stat().st_size
         )
-
-    def close(self) -> None:
-        super().close()
-        self._file.close()
+        return problems
 
 
 def _rehearse(file: DicomFile, syntax: uid.UID, provenance: Provenance) -> None:
@@ -200,3 +129,9 @@ def _write(
 def _chunks_of(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         yield from iter(partial(file.read, CHUNK_BYTES), b"")
+
+
+def dicom_writer(media: DicomMedia | DicomVideoMedia, output: Path, scratch: Path) -> Writer:
+    if isinstance(media, DicomVideoMedia):
+        return DicomVideoWriter(media, output, scratch)
+    return DicomWriter(media, output, scratch)

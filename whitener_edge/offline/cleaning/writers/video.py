@@ -3,22 +3,22 @@
 import heapq
 import io
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from fractions import Fraction
-from itertools import islice
 from pathlib import Path
 
 import av
 from av.container import OutputContainer
 
 from whitener_edge.arrays import Array
-from whitener_edge.errors import reading
+from whitener_edge.media.base import StoredFrame
 from whitener_edge.media.video.container import PROVENANCE_TAG, open_container
 from whitener_edge.media.video.encoding import Encoding
 from whitener_edge.media.video.format import Converter
-from whitener_edge.media.video.reader import TimedFrame, VideoReader
-from whitener_edge.offline.cleaning.writers.base import Frame, Packed, Recording, StartOverError
+from whitener_edge.media.video.media import VideoMedia
+from whitener_edge.media.video.reader import TimedFrame
+from whitener_edge.offline.cleaning.writers.base import Packed, StartOverError, Writer
 from whitener_edge.offline.cleaning.writers.mp4_tags import add_missing_tags
 from whitener_edge.offline.cleaning.writers.other_streams import OtherStreams, copy_tags, is_cover
 from whitener_edge.sdk.provenance import Provenance
@@ -26,20 +26,12 @@ from whitener_edge.sdk.provenance import Provenance
 _TIMING = struct.Struct("<qq?")  # before each packet: its time, its duration, and if it is a key
 
 
-class VideoRecording(Recording):
-    def __init__(
-        self, path: Path, output: Path, scratch: Path, hevc: bool = False, name: Path | None = None
-    ) -> None:
-        """`name` stands for `path` in messages."""
-        super().__init__()
-        self.reader = VideoReader(path, name)
+class VideoWriter(Writer):
+    def __init__(self, media: VideoMedia, output: Path, scratch: Path, hevc: bool = False) -> None:
+        self.reader = media.reader
         self._output, self._hevc = output, hevc
-        self._resizing = scratch / "resizing"
-        try:
-            self._encoding = self._first_encoding = self._encoding_for(self.reader.size)
-        except BaseException:
-            self.close()
-            raise
+        self._resizing = scratch / "resizing"  # this file exists if the frames change in size
+        self._encoding = self._first_encoding = self._encoding_for(self.reader.size)
         # GIF and screen recorders declare an alpha that they do not use.
         self._is_transparent = self.reader.format.has_alpha and (
             self.reader.first.to_ndarray(format="rgba")[..., 3].min() < 255
@@ -53,40 +45,7 @@ class VideoRecording(Recording):
         video, tick, resizing = self.reader.format, self.reader.tick, self._resizing.exists()
         return Encoding.choose(self._output, video, size, tick, resizing=resizing, hevc=self._hevc)
 
-    def frames(self, first: int) -> Iterator[Frame]:
-        reader, video = self.reader, self.reader.format
-        converter, length = Converter(video), reader.path.stat().st_size
-        # Earlier frames are decoded again. Seeking is not exact in every file, and hides damage.
-        with reading(reader.name):
-            for number, timed in enumerate(reader.timed_frames()):
-                if number >= first:
-                    yield Frame(
-                        number,
-                        converter.to_pixels(timed.decoded).copy(),  # `pack` paints over the frame
-                        min(1, reader.bytes_read / length),
-                        float(timed.time),
-                        video.stated_bits,
-                        turns=round(reader.rotation / 90),
-                        field_axis=0 if reader.is_interlaced(timed.decoded) else None,
-                        origin=timed,
-                    )
-
-    def excerpts(self, count: int, length: int) -> Iterator[list[Frame]]:
-        """A frame's number is its place in its run, since seeking does not tell the true one."""
-        reader, converter = self.reader, Converter(self.reader.format)
-        with reading(reader.name):
-            for run in islice(reader.excerpts(count, length), count):
-                yield [
-                    Frame(
-                        number,
-                        converter.to_pixels(decoded).copy(),
-                        share=0,
-                        field_axis=0 if reader.is_interlaced(decoded) else None,
-                    )
-                    for number, decoded in enumerate(run)
-                ]
-
-    def pack(self, frame: Frame, cleaned: Array) -> list[bytes]:
+    def pack(self, frame: StoredFrame, cleaned: Array) -> list[bytes]:
         packed = []
         if cleaned.shape[:2] != self._encoding.size:
             if self._encoding.codec == "ffv1":
@@ -119,15 +78,15 @@ class VideoRecording(Recording):
 
     def write(
         self, path: Path, numbers: Sequence[int], packed: Packed, provenance: Provenance
-    ) -> None:
+    ) -> list[str]:
         reader, encoding = self.reader, self._first_encoding
         with open_container(path, "w", **self._muxing()) as container:
             left_out, tags = self._mux(container, packed(), provenance), dict(container.metadata)
         if self._has_itunes_tags:
             add_missing_tags(path, tags)
-        self.problems += [*self.damage(numbers), *left_out]
         if self._is_transparent and not encoding.stored.has_alpha:
-            self.problems.append(f"{reader.name}: its transparency is left out; .mkv can hold it")
+            left_out.append(f"{reader.name}: its transparency is left out; .mkv can hold it")
+        return left_out
 
     def _mux(
         self, container: OutputContainer, packed: Iterable[bytes] | None, provenance: Provenance
@@ -167,12 +126,6 @@ class VideoRecording(Recording):
             "strict": "unofficial",  # lets MP4 take the low sample rates of dictation
             "movie_timescale": str(90_000 if 90_000 % ticks == 0 else ticks),
         }
-
-    def damage(self, numbers: Sequence[int]) -> list[str]:
-        return [damage] if (damage := self.reader.damage) else []
-
-    def close(self) -> None:
-        self.reader.close()
 
 
 def _packet(content: bytes, stream: av.VideoStream, tick: Fraction) -> av.Packet:  # type: ignore[type-arg]

@@ -10,7 +10,7 @@ from whitener_edge.errors import ArgumentError
 from whitener_edge.runtime.live.addresses import scheme_of
 from whitener_edge.runtime.live.sinks.base import Sink
 from whitener_edge.runtime.live.sinks.own import Callback, InRgb, Null
-from whitener_edge.runtime.live.sinks.recording import Origin, Recording
+from whitener_edge.runtime.live.sinks.recording import Origin, RecordingSink
 from whitener_edge.runtime.live.sinks.rtsp import RtspOutput
 from whitener_edge.runtime.live.sinks.v4l2_output import V4l2Output
 from whitener_edge.runtime.live.sinks.window import Window
@@ -44,4 +44,4 @@ def open_sink(output: Output, overwrite: bool, rgb: bool, origin: Callable[[], O
         if scheme == "rtsp":
             return RtspOutput(name)
         raise ArgumentError(f"{scheme}:// outputs are not supported; use rtsp:// or a file")
-    return V4l2Output(name) if is_device(name) else Recording(Path(name), overwrite, origin())
+    return V4l2Output(name) if is_device(name) else RecordingSink(Path(name), overwrite, origin())

@@ -46,7 +46,8 @@ class InRgb(Sink):
         self._sink.attach(controls)
 
     def write(self, frame: Frame) -> None:
-        self._sink.write(replace(frame, pixels=swapped(frame.pixels), raw=swapped(frame.raw)))
+        raw = swapped(frame.raw) if frame._rgb_raw is None else frame._rgb_raw
+        self._sink.write(replace(frame, pixels=swapped(frame.pixels), raw=raw))
 
     def close(self) -> None:
         self._sink.close()

@@ -13,10 +13,9 @@ from typing import NamedTuple
 from whitener_edge.cores import give_way
 from whitener_edge.errors import writing
 from whitener_edge.media.video.encoding import check_video_name
-from whitener_edge.media.video.reader import TimedPixels
 from whitener_edge.runtime.live.frame import STATUS_LABELS, Frame
 from whitener_edge.runtime.live.sinks.base import Sink
-from whitener_edge.runtime.live.sinks.video_writer import VideoWriter
+from whitener_edge.runtime.live.sinks.video_writer import LiveVideoWriter
 from whitener_edge.staging import check_writable, claimed, refuse_to_replace
 
 _log = logging.getLogger(__name__)
@@ -31,7 +30,7 @@ class Origin(NamedTuple):
     files: Sequence[Path]  # that the source reads
 
 
-class Recording(Sink):
+class RecordingSink(Sink):
     """When the frames change in size or format, it goes on in a new file: none is scaled.
 
     A subtitle marks each frame that was not denoised, or not at the strength of the start.
@@ -49,7 +48,7 @@ class Recording(Sink):
             self._claims, self._origin = claims.pop_all(), origin
         self._later_claim = self._claims.enter_context(ExitStack())  # on the part in hand
         self._parts, self._overwrite = [path], overwrite
-        self._writer: VideoWriter | None = None
+        self._writer: LiveVideoWriter | None = None
         self._kind: object = None
 
     @property
@@ -68,7 +67,7 @@ class Recording(Sink):
         subtitle = STATUS_LABELS.get(frame.status)
         if not subtitle and frame.strength != self._origin.strength:
             subtitle = f"strength {frame.strength:g}"
-        self._writer.write(TimedPixels(frame.pixels, self._last_tick * _TICK, duration), subtitle)
+        self._writer.write(frame.pixels, self._last_tick * _TICK, duration, subtitle)
 
     def close(self) -> None:
         with self._claims:
@@ -79,7 +78,7 @@ class Recording(Sink):
         if writer:
             writer.close()
 
-    def _next_part(self, frame: Frame) -> VideoWriter:
+    def _next_part(self, frame: Frame) -> LiveVideoWriter:
         first = self._parts[0]
         if self._writer:
             self._close_part()
@@ -93,7 +92,7 @@ class Recording(Sink):
             give_way()  # a recording can wait for a core, and the live picture cannot
         path, origin = self._parts[-1], self._origin
         with writing(path):
-            return VideoWriter(
+            return LiveVideoWriter(
                 path, frame.format, frame.pixels.shape[:2], _TICK,
                 replace=self._overwrite and path == first,
                 provenance=f"{origin.provenance}; subtitles mark the frames that were not denoised",

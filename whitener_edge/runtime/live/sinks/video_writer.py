@@ -13,11 +13,11 @@ from typing import BinaryIO
 
 import av
 
+from whitener_edge.arrays import Array
 from whitener_edge.errors import writing
 from whitener_edge.media.video.container import PROVENANCE_TAG
 from whitener_edge.media.video.encoding import Encoding
 from whitener_edge.media.video.format import Converter, VideoFormat
-from whitener_edge.media.video.reader import TimedPixels
 from whitener_edge.media.video.subtitles import SubtitleTrack
 from whitener_edge.staging import is_device_or_pipe, staged
 
@@ -29,7 +29,7 @@ _MP4 = {"movflags": "hybrid_fragmented+use_metadata_tags", "frag_duration": "500
 _AT_ONCE = {"flush_packets": "1", "max_interleave_delta": "1"}
 
 
-class VideoWriter:
+class LiveVideoWriter:
     """Takes frames of one size, with rising times."""
 
     def __init__(
@@ -62,17 +62,20 @@ class VideoWriter:
             self._subtitles.stream.metadata["title"] = "Frames that were not denoised"
             stack.pop_all()
 
-    def write(self, frame: TimedPixels, subtitle: str | None) -> None:
+    def write(
+        self, pixels: Array, start: Fraction, duration: Fraction, subtitle: str | None
+    ) -> None:
+        """`start` and `duration` are in seconds."""
         tick, stored = self._encoding.tick, self._encoding.stored
         if order := stored.field_order:
-            encodable = self._converter.to_interlaced_video(frame.pixels, stored, order)
+            encodable = self._converter.to_interlaced_video(pixels, stored, order)
         else:
-            encodable = self._converter.to_video(frame.pixels, stored)
-        encodable.pts, encodable.time_base = round(frame.time / tick), tick
-        self._durations[encodable.pts] = round(frame.duration / tick)
+            encodable = self._converter.to_video(pixels, stored)
+        encodable.pts, encodable.time_base = round(start / tick), tick
+        self._durations[encodable.pts] = round(duration / tick)
         with writing(self._path):
             if subtitle:  # first, so that no frame is on the disk without its subtitle
-                times = (round(frame.time / tick), round(frame.duration / tick))
+                times = (round(start / tick), round(duration / tick))
                 self._container.mux(self._subtitles.packet(subtitle.encode(), *times, tick))
             self._encode(encodable)
             self._file.flush()

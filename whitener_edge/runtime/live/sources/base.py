@@ -29,6 +29,7 @@ class Captured(NamedTuple):
     skipped: int = 0  # frames since the last one that the source passed over, or lost
     field_axis: FieldAxis = None  # if it is interlaced
     breaks: int = 0  # in the video so far. After one, the earlier frames must not be used.
+    rgb_pixels: Array | None = None  # the same frame, if it arrived in RGB
 
 
 class Source(ABC):

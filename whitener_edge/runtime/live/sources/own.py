@@ -95,7 +95,9 @@ class Own(Source):
     def _captured(self, pixels: Array, captured: float, skipped: int = 0) -> Captured:
         shallow, deep = ("gray", "gray") if pixels.ndim == 2 else ("bgr24", "gbrp")
         video = VideoFormat.plain(shallow if pixels.itemsize == 1 else deep + self._deep)
-        return Captured(swapped(pixels) if self._rgb else pixels, captured, video, skipped)
+        if self._rgb:
+            return Captured(swapped(pixels), captured, video, skipped, rgb_pixels=pixels)
+        return Captured(pixels, captured, video, skipped)
 
 
 def _time_of(captured: object, latest: float) -> float:

@@ -12,7 +12,7 @@ from whitener_edge.arrays import Array, log_uniform, to_float, to_uint8
 from whitener_edge.networks.dip import PaperSkipNet
 from whitener_edge.offline.dip.fitting import Fitter, skip_network
 from whitener_edge.offline.dip.guide import target_of
-from whitener_edge.offline.dip.presets import PRESETS, Preset
+from whitener_edge.offline.dip.presets import PRESETS, DipPreset
 from whitener_edge.offline.dip.prior import start_bundle
 from whitener_edge.runtime.runners.scorer import BEST_PSNR
 from whitener_edge.synthesis.scenes import Scenes
@@ -48,7 +48,7 @@ def trajectories(examples: Sequence[Guided], report: Callable[[float], None]) ->
 
 
 def _snapshots(fitter: Fitter, example: Guided) -> list[Array]:
-    preset: Preset = fitter.preset
+    preset: DipPreset = fitter.preset
     _, noisy, guide = example
     wanted = _GUIDED_STEPS if preset.guided else _NOISE_STEPS
     steps = zip(

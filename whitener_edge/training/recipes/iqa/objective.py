@@ -30,7 +30,7 @@ def earth_movers_distance(shares: Tensor, wanted: Tensor) -> Tensor:
     return ((shares - wanted).cumsum(-1).square().mean(-1) + 1e-8).sqrt()
 
 
-class IqaRecipe:
+class ScorerObjective:
     """`batch` gives crops (scene, version, H, W, 3), and their labels. Only `learning` changes."""
 
     def __init__(

@@ -36,7 +36,7 @@ class Terms(NamedTuple):
     independence: float = 0
 
 
-class Preset(NamedTuple):
+class WhitennerPreset(NamedTuple):
     terms: Terms
     width: int
     growth: tuple[float, ...]  # of the width, at each scale
@@ -51,12 +51,12 @@ class Preset(NamedTuple):
 
 
 PRESETS = {
-    "default": Preset(
+    "default": WhitennerPreset(
         Terms(0.03, autocorrelation=0.03, stationarity=0.003, total_variation=5e-5, independence=1),
         width=32, growth=(1, 1.5, 2), block=2, anchored=True, learning_rate=5e-3,
         method=Method(),
     ),
-    "paper": Preset(
+    "paper": WhitennerPreset(
         Terms(1, autocorrelation=1, stationarity=1, piecewise_constant=1, total_variation=5e-5),
         width=64, growth=(1, 2, 4, 8, 16), block=1, anchored=False, learning_rate=1e-4,
         method=Method(
@@ -68,7 +68,7 @@ PRESETS = {
 }  # fmt: skip
 
 
-class WhitennerRecipe:
+class WhitennerObjective:
     def __init__(
         self, devices: Sequence[NoisyFrames], network: WhiteNNer, terms: Terms, learning_rate: float
     ) -> None:

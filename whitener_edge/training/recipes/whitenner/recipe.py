@@ -1,6 +1,7 @@
 """`train whitenner` from end to end: noisy footage in, a bundle out."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
@@ -8,53 +9,49 @@ import torch
 from whitener_edge.arrays import Array
 from whitener_edge.calibration.footage import footage_files, read_files
 from whitener_edge.errors import ArgumentError
-from whitener_edge.export.command import check_target, write_gated
-from whitener_edge.export.tracing import source_of
+from whitener_edge.export.command import write_gated
+from whitener_edge.export.tracing import traced
+from whitener_edge.extras import require_extra
 from whitener_edge.networks.whitenner import WhiteNNer
 from whitener_edge.noise.noisy_frames import NoisyFrames, all_grey
-from whitener_edge.staging import staged
-from whitener_edge.training.loop import Budget, train
-from whitener_edge.training.recipes.whitenner.objective import PRESETS, WhitennerRecipe
-from whitener_edge.training.run import Report, checkpoint_of, record, starting_point
+from whitener_edge.training.recipes.whitenner.objective import PRESETS, WhitennerObjective
+from whitener_edge.training.run import (
+    Recipe,
+    Stage,
+    Training,
+    TrainingRun,
+)
 
 _MOST_BYTES = 400 << 20  # of frames
 
 
-def train_whitenner(
-    data: Path,
-    out: Path,
-    budget: Budget,
-    seed: int,
-    start: str | None,
-    learning_rate: float | None,
-    overwrite: bool,
-    report: Report,
-    preset_name: str = "default",
-    width: int | None = None,
-    latents: int | None = None,
-) -> None:
-    """The bundle is in FP32. `export` adds the other precisions."""
-    check_target(out, data, overwrite=overwrite)
-    if start and (width or latents):
-        raise ArgumentError("--start sets the network's size; leave out --width and --latents")
-    network, earlier = starting_point(start, WhiteNNer) if start else (None, {})
-    groups = _frames_by_subfolder(data)
-    grey = all(map(all_grey, groups))
-    if network and network.shape.colours == 1 and not grey:
-        raise ArgumentError(f"{start} is a grey network, and {data} is in colour")
-    preset = PRESETS[preset_name]
-    torch.manual_seed(seed)
-    network = network or WhiteNNer(preset.shape(1 if grey else 3, width, latents or 2))
-    devices = [NoisyFrames.of(frames, network.shape.colours == 1) for frames in groups]
+class WhitennerRecipe(Recipe):
+    name = "whitenner"
 
-    rate = preset.learning_rate if learning_rate is None else learning_rate
-    recipe = WhitennerRecipe(devices, network, preset.terms, rate)
-    progress = train(recipe, budget, seed, checkpoint_of(out), report, preset.method)
-    training = record("whitenner", sum(map(len, groups)), seed, progress) | {"preset": preset_name}
-    if start:
-        training["started_from"] = earlier
-    with staged(out, overwrite, [data]) as folder:
-        write_gated(source_of(network, training), folder, None, "fp32")
+    def __init__(self, run: TrainingRun) -> None:
+        super().__init__(run)
+        if run.start and (run.width or run.latents):
+            raise ArgumentError("--start sets the network's size; leave out --width and --latents")
+        self.notes["preset"] = preset_name = run.preset or "default"
+        preset = PRESETS[preset_name]
+        if preset.terms.piecewise_constant:
+            require_extra("train", "the paper preset", "skimage")
+        start, groups = self.start_network(WhiteNNer), _frames_by_subfolder(run.data)
+        self.pictures, grey = sum(map(len, groups)), all(map(all_grey, groups))
+        if start and start.shape.colours == 1 and not grey:
+            raise ArgumentError(f"{run.start} is a grey network, but {run.data} is in colour")
+        torch.manual_seed(run.seed)
+        network = start or WhiteNNer(preset.shape(1 if grey else 3, run.width, run.latents or 2))
+        devices = [NoisyFrames.of(frames, network.shape.colours == 1) for frames in groups]
+        rate = preset.learning_rate if run.learning_rate is None else run.learning_rate
+        self._stage = Stage(WhitennerObjective(devices, network, preset.terms, rate), preset.method)
+
+    def stages(self) -> Iterator[Stage]:
+        yield self._stage
+
+    def export(self, folder: Path, training: Training) -> None:
+        """The bundle has only FP32. `export` adds the other precisions."""
+        write_gated(traced(self._stage.objective.network, training), folder, None, "fp32")
 
 
 def _frames_by_subfolder(data: Path) -> list[list[Array]]:

@@ -1,0 +1,67 @@
+"""The arguments that choose and set up a model. Every public class and command shares them."""
+
+import os
+from dataclasses import dataclass
+from typing import Self
+
+from whitener_edge.arguments import (
+    check_choice,
+    checked_count,
+    checked_number,
+    checked_path,
+    is_flag,
+)
+from whitener_edge.runtime.backends import backends_named
+from whitener_edge.runtime.bundle import Bundle
+
+ModelName = str | os.PathLike[str]  # a shipped model's name, or a bundle's folder
+Temporal = bool | ModelName
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """Checked arguments of `Denoiser`, which documents them. Make them with `checked`."""
+
+    model: str
+    backend: str
+    precision: str
+    strength: float
+    channels: str
+    bit_depth: int | None
+    temporal: bool | str
+    threads: int | None
+
+    @classmethod
+    def checked(
+        cls,
+        model: ModelName,
+        backend: str = "auto",
+        precision: str = "auto",
+        strength: float = 1.0,
+        channels: str = "bgr",
+        bit_depth: int | None = None,
+        temporal: Temporal = False,
+        threads: int | None = None,
+    ) -> Self:
+        backends_named(backend)
+        check_choice("precision", precision, ("auto", "int8", "fp16", "fp32"))
+        check_choice("channels", channels, ("bgr", "rgb"))
+        rule = "True, False or the folder of a temporal model"
+        return cls(
+            checked_path("the model", model), backend, precision, checked_strength(strength),
+            channels, checked_bit_depth(bit_depth),
+            bool(temporal) if is_flag(temporal) else checked_path("temporal", temporal, rule),
+            checked_count("threads", threads, 1),
+        )  # fmt: skip
+
+    def temporal_bundle(self) -> Bundle | None:
+        name = "temporal" if self.temporal is True else self.temporal
+        return Bundle(name, "temporal") if name else None
+
+
+def checked_strength(strength: float) -> float:
+    return checked_number("strength", strength, 0, 1)
+
+
+def checked_bit_depth(bit_depth: int | None) -> int | None:
+    return checked_count("the bit depth", bit_depth, 8, 16)
