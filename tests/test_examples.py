@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from live_parts import program, running
-from media import write_video
+from samples import write_video
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 pytestmark = pytest.mark.skipif(not EXAMPLES.exists(), reason="needs a checkout")

@@ -24,8 +24,8 @@ case ${1:-} in
     ;;
 test)
     python3 -m whitener_edge doctor
-    python3 -m pytest tests/test_gpu_backends.py tests/test_training.py tests/test_whitenner.py \
-        tests/test_dip.py tests/test_train_{dip,temporal}.py \
+    python3 -m pytest tests/runtime/backends/test_gpu_backends.py tests/offline/dip/test_dip.py \
+        tests/training/test_training.py tests/training/recipes \
         -k "not standin and not writes_a_bundle" "${@:2}"
     ;;
 bench)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Build the virtual machine that tests/test_v4l2.py boots: Debian's kernel, with the vivid and
+# Build the virtual machine that test_v4l2.py boots: Debian's kernel, with the vivid and
 # v4l2loopback drivers. Needs Debian on x86-64, with busybox-static, cpio, kmod, gcc and make.
 #
 #   tools/make_guest.sh FOLDER && export WHITENER_EDGE_GUEST=FOLDER

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from media import with_white_noise, write_video
+from samples import with_white_noise, write_video
 
 from whitener_edge import WhitenerError
 from whitener_edge.calibration import footage

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 import pytest
 from live_parts import running, wait_until
-from media import read_video, write_video
+from samples import read_video, write_video
 
 from whitener_edge.media.video.reader import VideoReader
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 import pytest
-from media import with_sensor_noise, with_white_noise
+from samples import with_sensor_noise, with_white_noise
 
 from whitener_edge import Denoiser
 from whitener_edge.calibration.spots import false_spots, strengthened_specks

@@ -5,7 +5,7 @@ import json
 import cv2
 import numpy as np
 import pytest
-from media import write_video
+from samples import write_video
 
 from whitener_edge.metrics import psnr, ssim
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from media import with_white_noise
+from samples import with_white_noise
 
 from whitener_edge import Denoiser, QualityScorer, WhitenerError
 from whitener_edge.metrics import psnr

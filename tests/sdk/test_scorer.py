@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from media import with_sensor_noise, with_white_noise, write_video
+from samples import with_sensor_noise, with_white_noise, write_video
 
 from whitener_edge import Denoiser, QualityScorer, WhitenerError
 from whitener_edge.arrays import to_uint8

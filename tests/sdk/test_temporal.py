@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from media import with_white_noise
+from samples import with_white_noise
 
 from whitener_edge import Denoiser, WhitenerError
 from whitener_edge.errors import BackendError

@@ -7,7 +7,7 @@ from urllib.request import urlopen
 import cv2
 import numpy as np
 import pytest
-from media import read_video, with_white_noise, write_video
+from samples import read_video, with_white_noise, write_video
 
 from whitener_edge.errors import ArgumentError, WhitenerError
 from whitener_edge.offline import clean

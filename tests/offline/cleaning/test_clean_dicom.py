@@ -5,7 +5,7 @@ import av
 import imagecodecs
 import numpy as np
 import pytest
-from media import write_video
+from samples import write_video
 
 pydicom = pytest.importorskip("pydicom", reason="needs the dicom extra")
 

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 import pytest
 from live_parts import program
-from media import write_video
 from PIL import Image
+from samples import write_video
 
 pydicom = pytest.importorskip("pydicom", reason="needs the dicom extra")
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from media import read_video, with_white_noise, write_video
+from samples import read_video, with_white_noise, write_video
 from stopping import stop_after
 
 pytest.importorskip("torch", reason="needs the train extra")

@@ -10,7 +10,7 @@ import zlib
 import cv2
 import numpy as np
 import tifffile
-from media import write_video
+from samples import write_video
 
 HUGE = 16_000  # FFmpeg's own limit is just above this
 SMALL = np.full((48, 80, 3), 99, np.uint8)

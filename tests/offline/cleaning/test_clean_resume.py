@@ -11,7 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from media import read_video, write_video
+from samples import read_video, write_video
 from stopping import stop_after
 
 from whitener_edge.errors import ExistsError, MediaError

@@ -7,7 +7,7 @@ import sys
 import cv2
 import numpy as np
 import pytest
-from media import with_white_noise, write_video
+from samples import with_white_noise, write_video
 from stopping import stop_after
 
 from whitener_edge.errors import ArgumentError, MediaError

@@ -5,7 +5,7 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
-from media import planes_of, read_video, with_white_noise, write_interlaced, write_video
+from samples import planes_of, read_video, with_white_noise, write_interlaced, write_video
 
 from whitener_edge.media.video.format import Converter
 from whitener_edge.media.video.media import VideoMedia

@@ -6,7 +6,7 @@ import av
 import cv2
 import numpy as np
 import pytest
-from media import read_video, write_video
+from samples import read_video, write_video
 
 from whitener_edge import WhitenerError
 from whitener_edge.media.video.encoding import Encoding

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from media import read_video, with_sensor_noise, with_white_noise, write_video
+from samples import read_video, with_sensor_noise, with_white_noise, write_video
 
 from whitener_edge.offline.cleaning.enhance import brightened
 

@@ -7,7 +7,7 @@ from threading import Event, Timer
 import cv2
 import numpy as np
 import pytest
-from media import with_sensor_noise, with_white_noise
+from samples import with_sensor_noise, with_white_noise
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from media import with_sensor_noise
+from samples import with_sensor_noise
 
 from whitener_edge import Denoiser
 from whitener_edge.errors import ArgumentError, NotInstalledError

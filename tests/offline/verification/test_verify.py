@@ -7,7 +7,7 @@ import sys
 import cv2
 import numpy as np
 import pytest
-from media import with_sensor_noise, write_video
+from samples import with_sensor_noise, write_video
 
 from whitener_edge import Denoiser, WhitenerError
 from whitener_edge.offline.verification import limits

@@ -22,7 +22,7 @@ from live_parts import (
     videos_of_five_kinds,
     wait_until,
 )
-from media import read_video, write_video
+from samples import read_video, write_video
 
 from whitener_edge import Denoiser, Pipeline, WhitenerError
 from whitener_edge.live import Feed

@@ -8,7 +8,7 @@ import av
 import numpy as np
 import pytest
 from live_parts import Backend, Collector, numbered, wait_until
-from media import read_video, with_white_noise, write_interlaced, write_video
+from samples import read_video, with_white_noise, write_interlaced, write_video
 
 from whitener_edge import Denoiser, Pipeline, WhitenerError
 from whitener_edge.live import Feed

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 from live_parts import Backend, Collector, endless, numbered, wait_until
-from media import read_video
+from samples import read_video
 
 from whitener_edge import Pipeline, WhitenerError
 from whitener_edge.live import Feed, Frame

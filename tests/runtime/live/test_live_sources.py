@@ -15,7 +15,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from live_parts import Backend, Collector, number_of, numbered, program, wait_until
-from media import read_video, write_video
+from samples import read_video, write_video
 
 from whitener_edge import Denoiser, Pipeline, WhitenerError
 from whitener_edge.live import Camera, Feed

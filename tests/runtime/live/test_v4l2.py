@@ -14,7 +14,7 @@ from live_parts import lacking, program
 
 from whitener_edge.media.video.reader import VideoReader
 
-CHECKS = Path(__file__).parent / "guest" / "checks.py"
+CHECKS = Path(__file__).parents[2] / "guest" / "checks.py"
 
 
 @pytest.fixture(scope="module")
