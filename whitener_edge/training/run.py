@@ -89,7 +89,7 @@ def run_recipe(kind: type[Recipe], run: TrainingRun) -> dict[str, float]:
             run.budget.part(share),
             run.seed,
             checkpoint_of(run.out, name),
-            report,
+            run.on_step,
             method,
         )
         for objective, method, name, share in recipe.stages()
