@@ -1,4 +1,4 @@
-"""Checks of the public arguments. Each raises one line with the bad value and the rule."""
+"""Checks of public arguments. Each error is one line that gives the bad value and the rule."""
 
 import os
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ def checked_number(name: str, value: object, low: float, high: float) -> float:
 
 
 def checked_count(name: str, value: object, low: int, high: int | None = None) -> int | None:
-    """None stands for the default."""
+    """Return a whole number within the limits. None is allowed, and means the default."""
     if value is None:
         return None
     is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
@@ -34,7 +34,7 @@ def check_choice(name: str, value: object, choices: Iterable[str]) -> None:
 
 
 def check_flags(**flags: object) -> None:
-    """Python would take any text for true, "no" included."""
+    """Accept only true or false values. Python would treat any text as true, even "no"."""
     for name, value in flags.items():
         if not is_flag(value):
             _refuse(name, value, "True or False")

@@ -1,4 +1,4 @@
-"""How many CPU cores this process may use, and who goes first on them."""
+"""How many CPU cores this process may use, and which threads have priority on them."""
 
 import os
 import sys
@@ -9,11 +9,11 @@ _BACKGROUND_NICENESS = 5
 
 
 def usable_cores() -> int:
-    """Unlike `os.cpu_count`, this heeds the affinity mask and a container's CPU quota."""
+    """Unlike `os.cpu_count`, this respects the affinity mask and a container's CPU quota."""
     return cv2.getNumberOfCPUs()
 
 
 def give_way() -> None:
-    """Let this thread, and those that it starts, have a busy core less often than others."""
-    if sys.platform == "linux":  # elsewhere, this would hold back the whole process
+    """Lower the priority of this thread, and of the threads that it starts."""
+    if sys.platform == "linux":  # on other systems, `nice` slows the whole process
         os.nice(_BACKGROUND_NICENESS)

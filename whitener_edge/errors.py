@@ -1,4 +1,4 @@
-"""Errors that a user can cause. Each also derives from the builtin that matches it."""
+"""Errors that a user can cause. Each also derives from the matching built-in exception."""
 
 import errno
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ _MOST_NAMED = 20
 
 
 class WhitenerError(Exception):
-    """Root of every error that whitener-edge raises on purpose. The message is one line."""
+    """The base of every error that whitener-edge raises on purpose. The message is one line."""
 
 
 class ArgumentError(WhitenerError, ValueError):
@@ -53,11 +53,11 @@ class NotInstalledError(BackendError):
 
 
 class ExportError(WhitenerError, RuntimeError):
-    """A model cannot be exported, or its footage is of no use."""
+    """A model cannot be exported, or its calibration footage is unusable."""
 
 
 class TrainingError(WhitenerError, RuntimeError):
-    """Training cannot go on."""
+    """Training cannot continue."""
 
 
 class VerificationError(WhitenerError, ValueError):
@@ -65,18 +65,19 @@ class VerificationError(WhitenerError, ValueError):
 
 
 def first_line(error: object) -> str:
-    """Of another library's error, to quote in one of ours."""
+    """Return the first line of another library's error, to quote it in one of ours."""
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
 def some_of(names: Sequence[object]) -> str:
+    """Join the first few names, and count the rest."""
     rest = len(names) - _MOST_NAMED
     return ", ".join(map(str, names[:_MOST_NAMED])) + (f" and {rest} more" if rest > 0 else "")
 
 
 @contextmanager
 def reading(name: object) -> Iterator[None]:
-    """Give a parser's errors, which can be of any type, our types and the file's name."""
+    """Convert any exception from a file parser to one of our errors, with the file's name."""
     try:
         yield
     except FrameError as error:
@@ -93,13 +94,13 @@ def reading(name: object) -> Iterator[None]:
 
 @contextmanager
 def writing(name: object) -> Iterator[None]:
-    """Like `reading`."""
+    """Convert any exception from writing a file to one of our errors, with the file's name."""
     try:
         yield
     except WhitenerError:
         raise
     except Exception as error:
-        # numpy and pydicom report a full disk with no number.
+        # Numpy and pydicom report a full disk with no error number.
         is_disk = isinstance(error, OSError) and error.errno in (None, *_OF_THE_DISK)
         kind = DiskError if is_disk else MediaError
         raise kind(f"cannot write {name}: {_cause(error)}") from error

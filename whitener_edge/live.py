@@ -1,4 +1,7 @@
-"""What a `Pipeline` takes and gives. Apart from the package's root, since it loads FFmpeg."""
+"""The classes that a `Pipeline` takes and gives.
+
+They are not in the package's root, because importing them loads FFmpeg.
+"""
 
 from whitener_edge.runtime.live.frame import Frame
 from whitener_edge.runtime.live.sinks.base import Sink

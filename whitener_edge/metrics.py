@@ -13,13 +13,13 @@ _SSIM_WINDOW, _SSIM_SIGMA = 11, 1.5
 
 
 def psnr(picture: Array, reference: Array, white: float = 255) -> float:
-    """In dB, over all channels."""
+    """Return the PSNR in dB, over all channels."""
     error = np.mean(np.square(np.subtract(picture, reference, dtype=np.float32)), dtype=np.float64)
     return min(PSNR_OF_IDENTICAL, 10 * math.log10(white**2 / max(float(error), 1e-20)))
 
 
 def rank_correlation(one: ArrayLike, other: ArrayLike) -> float:
-    """Spearman's. It is 0 if either has one value throughout."""
+    """Return Spearman's rank correlation, or 0 if either input is constant."""
 
     def ranks(values: ArrayLike) -> Array:
         _, places, counts = np.unique(values, return_inverse=True, return_counts=True)

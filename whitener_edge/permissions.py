@@ -12,18 +12,20 @@ _ACCESS_LIST = "system.posix_acl_access"
 
 
 def restrict(output: Path, destination: Path, sources: Iterable[Path] = ()) -> None:
-    """Take from `output` each permission that a source, or what is at `destination`, lacks.
+    """Remove each permission from `output` that a source, or the file at `destination`, lacks.
 
-    `destination` is where `output` is, or will be moved to. The owner's permissions stay.
+    `destination` is where `output` is, or will be moved to. The owner's permissions do not change.
     """
     status, destination = output.stat(), destination.resolve()
-    # A closed folder hides what is in it. One that also holds the output hides that too.
+    # A source inside a private folder is private too. A folder that also holds the output protects
+    # the output equally, so it needs no check.
     allowed, judged = _GROUP | _OTHERS, set(destination.parents)
     for source in (*sources, destination):
         with suppress(FileNotFoundError):
             source = source.resolve()
             granted = _granted(source, status.st_gid)
-            allowed &= granted | (granted & _READ) >> 2  # who may read a file may enter a folder
+            # Read permission on a file implies permission to enter its output folder.
+            allowed &= granted | (granted & _READ) >> 2
             for folder in set(source.parents) - judged:
                 entering = _granted(folder, status.st_gid)
                 allowed &= _GROUP * bool(entering & stat.S_IXGRP) | _OTHERS * (entering & 1)
@@ -37,7 +39,7 @@ def make_private_folder(folder: Path) -> None:
 
 
 def _granted(path: Path, group: int) -> int:
-    """What the members of `group`, and all other users, may do with `path`."""
+    """Return the permissions on `path` for members of `group`, and for all other users."""
     status = path.stat()
     others = status.st_mode & _OTHERS
     # With an access list, the group's bits are an upper limit and not a permission.

@@ -61,7 +61,13 @@ def paint_tissue(rng: np.random.Generator, height: int, width: int) -> Array:
 
 
 class Phantom:
-    """Video from a scope that drifts over the tissue. Frames are uint8 BGR."""
+    """A generated video of a scope that drifts over tissue.
+
+    Args:
+        height: of each frame, in pixels.
+        width: of each frame, in pixels.
+        seed: chooses the tissue and the noise. The same seed gives the same video.
+    """
 
     _DRIFT = 64
 
@@ -78,14 +84,15 @@ class Phantom:
         light = (1 - 0.25 * (x**2 + y**2)) * (1 - lumen) * (np.abs(x) + np.abs(y) < 1.7)
         self._light = cv2.cvtColor(to_uint8(light), cv2.COLOR_GRAY2BGR)
 
-        # Demosaiced noise, of which each frame takes another window: drawing it anew for
-        # every frame would cost more than denoising.
+        # Demosaiced noise, from which each frame takes a different window. New noise for every
+        # frame would take longer than denoising it.
         mosaic = (32768 + 4096 * rng.standard_normal(canvas, np.float32)).astype(np.uint16)
         self._noise = (cv2.cvtColor(mosaic, cv2.COLOR_BayerBG2BGR) - np.float32(32768)) / 4096
         deviation = np.where(light > 0, 16 - 6 * light, 0).astype(np.float32)
         self._deviation = cv2.cvtColor(deviation, cv2.COLOR_GRAY2BGR)
 
     def clean(self, number: int) -> Array:
+        """Return frame `number` without noise, as a uint8 BGR array."""
         top = self._DRIFT * (1 + math.sin(number / 37))
         left = self._DRIFT * (1 + math.sin(number / 53))
         shift = np.array([[1, 0, -left], [0, 1, -top]])
@@ -93,6 +100,7 @@ class Phantom:
         return cv2.multiply(view, self._light, scale=1 / 255)
 
     def noisy(self, number: int) -> Array:
+        """Return frame `number` with sensor noise, as a uint8 BGR array."""
         height, width = self._size
         top, left = np.random.default_rng([self._seed, number]).integers(2 * self._DRIFT, size=2)
         noise = self._noise[top : top + height, left : left + width] * self._deviation

@@ -1,4 +1,4 @@
-"""Outputs that replace nothing by accident, and appear only when they are whole."""
+"""Writing outputs so that they replace nothing by accident, and appear only when complete."""
 
 import itertools
 import os
@@ -13,7 +13,7 @@ from whitener_edge.permissions import restrict
 
 
 def refuse_same_file(*paths: Path) -> None:
-    """Raise if two of an input and its outputs are one file, under whatever names."""
+    """Raise if any two of the paths are the same file, even under different names."""
     for first, second in itertools.combinations(paths, 2):
         both_exist = first.exists() and second.exists()
         if first.samefile(second) if both_exist else first.resolve() == second.resolve():
@@ -21,7 +21,7 @@ def refuse_same_file(*paths: Path) -> None:
 
 
 def refuse_to_replace(target: Path, ignoring: Path | None = None) -> None:
-    """Raise unless `target` is free, or is an empty folder."""
+    """Raise if `target` exists, unless it is an empty folder."""
     if target.exists() and not (
         target.is_dir() and all(each == ignoring for each in target.iterdir())
     ):
@@ -36,18 +36,18 @@ def check_writable(file: Path) -> None:
 
 
 def is_device_or_pipe(file: Path) -> bool:
-    """Such an output is written in place, and needs no lock or permissions of ours."""
+    """Such an output is written in place, with no lock and no change of permissions."""
     return file.exists() and not file.is_file()
 
 
 def hidden_name(target: Path, suffix: str) -> str:
-    """A name that belongs to `target`, and is short enough however long its own is."""
+    """Return a short hidden file name that is unique to `target`."""
     return f".{target.name[:40]}-{zlib.crc32(os.fsencode(target.name)):08x}{suffix}"
 
 
 @contextmanager
 def claimed(file: Path) -> Iterator[None]:
-    """Refuse every other whitener-edge process that wants to write the same file."""
+    """Lock a file name, so that no other whitener-edge process writes to it."""
     from filelock import FileLock, Timeout  # slow to load
 
     real = file.resolve()
@@ -71,15 +71,16 @@ def claimed(file: Path) -> Iterator[None]:
 
 @contextmanager
 def staged(target: Path, overwrite: bool, sources: Sequence[Path] = ()) -> Iterator[Path]:
-    """Give a path at which to make a file or a flat folder; on success, move it to `target`.
+    """Yield a temporary path for a file or a flat folder. On success, move it to `target`.
 
-    In a folder that exists already, only the files of the same names are replaced. The output is no
-    more open to other users than its `sources`, or than what it replaces.
+    If the folder exists already, only files with the same names are replaced. The output gets no
+    more permissions than its `sources`, or than the file that it replaces.
     """
     if not overwrite:
         refuse_to_replace(target)
     target = target.resolve()
-    # Inside an existing folder, since that may be a mount point, and a move cannot cross one.
+    # If the target folder exists, stage inside it. It may be a mount point, and a rename cannot
+    # cross one.
     beside = target if target.is_dir() else target.parent
     try:
         beside.mkdir(parents=True, exist_ok=True)
@@ -99,7 +100,7 @@ def staged(target: Path, overwrite: bool, sources: Sequence[Path] = ()) -> Itera
 
 
 def move_into_place(made: Path, target: Path) -> None:
-    """A folder that exists already keeps the files that `made` does not have."""
+    """Move a file or a folder. An existing folder keeps the files that `made` does not have."""
     if made.is_dir() and target.is_dir():
         for each in list(made.iterdir()):
             move_into_place(each, target / each.name)

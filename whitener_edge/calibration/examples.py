@@ -1,6 +1,6 @@
-"""Inputs for a denoiser's core graph: crops of the footage, and generated scenes.
+"""Calibration inputs for a denoiser's core graph: crops of the footage, and generated scenes.
 
-The generated ones are always there, so that a short clip cannot narrow the ranges.
+The generated scenes are always included, so that a short clip cannot make the ranges too narrow.
 """
 
 from collections.abc import Iterator, Sequence
@@ -36,7 +36,7 @@ def generated_frames(held_out: bool) -> list[Array]:
 
 
 def _hard_patterns(rng: np.random.Generator, tissues: Sequence[Array]) -> Iterator[Array]:
-    """What narrow or coarse ranges spoil first, and ordinary scenes have too little of."""
+    """Yield patterns that narrow or coarse INT8 ranges damage first, and that are rare in scenes."""
     y, x = np.indices((_SIDE, _SIDE))
     for side in (5, 12):
         yield 255 * ((y // side + x // side) % 2).astype(np.uint8)
@@ -48,7 +48,7 @@ def _hard_patterns(rng: np.random.Generator, tissues: Sequence[Array]) -> Iterat
         shadow += rng.normal(0, rng.uniform(1, 4), shadow.shape) * (number % 3 == 0)
         deep = (257 * shadow.clip(0)).astype(np.uint16)
         deep[-1, -1] = 65535  # a highlight
-        yield to_float(deep)  # which stays dark, where a deep frame would be stretched
+        yield to_float(deep)  # as float it stays dark; a uint16 frame would be stretched
         # Smooth tissue under heavy noise, where a clipped feature lets noise through.
         smooth = cv2.GaussianBlur(tissues[number % len(tissues)][:_SIDE, :_SIDE], (0, 0), 2)
         yield to_uint8(
@@ -67,14 +67,14 @@ def core_inputs(frames: Sequence[Array], rule: SizeRule) -> list[Array]:
 
 
 def crops_of(frames: Sequence[Array], rule: SizeRule) -> list[Array]:
-    """In float colour, and in mixed order, so that the first few are a fair sample."""
+    """Return float colour crops in random order, so that the first few are a fair sample."""
     rng, side = np.random.default_rng(0), _SIDE + -_SIDE % rule.multiple
     crops = [crop for frame in frames for crop in _crops(rng, _as_float_colour(frame), side)]
     return [crops[place] for place in rng.permutation(len(crops))]
 
 
 def extreme_inputs(rule: SizeRule) -> list[Array]:
-    """Black, white and checkerboards, which drive features furthest."""
+    """Return black, white and checkerboards, which give the largest activations."""
     y, x = np.indices(2 * [_SIDE + -_SIDE % rule.multiple])
     patterns = [0 * x, 0 * x + 1, *((y // square + x // square) % 2 for square in (1, 2, 8))]
     return [_in_blocks(np.dstack(3 * [each]).astype(np.float32), rule.block) for each in patterns]
@@ -86,7 +86,7 @@ def _as_float_colour(frame: Array) -> Array:
 
 
 def _crops(rng: np.random.Generator, frame: Array, side: int) -> Iterator[Array]:
-    """Around the brightest place, around the darkest that is not blank, and anywhere."""
+    """Yield crops around the brightest place, the darkest that is not blank, and a random one."""
     missing = [(0, max(0, side - length)) for length in frame.shape[:2]]
     frame = np.pad(frame, [*missing, (0, 0)], "symmetric")
     room = np.subtract(frame.shape[:2], side)

@@ -1,4 +1,4 @@
-"""Choosing a few varied frames from footage of any length, in bounded memory."""
+"""Choosing a few varied frames from footage of any length, with limited memory."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -39,7 +39,7 @@ class Footage:
 
 
 def read_footage(path: Path, fewest: int = FEWEST_FRAMES) -> Footage:
-    """`path` is a video, a picture with several pages, or a folder that holds either."""
+    """`path` is a video, a picture or DICOM file with several frames, or a folder of such files."""
     return read_files(footage_files(path), str(path), fewest, most_bytes=0)
 
 
@@ -61,7 +61,7 @@ def read_files(files: list[Path], name: str, fewest: int, most_bytes: int) -> Fo
 
 
 def repeated_share(path: Path) -> float:
-    """Of the first frames that are not flat, the share that only repeat the one before."""
+    """Return the share of the first frames that only repeat the previous one, ignoring flat frames."""
     frames = (frame for file in footage_files(path) for frame in _sample(file, sys.maxsize))
     candidates = map(_Candidate, islice(frames, _MOST_FRAMES_READ))
     first = islice((each for each in candidates if not each.is_flat), _RUN_OF_FRAMES)
@@ -72,9 +72,10 @@ def repeated_share(path: Path) -> float:
 def choose_frames(
     frames: Iterable[Array], name: str, fewest: int = FEWEST_FRAMES, most_bytes: int = 0
 ) -> Footage:
-    """Leave out blank frames and repeats. When there are too many, one of the likest two goes.
+    """Leave out flat frames and repeats, and keep the most varied of the rest.
 
-    Too many is more than 40, and more than fit in `most_bytes`.
+    While there are more than 40 and they exceed `most_bytes`, one of the two most similar is
+    dropped.
     """
     kept: list[_Candidate] = []
     previous: list[_Candidate] = []
@@ -104,7 +105,7 @@ def choose_frames(
 
 
 def is_flat(frame: Array) -> bool:
-    """Whether the frame shows nothing but noise, as with the lens covered."""
+    """Return whether the frame shows only noise, as when the lens is covered."""
     return bool(_Candidate(frame).is_flat)
 
 
@@ -120,7 +121,7 @@ def _sample(path: Path, most: int) -> Iterator[Array]:
 
 
 class _Candidate:
-    """A frame, and how it looks in levels of 255."""
+    """A frame, and statistics of its appearance in levels of 255."""
 
     def __init__(self, frame: Array) -> None:
         middle = middle_of(np.atleast_3d(frame), *_LARGEST_KEPT)
@@ -146,7 +147,8 @@ class _Candidate:
         # Noise alone spreads the cells over about 8 times their mean step.
         spread = self.sample.std((0, 1)).max() * values.span / white_holding(values.white)
         faint = contrast <= 2 + 10 * cell_noise and spread < 10
-        # A very dark scene is as faint, but it outlasts more averaging than noise does.
+        # A very dark scene has equally low contrast, but its shading survives blurring and noise
+        # does not.
         shading = cv2.blur(cells, (5, 5)).std((0, 1)).max()
         self.is_flat = faint and shading <= 0.1 + cell_noise / 3
 
@@ -165,7 +167,7 @@ class _Candidate:
 
     def repeats(self, other: "_Candidate") -> bool:
         same_size = self.sample.shape == other.sample.shape
-        # The looks are a quick way to rule most pairs out.
+        # Comparing the statistics first rules out most pairs quickly.
         if not same_size or np.abs(self.look[:6] - other.look[:6]).max() > 0.25:
             return False
         return _rms(self.sample - other.sample) <= _REPEAT_SHARE_OF_GRAIN * self.grain
@@ -176,7 +178,7 @@ def _rms(values: Array) -> float:
 
 
 def _most_redundant(candidates: list[_Candidate]) -> int:
-    """Of the two that look most alike, the one that is nearer the average."""
+    """Find the two most similar frames, and return the index of the one nearer the average."""
     looks = np.array([candidate.look for candidate in candidates])
     sizes = np.square(looks).sum(1)
     distances = sizes[:, None] + sizes - 2 * looks @ looks.T

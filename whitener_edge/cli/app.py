@@ -54,9 +54,10 @@ def _root(
 
 
 def main() -> None:
-    # A service manager's stop closes files as Ctrl-C does.
+    # Treat a service manager's SIGTERM like Ctrl-C, so that files are closed properly.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Our one line names the cause. OpenCV 4.8 has this function at its top level.
+    # Silence OpenCV, since our own error names the cause. In OpenCV 4.8 this function is at the top
+    # level.
     getattr(cv2.utils, "logging", cv2).setLogLevel(0)
     try:
         app(prog_name="whitener-edge")

@@ -16,7 +16,7 @@ from whitener_edge.errors import some_of
 
 
 class CleanCommand(options.Command):
-    """Typer has no option whose value may be left out."""
+    """Lets `--dip` stand without a value, which Typer does not support."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         for place, following in enumerate([*args[1:], "-"][: len(args)]):

@@ -31,7 +31,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 class Command(TyperCommand):
-    """Refuses a repeated option. Typer would keep the last value and ignore the others."""
+    """Rejects a repeated option. Typer would keep the last value and ignore the others."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _, _, given = self.make_parser(ctx).parse_args(list(args))

@@ -15,7 +15,7 @@ _SECONDS_PER_LOG_LINE = 10
 
 
 def quiet_parsers() -> None:
-    """They remark on every oddity of a file. What matters is among a job's problems."""
+    """Silence the file libraries' warnings. A job reports the real problems itself."""
     warnings.simplefilter("ignore")
     logging.getLogger("tifffile").disabled = True
 
@@ -40,7 +40,7 @@ def progress_line(bar: bool = True) -> Iterator[Callable[[float | None, str], No
         def show(share: float | None, text: str) -> None:
             nonlocal logged_at, has_begun
             if share is not None and not has_begun:
-                # What a resumed job did before says nothing of its pace.
+                # Work from before a resume must not count towards the speed estimate.
                 progress.reset(task, completed=share)  # type: ignore[arg-type]
                 has_begun = True
             progress.update(task, completed=share, description=text)

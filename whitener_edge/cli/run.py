@@ -152,7 +152,7 @@ def _chosen_source(
 def _chosen_outputs(
     names: list[str], host: str, port: int, token: str | None, split: float
 ) -> tuple[list["Output"], str | None]:
-    """And the page's address, if there is one."""
+    """Return the outputs, and the page's address if there is a page."""
     from whitener_edge.runtime.live.sinks.window import Window, can_open_window
 
     names = names or ["window" if host == _LOOPBACK and can_open_window() else "page"]
@@ -177,7 +177,7 @@ def _check_stats_file(stats: Path, videos: list[Path], overwrite: bool) -> None:
 
 
 def _stop_on_signals(live: Pipeline) -> None:
-    """No exception is raised, so that a second Ctrl-C cannot cut short the closing of a file."""
+    """Stop without an exception, so that a second Ctrl-C cannot interrupt the closing of a file."""
     numbers = [signal.SIGINT, signal.SIGTERM]
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         numbers.append(signal.SIGHUP)  # a closed terminal, unless under nohup
@@ -193,7 +193,7 @@ def _stop_on_signals(live: Pipeline) -> None:
 
 @contextmanager
 def _in_browser(url: str) -> Iterator[None]:
-    """Through a private file, since other users could read the token on a command line."""
+    """Open the page through a private file. Other users could read a token on a command line."""
     from whitener_edge.runtime.live.sinks.window import has_desktop
 
     if not (has_desktop() and os.access(Path.home(), os.W_OK)):
@@ -211,7 +211,7 @@ def _in_browser(url: str) -> Iterator[None]:
 
 @contextmanager
 def _status_line(live: Pipeline) -> Iterator[None]:
-    """On a thread, since a window needs the main one."""
+    """Update the status line on a thread, since a window needs the main thread."""
     done = Event()
 
     def keep_showing() -> None:

@@ -63,7 +63,7 @@ def train(
     with progress_line() as show:
         run = TrainingRun(
             data, out, budget, seed, start, learning_rate, overwrite, **own_options, report=show,
-            on_step=lambda done, now: show(done, f"{now.device} step {now.steps}, loss {now.loss:.3f}"),
+            on_step=lambda done, now: show(done, str(now)),
         )  # fmt: skip
         scores = run_recipe(kind, run)
     print(f"wrote {recipe} bundle {out}")

@@ -22,7 +22,7 @@ _NESTS = ("state_dict", "model_state_dict", "model", "network")
 
 
 def read_checkpoint(path: Path) -> tuple[Network, dict[str, JsonValue]]:
-    """The network, and what the file says of its training."""
+    """Return the network, and what the file says about its training."""
     try:
         stored, progress = _read(path)
     except OSError:
@@ -50,11 +50,12 @@ def read_checkpoint(path: Path) -> tuple[Network, dict[str, JsonValue]]:
 
 def _read(path: Path) -> tuple[Any, dict[str, JsonValue]]:
     with path.open("rb") as file:
-        # A safetensors file starts with a length and JSON. Its name says nothing.
+        # A safetensors file starts with a length and then JSON. The file name is not reliable.
         if file.read(9)[8:] != b"{":
             file.seek(0)
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # of pickle protocols, just before it refuses them
+                # Torch warns about a pickle protocol just before it rejects it.
+                warnings.simplefilter("ignore")
                 return torch.load(file, "cpu", weights_only=True), {}
     with safe_open(path, "pt") as stored:
         names = stored.keys()

@@ -1,4 +1,4 @@
-"""`export` from end to end: a model and footage in, a gated bundle out."""
+"""`export`: from a model and footage to a bundle that has passed the gate."""
 
 import os
 from pathlib import Path
@@ -38,7 +38,11 @@ _USUAL_SIZE = (1920, 1080)
 
 
 class GateError(ExportError):
-    """A reduced graph does not show the picture that FP32 shows. `rows` has every measurement."""
+    """An FP16 or INT8 graph differs too much from FP32.
+
+    Attributes:
+        rows: every measurement of the gate, each with its limit and whether it passed.
+    """
 
     def __init__(self, rows: list[GateRow]) -> None:
         self.rows = rows
@@ -71,17 +75,28 @@ def export(
     overwrite: bool = False,
     report: OnStatus = silent,
 ) -> Manifest:
-    """Write `model` to the folder `out` as a bundle, or raise `GateError` and write nothing.
+    """Write a model as a bundle, in FP32, FP16 and INT8.
 
     Args:
-        model: a shipped name, a bundle, a checkpoint, or a module from (1, 3 or 1, H, W) in 0 to 1
-            to the same.
-        precision: the lowest to write. The more exact ones are written too.
-        calibration: a video, or a folder of pictures or videos, from the device.
-        min_psnr: the mean PSNR against FP32 that the gate asks for.
-        engine: build the TensorRT engines for this machine's GPU as well.
+        model: a shipped name, a bundle, a checkpoint, or a torch module. A module maps (1, 3, H, W)
+            or (1, 1, H, W), with values from 0 to 1, to the same shape.
+        out: the bundle's folder.
+        precision: the lowest precision to write. The more exact ones are written too.
+        calibration: a video, a DICOM file or a folder, recorded with the device.
+        min_psnr: the mean PSNR against FP32 that the gate requires.
+        engine: also build the TensorRT engines for this machine's GPU.
         size: the engines' width and height. The default is the footage's, or 1920x1080.
         channels: "rgb" or "bgr", the order that a module of your own expects.
+        overwrite: allow `out` to replace an existing bundle.
+        report: is called with the share that is done, if known, and a short text.
+
+    Returns:
+        The bundle's manifest, which includes the gate's results.
+
+    Raises:
+        GateError: a graph fails the gate. Nothing is written.
+        ExportError: the model cannot be exported, or the footage is unusable.
+        ExistsError: `out` exists.
     """
     check_choice("precision", precision, get_args(Precision))
     check_choice("channels", channels, ("bgr", "rgb"))
@@ -93,7 +108,7 @@ def export(
         check_size(size[1], size[0])
     target = Path(out)
     check_target(target, model, calibration, overwrite=overwrite)
-    if engine:  # what would fail after the calibration fails now
+    if engine:  # check the GPU now, not after the long calibration
         TensorRt(find_gpu()).engines.cache.require_writable()
 
     report(None, "reading the model")
@@ -111,7 +126,7 @@ def export(
             report(None, "building engines")
             _build_engines(folder, manifest, footage, size)
     for name in GRAPH_FILES - {entry.file for entry in manifest.graphs}:
-        (target / name).unlink(missing_ok=True)  # of the bundle that this one replaces
+        (target / name).unlink(missing_ok=True)  # left over from the replaced bundle
     return manifest
 
 
@@ -201,7 +216,7 @@ def _check_runs(source: ExportedModel, inputs: list[Array]) -> None:
 def _build_engines(
     bundle: Path, manifest: Manifest, footage: Footage | None, size: tuple[int, int] | None
 ) -> None:
-    """Opening a model and giving it a frame fills the cache with just what a later run asks for."""
+    """Run a frame through the model, which fills the cache with the engines that it needs."""
     like = footage.blank if footage else np.zeros((*_USUAL_SIZE[::-1], 3), np.uint8)
     frame = np.zeros((*(size[::-1] if size else like.shape[:2]), *like.shape[2:]), like.dtype)
     precisions = [entry.precision for entry in manifest.graphs if "tensorrt" in entry.targets]

@@ -43,7 +43,7 @@ def graphs_at_each_precision(
     report: OnStatus,
     float_layers: int = 0,
 ) -> GraphSet:
-    """`examples` set the INT8 ranges. `extremes` only show what would overflow in FP16."""
+    """`examples` set the INT8 ranges. `extremes` only show which tensors would overflow in FP16."""
     done = GraphSet({GraphEntry(file="fp32.onnx", precision="fp32", targets=_ANY_TARGET): core})
 
     def add(

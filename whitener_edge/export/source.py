@@ -1,4 +1,4 @@
-"""What export starts from, whatever form the model came in."""
+"""A model as export sees it, whether it came from a bundle, a checkpoint or a module."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -68,7 +68,7 @@ def _exported(
 ) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
-        # The exporter warns of its own deprecated insides, and prints the graph when it fails.
+        # The exporter warns about its own deprecated internals, and prints the graph when it fails.
         with warnings.catch_warnings(), redirect_stderr(io.StringIO()):
             warnings.simplefilter("ignore")
             program = torch.onnx.export(
@@ -88,7 +88,7 @@ def _exported(
 
 
 def _without_metadata(traced: onnx.GraphProto) -> onnx.ModelProto:
-    """The exporter notes stack traces in the graph, with the paths of the machine that ran it."""
+    """Remove the exporter's stack traces, which contain paths of the machine that ran it."""
     if any(attribute.HasField("g") for node in traced.node for attribute in node.attribute):
         raise ExportError("the module branches or loops on its input, which export cannot follow")
     for part in (*traced.node, *traced.initializer, *traced.input, *traced.output):

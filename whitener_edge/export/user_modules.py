@@ -1,4 +1,4 @@
-"""Fitting a user's own picture-to-picture module to the form of a core graph."""
+"""Adapting a user's picture-to-picture module to the interface of a core graph."""
 
 import copy
 
@@ -52,7 +52,7 @@ class UserModule(nn.Module):
 
     @torch.no_grad()
     def _problem_at(self, multiple: int) -> str:
-        """Why sides that are odd multiples of this do not work, or nothing."""
+        """Return why the module fails on sides that are odd multiples of this, or an empty text."""
         sides = [multiple * (max(2, 64 // multiple) + odd) for odd in (1, 3)]
         picture = torch.full((1, *sides, 3), 0.5)
         try:
@@ -63,7 +63,9 @@ class UserModule(nn.Module):
 
     @torch.no_grad()
     def _reach(self, multiple: int) -> int:
-        """How far a NaN spreads. Where it spreads everywhere, frames are never cut into strips."""
+        """Measure how far a NaN spreads. If it spreads everywhere, frames are never cut into
+        strips.
+        """
         for height in _PROBED_HEIGHTS:
             picture = torch.full((1, height, 2 * _MULTIPLES[-1], 3), 0.5)
             picture[:, height // 2] = torch.nan

@@ -26,12 +26,12 @@ from whitener_edge.runtime.manifest import Manifest, SizeRule
 from whitener_edge.runtime.runners.kinds import RUNNERS
 
 _SMALLEST_SHARED_TENSOR = 1024  # bytes
-# Other hardware rounds otherwise, so its self-check may fall this far below the one at export.
+# Other hardware rounds differently, so its self-check may be this far below the one at export.
 _SELF_CHECK_SLACK_DB, _STRICTEST_SELF_CHECK_DB = 4, 50
 
 
 def write_bundle(folder: Path, source: ExportedModel, graph_set: GraphSet) -> Manifest:
-    """The graphs are changed: they point into the weights file, so each tensor is stored once."""
+    """This changes the graphs to point into the weights file, so each tensor is stored once."""
     results = [
         RUNNERS[source.kind](
             graph, source.size_rule, OnnxRuntime(target=entry.targets[0])
@@ -72,7 +72,7 @@ def write_start(
     weights: dict[str, Array],
     training: dict[str, JsonValue],
 ) -> Manifest:
-    """DIP's starting weights. Torch alone runs them, so there are no graphs."""
+    """Write DIP's starting weights. Only torch runs them, so the bundle has no graphs."""
     files = {WEIGHTS_FILE: safetensors.numpy.save(weights)}
     manifest = Manifest(
         kind="dip-start",

@@ -10,9 +10,10 @@ BLOCK_VALUES = BLOCK * BLOCK * COLOURS
 
 
 def cosine_columns() -> Array:
-    """Orthogonal columns that take a block to its coefficients; the first three are its sums.
+    """Return an orthogonal matrix that transforms a block to its cosine coefficients.
 
-    The entries are small integers, so an integer matrix product is exact on 8-bit frames.
+    The first three coefficients are sums over the block. The entries are small integers, so an
+    integer matrix product is exact on 8-bit frames.
     """
     cosines = np.array([[1, 1, 1, 1], [2, 1, -1, -2], [1, -1, -1, 1], [1, -2, 2, -1]])
     opponent_colours = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]])

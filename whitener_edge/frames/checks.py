@@ -1,4 +1,4 @@
-"""What counts as a frame."""
+"""Checking that an array is a valid frame, and changing its channel order."""
 
 from typing import Any
 
@@ -36,9 +36,9 @@ def check_shape_and_type(frame: Any) -> None:
 
 
 def swapped(frame: Array) -> Array:
-    """From RGB to BGR, or back. A grey frame is returned as it is."""
+    """Convert RGB to BGR, or BGR to RGB. A grey frame is returned unchanged."""
     if frame.shape[2:] != (3,):
         return frame
-    if frame.dtype not in (np.uint8, np.uint16):  # OpenCV is quicker, and takes few other types
+    if frame.dtype not in (np.uint8, np.uint16):  # OpenCV is faster, but takes few other types
         return frame[..., ::-1].copy()
     return cv2.cvtColor(frame, cv2.COLOR_RGB2BGR)

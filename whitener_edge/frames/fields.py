@@ -7,19 +7,19 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 
-# The axis along which the fields alternate: 0 for rows, and 1 in a frame that was turned.
+# The axis along which the two fields alternate: 0 for rows, or 1 in a rotated frame.
 FieldAxis = Literal[0, 1] | None
 
 
 def fields_of(frame: Array, axis: FieldAxis) -> list[tuple[slice, ...]]:
-    """Each field's place in the frame. A progressive frame has one."""
+    """Return the slices of each field. A progressive frame has one field."""
     if axis is None or frame.shape[axis] == 1:
         return [(slice(None),)]
     return [(*[slice(None)] * axis, slice(first, None, 2)) for first in (0, 1)]
 
 
 class FieldStreams[Stream: Callable[[Array], Array]]:
-    """A stream for each field. They start afresh when the interlacing changes."""
+    """One stream for each field. The streams are reset when the interlacing changes."""
 
     def __init__(self, new_stream: Callable[[], Stream]) -> None:
         self._new_stream, self._fields = new_stream, fields_of(np.empty(0), None)

@@ -9,11 +9,11 @@ import numpy as np
 from whitener_edge.arrays import Array
 
 _SAMPLED_SIDE = 24
-_NEIGHBOURS = np.ones((5, 5), np.uint8)  # one grey pixel in a colour picture is chance
+_NEIGHBOURS = np.ones((5, 5), np.uint8)  # a single pixel of a colour picture can be grey by chance
 
 
 def grey_areas(frame: Array) -> Array | None:
-    """A mask of the grey areas, if most of the frame is grey. It may have a coloured caption."""
+    """Return a mask of the grey areas if most of the frame is grey, and otherwise None."""
     if frame.shape[2] == 1:
         return None
     down, across = (max(1, length // _SAMPLED_SIDE) for length in frame.shape[:2])
@@ -29,7 +29,7 @@ def grey_areas(frame: Array) -> Array | None:
 
 
 def remove_tint(result: Array, areas: Array) -> None:
-    """Change `result` in place."""
+    """Make `areas` of `result` exactly grey, in place."""
     pixels = np.ascontiguousarray(result, result.dtype.type)
     cv2.copyTo(_as_grey(pixels), areas, pixels)
     if pixels is not result:
@@ -37,5 +37,5 @@ def remove_tint(result: Array, areas: Array) -> None:
 
 
 def _as_grey(pixels: Array) -> Array:
-    """By the middle channel, which is green in both BGR and RGB."""
+    """Copy the middle channel to all three. It is green in both BGR and RGB."""
     return cv2.cvtColor(cv2.extractChannel(pixels, 1), cv2.COLOR_GRAY2BGR)

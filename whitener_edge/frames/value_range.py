@@ -1,4 +1,4 @@
-"""The values that stand for black and white in a 16-bit frame.
+"""The values that count as black and white in a deep frame, which is a frame of uint16.
 
 The models are trained on pictures that fill their range, so a deep frame is stretched to fill it.
 The range covers the picture and its noise. It leaves out a black level, and outliers such as hot
@@ -15,14 +15,15 @@ import numpy as np
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError
 
-_LEAST_SPAN = 255  # a greater stretch would make the steps between whole numbers look like detail
-_NEARLY_FULL = 16  # values below the white of a bit depth
+_LEAST_SPAN = 255  # with more stretching, the steps between whole numbers would look like detail
+_NEARLY_FULL = 16  # a value this close to a bit depth's maximum counts as that maximum
 _SAMPLED_PAIRS = 16_000
-_TAIL_SHARE = 0.003  # of the sampled pairs, at each end of the picture's bulk
-# A value is an outlier if it is further from the bulk than both of these.
+_TAIL_SHARE = 0.003  # the share of sampled pairs that is ignored at each end of the histogram
+# A value is an outlier if its distance from the bulk of the picture is above both limits: one in
+# units of the noise, and one in units of the bulk's width.
 _FENCE_IN_NOISE, _FENCE_IN_SPANS = 6, 0.25
 _FRAMES_REMEMBERED = 25
-_FRAMES_TO_LAST = 3  # a value that fewer frames reach is a flash, and later frames ignore it
+_FRAMES_TO_LAST = 3  # a value that appears in fewer frames is a flash, which later frames ignore
 _MOST_SLACK = 1.1  # a stream keeps its range until that is this much wider than it needs
 
 
@@ -32,9 +33,9 @@ class ValueRange(NamedTuple):
 
     @classmethod
     def holding(cls, low: float, high: float) -> Self:
-        """The narrowest range for these values."""
+        """Return the narrowest allowed range that contains both values."""
         black, full = int(low), white_holding(high)
-        if full - high < _NEARLY_FULL:  # or a result could need more bits than its frame
+        if full - high < _NEARLY_FULL:  # otherwise a result could exceed the frame's bit depth
             black = min(black, full - _LEAST_SPAN)
         black = min(black, SIXTEEN_BITS.white - _LEAST_SPAN)
         return cls(black, max(int(high), black + _LEAST_SPAN))
@@ -44,11 +45,11 @@ class ValueRange(NamedTuple):
         return self.white - self.black
 
     def outliers_of(self, frame: Array) -> Array:
-        """Their places in the flattened frame."""
+        """Return the indices of the outliers in the flattened frame."""
         return np.flatnonzero((frame < self.black) | (frame > self.white))
 
     def without(self, outliers: Array, frame: Array) -> Array:
-        """A copy in which each outlier is like its neighbour, so that it leaves no halo."""
+        """Return a copy with each outlier replaced by a neighbour, so that it leaves no halo."""
         filled = np.array(frame, frame.dtype.type, order="C")
         values = filled.reshape(-1)
         neighbours = values.take(outliers + neighbour_step(frame.shape), mode="wrap")
@@ -56,17 +57,21 @@ class ValueRange(NamedTuple):
         return filled
 
     def above_black(self, frame: Array) -> Array:
-        """The frame without its outliers, from 0 to `span`."""
+        """Return the frame without its outliers, shifted to run from 0 to `span`."""
         filled = self.without(self.outliers_of(frame), frame)
         filled -= filled.dtype.type(self.black)
         return filled
 
     def scaled(self, frame: Array) -> Array:
-        """The frame as a model sees it: in float, from 0 to 1."""
+        """Return the frame as a model sees it: in float, from 0 to 1."""
         return self.above_black(frame) / np.float32(self.span)
 
     def nominal(self) -> "ValueRange":
-        """From 0 to the bit depth's white, which keeps dark dark, unless it is mostly offset."""
+        """Return the whole range of the bit depth, in which a dark frame stays dark.
+
+        If this range covers under a quarter of that, the frame has a large offset, and this range
+        is returned instead.
+        """
         full = white_holding(self.white)
         return self if self.span < full / 4 else ValueRange(0, full)
 
@@ -75,21 +80,24 @@ EIGHT_BITS, SIXTEEN_BITS = ValueRange(0, 255), ValueRange(0, 65535)
 
 
 class Extent(NamedTuple):
-    """The values that one frame holds."""
+    """The lowest and highest values in one frame."""
 
     low: float  # without the outliers
     high: float
-    smallest: float  # with them
+    smallest: float  # including the outliers
     largest: float
 
 
 def neighbour_step(shape: tuple[int, ...]) -> int:
-    """From a value of the flattened frame to the same colour in the next row and column."""
+    """Return the index step to the same channel, one row down and one column to the right."""
     return (math.prod(shape[1:]) + math.prod(shape[2:])) % math.prod(shape)
 
 
 def sample_places(shape: tuple[int, ...]) -> tuple[slice, slice]:
-    """Pairs of neighbours, spread over all the rows, columns and colours of the flattened frame."""
+    """Return two slices of the flattened frame that pick pairs of neighbouring values.
+
+    The pairs are spread over all rows, columns and channels.
+    """
     size, neighbour = math.prod(shape), neighbour_step(shape)
     step = max(1, size // _SAMPLED_PAIRS)
     while math.gcd(step, math.prod(shape[1:])) > 1:
@@ -98,7 +106,7 @@ def sample_places(shape: tuple[int, ...]) -> tuple[slice, slice]:
 
 
 def extent_of(frame: Array) -> Extent:
-    """For a frame of any type, with finite values."""
+    """Find the extent of a frame of any type. Its values must be finite."""
     values = frame.reshape(-1)
 
     def extremes_within(low: float, high: float) -> tuple[float, float]:
@@ -122,9 +130,9 @@ def extent_from(
     largest: float,
     extremes_within: Callable[[float, float], tuple[float, float]],
 ) -> Extent:
-    """`first` and `second` are the values at `sample_places`, wherever the frame itself is."""
+    """Find the extent from the values at `sample_places`. The frame itself may be on a GPU."""
     lower, upper = np.minimum(first, second, dtype=float), np.maximum(first, second, dtype=float)
-    # Equal neighbours are padding, an overlay or burnt out. They have no noise to remove.
+    # Equal neighbours belong to padding, an overlay or a burnt-out area, which have no noise.
     is_noisy = lower < upper
     bottom, top, noise = _bulk_of(lower[is_noisy], upper[is_noisy]) if is_noisy.any() else (0, 0, 0)
     if bottom >= top:  # there is no noise, and the pairs that differ are edges or outliers
@@ -137,7 +145,7 @@ def extent_from(
 
 
 def _bulk_of(lower: Array, upper: Array) -> tuple[float, float, float]:
-    """The two ends of most pairs' values, and their noise."""
+    """Return the low end and the high end of most values, and their noise level."""
     # A hot pixel is never the lower of its pair, and a dead pixel is never the upper.
     return _ranked(upper, _TAIL_SHARE), _ranked(lower, 1 - _TAIL_SHARE), _ranked(upper - lower, 0.5)
 
@@ -149,12 +157,12 @@ def _ranked(values: Array, share: float) -> float:
 
 
 def range_of(frame: Array) -> ValueRange:
-    """The range of one uint8 or uint16 picture."""
+    """Return the range of one uint8 or uint16 picture."""
     return EIGHT_BITS if frame.itemsize == 1 else ValueRange.holding(*extent_of(frame)[:2])
 
 
 def white_holding(high: float) -> int:
-    """Full brightness at the lowest bit depth, 8 or more, that holds the value."""
+    """Return full brightness at the lowest bit depth, 8 or more, that can hold `high`."""
     return max(255, white_at(int(high).bit_length()))
 
 

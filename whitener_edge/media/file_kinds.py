@@ -1,4 +1,4 @@
-"""What kind of file an input is, and what its output is called."""
+"""Telling pictures, videos and DICOM files apart."""
 
 from pathlib import Path
 from typing import Literal

@@ -1,4 +1,4 @@
-"""Signed, 32-bit and floating-point samples, as the 16-bit frames that the models take."""
+"""Converting signed, 32-bit and floating-point samples to uint16 frames, and back."""
 
 import numpy as np
 
@@ -7,9 +7,10 @@ from whitener_edge.frames.value_range import SIXTEEN_BITS, ValueRange, extent_of
 
 
 class Narrowed:
-    """`pixels` stand for `samples`. Only the change to them is taken back, so no bit is lost.
+    """`pixels` are the `samples` in a type that the models take.
 
-    Samples that are padding, not finite, or far outside the picture's range keep their values.
+    Only the change to `pixels` is converted back, so the samples lose no precision. Samples that
+    are padding, not finite, or far outside the picture's range keep their values.
     """
 
     def __init__(self, samples: Array, is_padding: Array | None = None) -> None:
@@ -34,7 +35,7 @@ class Narrowed:
         self.pixels = ValueRange(0, int(pixels.max())).without(self._kept, pixels)
 
     def widened(self, cleaned: Array) -> Array:
-        """From a changed copy of `pixels` to samples of the first type."""
+        """Convert a changed copy of `pixels` back to the type of the samples."""
         samples = self._samples
         if self.is_rescaled:
             change = np.subtract(cleaned, self.pixels, dtype=float) * self._step

@@ -41,7 +41,7 @@ def _keep_weight(learned: Tensor, _: Tensor) -> Tensor:
 
 
 def _keep_bias(learned: Tensor, _: Tensor) -> Tensor:
-    """A block's mean colour is always kept whole; the rest starts half kept."""
+    """Always keep a block's mean colour. The other coefficients start at one half."""
     return torch.cat([torch.full_like(learned[:COLOURS], 2), learned[COLOURS:] + 0.5])
 
 
@@ -50,7 +50,7 @@ def _added(learned: Tensor, transform: Tensor) -> Tensor:
 
 
 def conditioned(network: EdgeDenoiser) -> EdgeDenoiser:
-    """Change `network` in place, and start its heads small."""
+    """Change `network` in place, and give its output layers small starting weights."""
     with torch.no_grad():
         for name, parameter in network.named_parameters():
             if name.endswith("bias"):

@@ -8,7 +8,7 @@ def learning_device() -> torch.device:
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """In hardware. Emulated, it is far slower than FP32."""
+    """Return whether the hardware has bfloat16. Emulated bfloat16 is far slower than FP32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

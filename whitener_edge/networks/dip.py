@@ -50,7 +50,7 @@ class GuidedSkipNet(nn.Module):
         with torch.autocast(picture.device.type, enabled=False):
             blocks = _to_blocks(picture)
             detail = (blocks - smooth.float().repeat(1, 1, 1, 4)) @ self.to_opponent / level
-        # Edges stand hundreds of levels high, and would drown the noise.
+        # Edges are hundreds of times larger than the noise, so large values are compressed.
         seen = torch.cat([detail / (1 + detail.abs() / 4).sqrt(), 3 * smooth - 1.5], 3)
         at2 = self.encode2(seen.permute(0, 3, 1, 2))
         at4 = self.encode4(at2)
@@ -99,7 +99,7 @@ class _Scale(nn.Module):
 
 
 class PaperSkipNet(nn.Module):
-    """That of Ulyanov et al. (2018), which draws a picture from fixed noise."""
+    """The network of Ulyanov et al. (2018), which generates a picture from fixed noise."""
 
     architecture = "paper-skip"
     size_multiple = 64  # reflection needs two pixels at the coarsest scale

@@ -32,7 +32,7 @@ def from_blocks(blocks: Tensor, side: int = BLOCK) -> Tensor:
 
 
 def _two_small_convs(inputs: int, middle: int, outputs: int) -> nn.Sequential:
-    """The reach of one 3x3 convolution at about its cost, with a second non-linearity."""
+    """Two 2x2 convolutions: the reach and cost of one 3x3, with a second non-linearity."""
     return nn.Sequential(
         nn.Conv2d(inputs, middle, 2, padding=1), nn.ReLU(inplace=True),
         nn.Conv2d(middle, outputs, 2), nn.ReLU(inplace=True),

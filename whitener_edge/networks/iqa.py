@@ -59,7 +59,7 @@ class _Block(nn.Module):
 
 
 def _local_mean(crops: Tensor) -> Tensor:
-    """Over 5x5 pixels. With three channels, sums of slices are far quicker than pooling."""
+    """Average over 5x5 pixels. With three channels, sums of slices are far faster than pooling."""
     for axis in (1, 2):
         length = crops.shape[axis]
         first, last = crops.narrow(axis, 0, 1), crops.narrow(axis, length - 1, 1)
@@ -74,9 +74,9 @@ def _local_mean(crops: Tensor) -> Tensor:
 
 
 class MobileNetIqa(nn.Module):
-    """BGR crops (N, H, W, 3) with white at 1.0 in, and for each the shares of the bins out.
+    """Maps BGR crops (N, H, W, 3), with white at 1.0, to the probability of each score bin.
 
-    `emphasis` turns up the grain, which ImageNet teaches a network to ignore and INT8 would lose.
+    `emphasis` amplifies the grain, which ImageNet teaches a network to ignore and INT8 would lose.
     """
 
     architecture = "mobilenet-iqa"

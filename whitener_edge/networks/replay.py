@@ -14,7 +14,8 @@ class Replay:
 
     def __init__(self, work: Callable[[], None]) -> None:
         self._work = work
-        # Torch hands out streams in turn. From this pool, none is one that a caller is using.
+        # Torch reuses streams from a pool. Callers rarely use the high-priority pool, so this
+        # stream is free.
         self._stream = torch.cuda.Stream(priority=-1)
         self._graph: torch.cuda.CUDAGraph | None = None
         self._calls = 0

@@ -1,7 +1,4 @@
-"""The temporal network: what share to take of each coefficient that `runtime.merging` offers.
-
-It never draws a pixel.
-"""
+"""The temporal network. It gives the blend weights for `runtime.graphs.temporal`, never pixels."""
 
 from collections.abc import Mapping
 from typing import Final
@@ -13,17 +10,17 @@ from torch.nn import functional
 from whitener_edge.frames.blocks import BLOCK, BLOCK_VALUES
 
 _NO_CHANGE = 128 / 255
-_GAIN = 3.2  # the coefficients are small beside the range that holds them
+_GAIN = 3.2  # the coefficients fill only a small part of their range
 _FINE, _COARSE = 48, 32
 
 
 def _conv(inputs: int, outputs: int, side: int, stride: int = 1, padding: int = 0) -> nn.Sequential:
-    """Features end at 1, so that in 8 bits faint noise keeps fine steps."""
+    """Activations are capped at 1, so that faint noise keeps fine steps in 8 bits."""
     return nn.Sequential(nn.Conv2d(inputs, outputs, side, stride, padding), nn.Hardtanh(0, 1))
 
 
 class TemporalNetwork(nn.Module):
-    """For each block, 48 coefficients in (zero is 128/255), and a share from 0 to 1 of each out.
+    """Maps each block's 48 coefficients (zero is 128/255) to 48 weights from 0 to 1.
 
     It costs 0.7 kMAC per pixel.
     """

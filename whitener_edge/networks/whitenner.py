@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-# Noise and fine detail are several times smaller than the brightness that they ride on.
+# Noise and fine detail are several times smaller than the picture's brightness.
 _GAIN = 4.0
 _ANCHOR_SCALE = 4  # blocks
 
@@ -22,12 +22,12 @@ class Shape(NamedTuple):
     colours: int = 3  # 1 takes each channel as a grey picture
     latents: int = 2  # 1 is WhiteNNer-1, whose noise is what the signal leaves
     block: int = 1  # the finest scale sees blocks of this side as one pixel
-    # The local mean colour goes round the network, in float. INT8 would cut it into bands.
+    # The local mean colour bypasses the network in float, since INT8 would cause banding.
     anchored: bool = False
 
     @classmethod
     def of(cls, weights: Mapping[str, Tensor]) -> "Shape":
-        """Widths come from the amount of data, so that a small file cannot ask for gigabytes."""
+        """Derive the widths from the tensors' real sizes, so a small file cannot ask for gigabytes."""
         square: list[Tensor] = []
         while (name := f"encoder.{len(square)}.2.weight") in weights:
             square.append(weights[name])
@@ -70,7 +70,7 @@ class WhiteNNer(nn.Module):
         self.draw = nn.Conv2d(upper[0], values, 1)
 
     def forward(self, blocks: Tensor) -> Tensor:
-        """The signal path alone. Blocks are (N, H / block, W / block, block * block * channels)."""
+        """Return only the signal. Blocks are (N, H / block, W / block, block * block * channels)."""
         if self.shape.colours == 3:
             return self._signal(*self._encode(blocks))
         planes = blocks.unflatten(3, (self.block**2, -1)).permute(0, 4, 1, 2, 3).flatten(0, 1)

@@ -1,1 +1,1 @@
-"""A device's noise: measured from its noisy pictures alone, and drawn afresh."""
+"""Measuring a device's noise from its noisy pictures alone, and generating new noise like it."""

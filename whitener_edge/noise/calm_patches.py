@@ -1,4 +1,4 @@
-"""The noise's spectrum, from the calmest patches, and how much of it may be texture."""
+"""Estimating the noise's spectrum from the flattest (calmest) patches, without their texture."""
 
 from typing import NamedTuple
 
@@ -9,15 +9,16 @@ from whitener_edge.arrays import Array
 from whitener_edge.noise.spectrum import PATCH, RADIUS, Spectrum
 
 _CALMEST, _CALM = 0.12, 0.4  # shares of the patches
-# Slower waves than these cannot be told from the scene's shading.
+# Lower frequencies than these cannot be distinguished from the scene's shading.
 _SLOWEST, _SLOW = 2.5, 4.5
 # How much of the calmest patches' power is texture, as exponents of `growth`.
 _TEXTURE_LEFT, _COARSE_TEXTURE_LEFT = 0.2, 3.0
 _EVEN_GROWTH, _UNEVEN_GROWTH = 1.1, 1.3  # of the finest noise, without and with a camera's denoiser
 _MOST_UNEVEN = 1.4
-_WHITE_SHARE = 0.7  # of the variance; such noise is taken as white where the patches disagree
-# From fine waves to slow ones, cameras' noise rose 2 to 3 times in power, and clean tissue 7 to 16.
-# Coarse noise rises as steeply, but is more even.
+# If this share of the variance is white, a disputed frequency is taken as white too.
+_WHITE_SHARE = 0.7
+# From high to low frequencies, the power of camera noise rises 2 to 3 times, and that of clean
+# tissue 7 to 16 times. Coarse noise rises as steeply as tissue, but varies less between patches.
 _FINE, _STEEPEST_NOISE, _MOST_GROWTH = (7, 11), 5.0, 1.3
 _FINEST_TEXTURE = 13
 _TINY = 1e-12
@@ -27,12 +28,12 @@ class Calm(NamedTuple):
     spectrum: Spectrum
     trust: Array  # at each frequency, how far noise outweighs texture in a usual patch
     unevenness: float
-    is_texture: bool  # more than it is noise
+    is_texture: bool  # the spectrum holds more texture than noise
 
 
 def calm_spectrum(patches: Array, expected: Spectrum) -> Calm:
     energy = np.square(patches).sum(3)
-    # Texture is mostly in the slow waves, and each octave counts alike.
+    # Texture is mostly at low frequencies. Each octave gets the same weight.
     weight = (RADIUS >= _SLOWEST) / np.maximum(RADIUS, 4) ** 2 / expected.power.sum(2)
     even = np.indices(RADIUS.shape).sum(0) % 2 == 0
     calmest, calm = np.zeros((2, *expected.grain.shape))
@@ -82,7 +83,10 @@ def _with_less_grain(spectrum: Spectrum, power_kept: Array) -> Spectrum:
 
 
 def _without_texture(measured: Spectrum, growth: Array) -> Spectrum:
-    """`growth` is how much more the next calmest patches hold: texture varies, and noise less."""
+    """`growth` is the power of the next calmest patches, divided by that of the calmest.
+
+    Texture varies between patches more than noise does, so a high growth means texture.
+    """
     power = _grain_power(measured)
     floor = power[RADIUS > 0.75 * PATCH].mean(0)
     if floor.sum() > _WHITE_SHARE * power.sum(2).mean():
@@ -99,7 +103,7 @@ def _without_texture(measured: Spectrum, growth: Array) -> Spectrum:
 
 
 def _with_stripes(covariance: Array) -> Spectrum:
-    """Take out what whole rows and columns share, and fill in the slowest waves."""
+    """Separate row and column noise from the grain, and fill in the lowest frequencies."""
     grain, stripes = covariance.copy(), np.zeros((2, *covariance.shape[1:]))
     first = int(_SLOWEST) + 1
     for lines, view in zip(stripes, (grain, grain.swapaxes(0, 1)), strict=True):
@@ -113,7 +117,7 @@ def _with_stripes(covariance: Array) -> Spectrum:
 
 
 def finest_part(spectrum: Spectrum) -> Spectrum:
-    """Of a spectrum that is mostly texture, the part that may be noise."""
+    """Return the high-frequency part of a spectrum that is mostly texture. It may be noise."""
     power = _grain_power(spectrum)
     kept = np.minimum(power[0, _FINEST_TEXTURE] / power, 1)
     return _with_less_grain(spectrum, kept)

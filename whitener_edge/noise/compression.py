@@ -1,4 +1,4 @@
-"""JPEG compression: telling from the pixels that it was there, and what noise went into it."""
+"""Detecting earlier JPEG compression from the pixels, and estimating the noise before it."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from whitener_edge.arrays import Array, to_float, to_uint8
 from whitener_edge.noise.spectrum import PATCH, Spectrum, coefficients_of, patches_of
 
 _QUALITIES = np.arange(8, 99)
-# Finer compression lets the noise through, so the measured spectrum says enough about it.
+# Above this quality, compression changes the noise so little that it can be ignored.
 COARSE_QUALITY = 70
 _SIDE = 192
 _MOST_GAIN = 4.0
@@ -22,7 +22,7 @@ def through_jpeg(picture: Array, quality: int) -> Array:
 
 
 def find_quality(pictures: Sequence[Array]) -> int | None:
-    """Coding a picture again changes it far less at its own quality than at the next ones."""
+    """Find the JPEG quality. Compressing again at that quality changes a picture very little."""
     found = []
     for picture in pictures:
         top, left = (max(0, length - _SIDE) // 32 * 16 for length in picture.shape[:2])
@@ -51,6 +51,6 @@ def before_jpeg(seen: Spectrum, deviation: float, quality: int) -> Spectrum:
             np.atleast_3d(cv2.blur(power, (3, 3))) + rounding
             for power in (seen.power, np.square(coefficients).mean(0))
         )
-        # What survives rises steeply with what goes in, so whole steps would overshoot.
+        # The surviving noise rises steeply with the input, so small steps avoid overshooting.
         gain = (gain * (wanted / got).clip(0.1, 10) ** 0.2).clip(1 / _MOST_GAIN, _MOST_GAIN)
     return seen.scaled(gain)

@@ -31,14 +31,15 @@ class DeviceNoise:
     spectrum: Spectrum  # of the noise divided by its deviation
     gains: Array  # of each frame that was measured; their median is 1
     unevenness: float  # the deviation in fairly calm places, over that in the calmest
-    under_texture: bool  # it is weaker than the calmest texture, so only its finest part is known
-    # (256, C): by true brightness, the deviation of noise that lifts black where it is cut off.
-    # NaN for a colour whose noise fades toward black, as photon noise does.
+    # The noise is weaker than the faintest texture, so only its fine part is known.
+    under_texture: bool
+    # (256, C): by true brightness, the deviation of noise that raises black through clipping. It is
+    # NaN for a colour whose noise fades towards black, as photon noise does.
     lifting: Array
     impulses: Impulses | None
     jpeg_quality: int | None
     before_jpeg: Spectrum | None  # if the compression is coarse
-    live_share: float  # of the pixels: the rest are borders and overlays
+    live_share: float  # the share of pixels that are not borders or overlays
 
     def unclipped(self, gain: float) -> tuple[Array, Array]:
         """Tables by true brightness: the mean and the deviation of the noise before clipping."""
@@ -46,7 +47,7 @@ class DeviceNoise:
         # Unless black is seen to be lifted, the noise must leave the mean where it is.
         shift = np.minimum(centre - BRIGHTNESS[:, None], 0) * np.isnan(self.lifting)
         spread = np.where(np.isnan(self.lifting), spread, gain * self.lifting)
-        # White really does cut noise off.
+        # At white, the noise is always clipped.
         last = max(128, int(255 * (1 - 1.5 * gain * self.deviation[128:].max())))
         spread[last:] = spread[last]
         return shift, spread

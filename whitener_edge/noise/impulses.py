@@ -1,4 +1,4 @@
-"""Single pixels that have nothing to do with the scene: hot, dead or lost on the way."""
+"""Impulse noise: single pixels that are hot, dead or lost in transmission."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ import numpy as np
 from whitener_edge.arrays import Array
 
 _LEAST_JUMP = 0.12
-_LEAST_STEPS = 4.5  # usual steps between neighbours: 6 deviations of white noise
+_LEAST_STEPS = 4.5  # in units of the usual step between neighbours; 6 deviations of white noise
 # In darker places, a single photon stands out as much, and is signal.
 _DARKEST = 0.08
 # Glints on wet tissue are rarer than this.
@@ -18,10 +18,10 @@ _LEAST_RATE = 1e-3
 @dataclass(frozen=True, eq=False)
 class Impulses:
     rate: float  # per pixel
-    values: Array  # (N, C) of those seen, with NaN for a colour that was spared
+    values: Array  # (N, C): the impulses that were seen, with NaN for an unaffected colour
 
     def added_to(self, rng: np.random.Generator, picture: Array) -> Array:
-        """Changes `picture`."""
+        """Add impulses to `picture` in place."""
         count = int(self.rate * rng.uniform(0.5, 1.8) * picture[..., 0].size)
         rows, columns = rng.integers(picture.shape[:2], size=(count, 2)).T
         values = self.values[rng.integers(len(self.values), size=count)]
@@ -37,7 +37,7 @@ def find_impulses(pictures: list[Array], live: list[Array]) -> Impulses | None:
         where = where & lit.any(2)
         looked_at += int(where.sum())
         struck = np.asarray((hit & lit).any(2))
-        # Lines and letters stand out too, but not alone.
+        # Lines and letters also stand out, but their pixels are not isolated.
         alone = cv2.boxFilter(struck.view(np.uint8), -1, (3, 3), normalize=False) <= 2
         chosen = where & struck & alone
         whole = hit[chosen].sum(1, keepdims=True) > 1

@@ -90,7 +90,7 @@ def measure(frames: Sequence[Array], live: Sequence[Array]) -> DeviceNoise:
 
 
 def liveliest_window(live: Array, seed: int, longest_side: int) -> tuple[slice, slice]:
-    """Of a few windows, the one with the least border. It lies on JPEG's grid."""
+    """Try a few windows on JPEG's grid, and return the one with the least border."""
     sides = np.minimum(live.shape, longest_side) // _CELL * _CELL
     corners = np.random.default_rng(seed).integers(live.shape - sides + 1, size=(4, 2)) // 16 * 16
     windows = [np.s_[top : top + sides[0], left : left + sides[1]] for top, left in corners]
@@ -107,14 +107,14 @@ def _whole_cells(usable: Array) -> Array:
 
 
 def _energy(picture: Array, trust: Array) -> Array:
-    """Of each cell and colour, in the frequencies where noise outweighs texture."""
+    """Return the energy of each cell and colour, at frequencies where noise outweighs texture."""
     gain = stretched(trust, *picture.shape[:2])
     planes = [cv2.idct(cv2.dct(plane) * gain) for plane in cv2.split(picture)]
     return _in_cells(np.square(cv2.merge(planes)))
 
 
 def _levels(parts: Sequence[_Part], spectrum: Spectrum, trust: Array) -> _Levels:
-    # The same statistic of pure noise says what choosing the calm cells does to it.
+    # Choosing calm cells biases the estimate. The same statistic of pure noise measures that bias.
     pure = _energy(spectrum.draw(np.random.default_rng(0), _LARGEST_SIDE), trust)
     unit = np.quantile(pure, _CALM_CELLS, axis=0) + _TINY
     cells = []
@@ -158,7 +158,7 @@ def _patches(parts: Sequence[_Part], levels: _Levels) -> Array:
     """The coefficients of usable patches, divided by the noise's deviation there."""
     found, rooms = [], []
     for (picture, usable), gain in zip(parts, levels.gains, strict=True):
-        # An odd stride meets a compressor's grid at every phase.
+        # An odd stride samples every position in a codec's block grid.
         stride = max(11, int(np.sqrt(usable.sum() * len(parts) / _MOST_PATCHES)) | 1)
         whole = patches_of(usable[..., None], stride).all((2, 3, 4))
         mean = local_mean(picture)
@@ -170,7 +170,7 @@ def _patches(parts: Sequence[_Part], levels: _Levels) -> Array:
     room = np.concatenate(rooms)
     if len(room) < _FEWEST_PATCHES:
         raise _nothing_to_measure()
-    # Clipping makes noise finer and weaker, so that it would pass for calm.
+    # Clipping makes noise finer and weaker, so clipped patches would wrongly count as calm.
     return np.concatenate(found)[room >= min(0.95 * _UNCLIPPED, np.quantile(room, 0.6))]
 
 
@@ -184,7 +184,7 @@ def _lifting(parts: Sequence[_Part], deviation: Array, levels: _Levels) -> Array
 
 
 def _down_to_black(deviation: Array, seen: Array, shading: Array) -> Array:
-    """Extend the noise from where clipping spares it to black, if some is left there."""
+    """Extrapolate the noise from unclipped brightness down to black, if noise remains there."""
     whole = np.minimum(BRIGHTNESS, 1 - BRIGHTNESS) > _UNCLIPPED * deviation
     whole &= (seen[0] <= BRIGHTNESS) & (seen[1] >= BRIGHTNESS)
     first = int(whole.argmax())

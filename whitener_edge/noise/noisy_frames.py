@@ -36,7 +36,7 @@ class NoisyFrames:
         return cls(alike, live, measure(alike, live))
 
     def window(self, rng: np.random.Generator, number: int, side: int) -> tuple[slice, slice]:
-        """A square of that frame: the first of a few that is mostly picture."""
+        """Try a few random squares of that frame, and return the first that is mostly picture."""
         live = self.live[number]
         for top, left in rng.integers(np.subtract(live.shape, side - 1), size=(4, 2)):
             window = np.s_[top : top + side, left : left + side]
@@ -46,14 +46,14 @@ class NoisyFrames:
 
 
 def all_grey(frames: Sequence[Array]) -> bool:
-    """Grey footage is often stored in colour."""
+    """Return whether the footage is grey, even if it is stored in colour."""
     tolerance = max(1, _GREY_TOLERANCE * max(range_of(frame).span for frame in frames))
     tints = (np.ptp(frame[::4, ::4], axis=2) for frame in frames)
     return all(np.mean(tint <= tolerance) > _GREY_SHARE for tint in tints)
 
 
 def at_one_range(frames: Sequence[Array]) -> list[Array]:
-    """Stretch deep frames to 16 bits, all alike, so that a dark frame's noise keeps its size."""
+    """Stretch all deep frames by the same factor, so that their noise stays comparable."""
     blacks, whites = zip(*map(range_of, frames), strict=True)
     values = ValueRange(min(blacks), max(whites)).nominal()
     return [_at_full_range(frame, values) for frame in frames]

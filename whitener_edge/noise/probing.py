@@ -40,8 +40,8 @@ def probed(
     centre, deviation = (_by_mean(table, seen, mean) for table in (centre, spread))
     deviation *= live[..., None]
 
-    # Clipped noise is not Gaussian, and a network would learn to tell it from the probe.
-    # So each clipped value gets back a tail.
+    # Clipped noise is not Gaussian, so a network could tell it from the probe. Each clipped value
+    # therefore gets a random amount beyond the limit.
     whole = repaired.copy()
     for limit, outward in ((0, -1), (1, 1)):
         cut = (repaired == limit) & (deviation > 0)
@@ -53,6 +53,6 @@ def probed(
 
 
 def _by_mean(table: Array, seen: Array, mean: Array) -> Array:
-    """Both tables are by true brightness, and `seen` has the mean that each shows as."""
+    """Index `table` by observed mean. `seen` maps each true brightness to its observed mean."""
     columns = [np.interp(BRIGHTNESS, *colour) for colour in zip(seen.T, table.T, strict=True)]
     return looked_up(np.stack(columns, axis=1), mean)

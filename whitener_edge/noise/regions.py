@@ -18,7 +18,7 @@ _FEWEST_FOR_STILLNESS = 3
 
 
 def live_pixels(frames: Sequence[Array]) -> list[Array]:
-    """For each (H, W, C) frame, where it is neither blank nor the same in every frame."""
+    """Return a mask for each (H, W, C) frame: pixels that are not blank and not constant."""
     kinds = defaultdict(list)
     for frame in frames:
         kinds[frame.shape, frame.dtype].append(frame)
@@ -44,6 +44,7 @@ def _still(frames: Sequence[Array]) -> Array:
     steps = (cv2.absdiff(one, other) for one, other in pairwise(some))
     total = sum(to_float(np.maximum.reduce(cv2.split(step))) for step in steps)
     change: Array = cv2.blur(np.asarray(total), (5, 5)) / (len(some) - 1)
-    # Compression lets a border flicker a little. In dark footage, so little is all there is.
+    # Compression makes a border flicker slightly. The limit is lower in dark footage, where tissue
+    # changes as little.
     still: Array = change < min(2 * _LEVEL, 0.08 * float(np.quantile(change[::4, ::4], 0.9)))
     return still.view(np.uint8)

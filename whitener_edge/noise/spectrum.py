@@ -13,7 +13,7 @@ _MARGIN = 8  # a sum of cosines is mirrored at its edges, and so is stronger the
 
 
 def _cosines_blind_to_shading() -> Array:
-    """A slope or a bow would leak into every faster cosine, and pass for stripes."""
+    """Remove linear and quadratic shading, which would leak into all cosines and look like stripes."""
     cosines: Array = cv2.dct(np.eye(PATCH), flags=cv2.DCT_ROWS).T.copy()
     for degree in (1, 2):
         leak = cosines @ np.linspace(-1, 1, PATCH) ** degree
@@ -44,7 +44,7 @@ def coefficients_of(patches: Array) -> Array:
 
 
 def stretched(values: Array, *sizes: int) -> Array:
-    """Values for each of a patch's coefficients, at the frequencies of a larger picture's."""
+    """Interpolate values at a patch's frequencies to the frequencies of a larger picture."""
     for axis, size in enumerate(sizes):
         place = np.minimum(np.arange(size) * PATCH / size, PATCH - 1)
         below = place.astype(int)
@@ -76,19 +76,19 @@ class Spectrum:
 
     @property
     def power(self) -> Array:
-        """(PATCH, PATCH, C)."""
+        """The variance of each coefficient and axis, as (PATCH, PATCH, C)."""
         return np.asarray(np.einsum("vucc->vuc", self.covariance))
 
     @property
     def colour_correlation(self) -> Array:
-        """Within one pixel, in BGR."""
+        """The correlation between the BGR channels of one pixel."""
         axes = opponent_axes(self.grain.shape[2])
         covariance = axes.T @ self.covariance.mean((0, 1)) @ axes
         deviations = np.sqrt(covariance.diagonal().clip(1e-6))  # a colour may be empty
         return np.asarray(covariance / np.outer(deviations, deviations))
 
     def correlation(self, lags: int) -> Array:
-        """Between pixels that are [down, across] apart, each from 0 to `lags`."""
+        """Return the correlation of pixels that are [down, across] apart, each up to `lags`."""
         waves = np.cos(np.pi / PATCH * np.outer(np.arange(lags + 1), np.arange(PATCH)))
         # The first coefficient stands for half as wide a band as the others.
         waves[:, 0] /= 2
@@ -99,12 +99,12 @@ class Spectrum:
         return np.asarray(covariance / covariance[0, 0])
 
     def scaled(self, gain: Array) -> "Spectrum":
-        """By an amplitude for each coefficient and axis, (PATCH, PATCH, C)."""
+        """Multiply by an amplitude for each coefficient and axis, given as (PATCH, PATCH, C)."""
         both = gain[..., None] * gain[..., None, :]
         return Spectrum(self.grain * both, self.stripes * np.stack([both[:, 0], both[0]]))
 
     def normalised(self) -> "Spectrum":
-        """To a deviation of 1."""
+        """Scale the spectrum to a standard deviation of 1."""
         variance = self.power.mean() + 1e-12
         return Spectrum(self.grain / variance, self.stripes / variance)
 
@@ -124,10 +124,11 @@ class Spectrum:
 
 
 def _roots(spectrum: Spectrum, size: int) -> tuple[Array, Array]:
-    """What takes white noise to BGR coefficients: (C, C, size, size) and (2, C, C, size)."""
+    """Return the matrices that shape white noise: (C, C, size, size) and (2, C, C, size)."""
     to_bgr = opponent_axes(spectrum.grain.shape[2]).T
     grain = stretched(to_bgr @ _root(spectrum.grain), size, size)
-    # A patch's slowest waves stand for a narrower band in a larger picture.
+    # A patch's lowest frequencies cover a narrower band in a larger picture, so restore the total
+    # power.
     grain *= np.sqrt(
         np.einsum("vucc->vu", spectrum.grain).mean() * size**2 / np.square(grain).sum()
     )

@@ -39,7 +39,7 @@ def milliseconds(call: Callable[[], object], times: int) -> list[float]:
 def time_denoiser(
     denoiser: Denoiser, frames: Sequence[Array], calls: int, with_peer: bool
 ) -> Timing:
-    """`frames` are a clip, which is shown again and again."""
+    """`frames` are a short clip, which is played in a loop."""
 
     def timed(denoise: Callable[[Array], Array]) -> list[float]:
         clip = itertools.cycle(frames)

@@ -49,7 +49,7 @@ def evaluate(noisy: Path, clean: Path, denoiser: Denoiser) -> Iterator[Compariso
 
 
 def _of_stills(denoiser: Denoiser) -> Callable[[Array], Array]:
-    """One stream, which starts afresh at a picture of another depth: that is of another camera."""
+    """Return one stream that is reset when the bit depth changes, as for another camera."""
     stream, last_white = denoiser.stream(), 0
 
     def denoised(picture: Array) -> Array:

@@ -9,9 +9,9 @@ from threading import Event
 def map_ahead[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], threads: int, ended: Event | None = None
 ) -> Generator[Result, None, None]:
-    """Like `Executor.map`, which would read all of `items` first.
+    """Like `Executor.map`, but it reads only a few `items` ahead.
 
-    `ended` is set once no more results are wanted, for long work to give up on.
+    `ended` is set once no more results are wanted, so that long work can stop early.
     """
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(threads)

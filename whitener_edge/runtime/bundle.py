@@ -30,7 +30,7 @@ _SHIPPED = Path(__file__).parent.parent / "models"
 
 
 def shipped_names(*kinds: ModelKind) -> list[str]:
-    """With no `kinds`, of every kind."""
+    """Return the names of the shipped models of these kinds, or of all kinds."""
     return sorted(
         manifest.parent.name
         for manifest in _SHIPPED.glob(f"*/{MANIFEST_FILE}")
@@ -42,7 +42,7 @@ class Bundle:
     """A shipped model or a bundle folder, read whole and checked against its checksums."""
 
     def __init__(self, model: str | os.PathLike[str], *kinds: ModelKind) -> None:
-        """With `kinds`, it must be of one of them."""
+        """If `kinds` are given, the model must be of one of them."""
         self.name = checked_path("the model", model)
         self.folder = _SHIPPED / model if model in shipped_names() else Path(model)
         if not self.folder.exists():
@@ -67,7 +67,7 @@ class Bundle:
 
     @property
     def checksum(self) -> str:
-        """Of the weights file, which holds the numbers of every graph too."""
+        """The SHA-256 of the weights file, which also holds the weights of every graph."""
         return self.manifest.sha256[WEIGHTS_FILE]
 
     def precisions(self, target: Target) -> list[Precision]:
@@ -82,11 +82,11 @@ class Bundle:
         )
 
     def core(self, precision: Precision, target: Target) -> onnx.ModelProto:
-        """The core graph, with its weights filled in."""
+        """Return the core graph, with its weights filled in."""
         return self._parse_graph(self.entry(precision, target).file)
 
     def weights(self) -> dict[str, Array]:
-        """Those of the torch network."""
+        """Return the weights of the torch network."""
         return {
             name: array
             for name, array in self._tensors.items()

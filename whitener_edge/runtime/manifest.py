@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
 
 FORMAT_VERSION = 1
-HIGHER_IS_BETTER = ("dB", "rho")  # units of the gates
+HIGHER_IS_BETTER = ("dB", "rho")  # units of gate checks
 
 ModelKind = Literal["denoiser", "scorer", "temporal", "dip-start"]
 Precision = Literal["fp32", "fp16", "int8"]
@@ -15,7 +15,7 @@ FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
 
 class SizeRule(BaseModel, frozen=True):
-    """How a core graph wants its pictures. All three are in pixels."""
+    """The picture sizes that a core graph accepts. All three fields are in pixels."""
 
     block: PositiveInt  # the side of the squares that are packed into the last axis
     multiple: PositiveInt  # both sides are padded to a multiple of this
@@ -32,7 +32,7 @@ class GraphEntry(BaseModel, frozen=True):
     file: FileName
     precision: Precision
     targets: tuple[Target, ...]
-    self_check_psnr: float = 40  # the least that a backend may reach with this graph
+    self_check_psnr: float = 40  # the lowest PSNR that a backend may reach with this graph
 
 
 class GateRow(BaseModel, frozen=True):
@@ -56,7 +56,8 @@ class Manifest(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     kind: ModelKind
     architecture: str
-    channels: Literal["bgr", "each"]  # "each" takes any number, and treats them one by one
+    # "each" accepts any number of channels, and denoises each alone.
+    channels: Literal["bgr", "each"]
     size_rule: SizeRule
     graphs: tuple[GraphEntry, ...]
     sha256: dict[FileName, str]

@@ -1,1 +1,1 @@
-"""What integrators call. Never imports torch."""
+"""The classes that integrators call. This package never imports torch."""

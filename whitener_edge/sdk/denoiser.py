@@ -1,4 +1,4 @@
-"""`Denoiser`: a frame in, a clean frame out."""
+"""`Denoiser` and its streams."""
 
 from dataclasses import replace
 from typing import Any, cast
@@ -26,12 +26,21 @@ class Denoiser:
         model: a shipped model's name, or a bundle's folder.
         backend: "auto", "tensorrt", "torch" or "onnxruntime".
         precision: "auto", "int8", "fp16" or "fp32".
-        strength: from 0 (the input, exactly) to 1 (fully denoised). It can be changed later.
-        channels: "bgr" or "rgb", the order of colour frames.
+        strength: from 0 (exactly the input) to 1 (fully denoised). It can be changed later.
+        channels: "bgr" or "rgb", the channel order of colour frames.
         bit_depth: how many low bits of a uint16 frame are used, 8 to 16. If it is given, a larger
             value in a frame is an error.
-        temporal: whether streams use earlier frames. It may also name a temporal model's bundle.
+        temporal: whether streams use earlier frames. It may also be a temporal model's folder.
         threads: CPU threads for one call. The default is one per core, up to eight.
+
+    Attributes:
+        info: the model, backend, device and precision that are in use.
+
+    Raises:
+        ArgumentError: an argument has a wrong value or type.
+        NotFoundError: there is no such model.
+        BundleError: the bundle is damaged, or is from a later release.
+        BackendError: the named backend or precision cannot run here.
     """
 
     def __init__(
@@ -68,6 +77,7 @@ class Denoiser:
 
     @property
     def strength(self) -> float:
+        """From 0 (exactly the input) to 1 (fully denoised). Any thread may set it."""
         return self._strength
 
     @strength.setter
@@ -77,25 +87,36 @@ class Denoiser:
     def __call__[Pixels](self, frame: Pixels, out: Pixels | None = None) -> Pixels:
         """Denoise one picture, with no memory of earlier calls.
 
-        `frame` is HxWx3 or HxW, uint8 or uint16, 1 to 8192 pixels a side, with any strides. It is
-        not changed. The result has the same shape and type, and is the caller's to keep. It is
-        written to `out` if that is given, which may be `frame` itself.
+        Args:
+            frame: HxWx3 or HxW, uint8 or uint16, 1 to 8192 pixels per side, with any strides. On a
+                GPU backend it may be on the GPU, with packed rows.
+            out: an array to write the result to. It may be `frame` itself.
 
-        On a GPU backend, `frame` may be on the GPU, with packed rows. The result then is too.
+        Returns:
+            An array of the same shape and type, on the same device. The caller may keep it.
+
+        Raises:
+            FrameError: `frame` or `out` has a wrong shape, type or value.
+            BackendError: the backend failed.
+            ArgumentError: the denoiser is closed.
         """
         return Stream(self, temporal=False)(frame, out)
 
     def stream(self, wait: bool = True) -> "Stream":
         """Start a video. Use one stream per video, and call it from one thread at a time.
 
-        With `wait=False`, a numpy frame that needs a new TensorRT engine comes back unchanged while
-        that is built, and the stream's `passed_through` says so.
+        Args:
+            wait: if false, a numpy frame comes back unchanged while its TensorRT engine is being
+                built. The stream's `passed_through` is then true.
+
+        Returns:
+            A stream, which is called like the denoiser.
         """
         check_flags(wait=wait)
         return Stream(self, wait)
 
     def close(self) -> None:
-        """Free the working memory, and give up any engine build. Later calls are errors."""
+        """Free the working memory, and cancel any engine build. Later calls are errors."""
         self._closed = True
         self._runner.backend.close()
         self._runner.release()
@@ -113,12 +134,14 @@ class Denoiser:
 
 
 class Stream:
-    """The frames of one video, in order. Call it as you would call the `Denoiser`.
+    """Denoises the frames of one video, in order. Get one from `Denoiser.stream`.
 
-    Each result draws on the frames before it, wherever they show the same thing. It never waits
-    for a later one.
+    Each result uses the earlier frames wherever they show the same thing. A stream never waits for
+    a later frame.
 
-    The range of deep frames is followed from frame to frame, unless it is fixed by `values`.
+    Attributes:
+        passed_through: the last frame came back unchanged, because its engine was not ready or the
+            strength was 0.
     """
 
     def __init__(
@@ -138,13 +161,14 @@ class Stream:
         self._values = StreamRange(denoiser.bit_depth, values)
 
     def __call__[Pixels](self, frame: Pixels, out: Pixels | None = None) -> Pixels:
+        """Denoise the next frame. Arguments, result and errors are as for calling a `Denoiser`."""
         denoise = self._on_gpu if device_arrays.is_on_gpu(frame) else self._on_host
         return cast(
             Pixels, denoise(self._denoiser._open_runner(), cast(Any, frame), cast(Any, out))
         )
 
     def reset(self) -> None:
-        """Forget the earlier frames. A cut needs no such call."""
+        """Forget the earlier frames. This is not needed at a cut."""
         self._state = self._state and StreamState()
         self._values.reset()
 

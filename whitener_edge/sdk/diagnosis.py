@@ -34,7 +34,7 @@ class Diagnosis:
 
 
 def installed() -> dict[str, str | None]:
-    """Versions, read without importing anything: a GPU library can crash without a driver."""
+    """Return versions without importing the libraries, which can crash if there is no driver."""
     versions: dict[str, str | None] = {
         "python": platform.python_version(),
         "opencv": cv2.__version__,
@@ -58,12 +58,12 @@ def gpu() -> Diagnosis:
 
 
 def backends(bundle: Bundle) -> Iterator[Diagnosis]:
-    """Each backend's self-check, at each precision that it and the model have."""
+    """Run each backend's self-check, at each precision that both it and the model have."""
     for entry in BACKENDS:
         title = f"{entry.name}, {entry.device.upper()}"
         try:
             backend = open_backend(entry)
-        except Exception as error:  # GPU libraries raise all sorts
+        except Exception as error:  # GPU libraries raise many kinds of exception
             yield Diagnosis(title, False, first_line(error))
             continue
         for precision in backend.supported:
@@ -84,7 +84,7 @@ def cameras() -> Iterator[Diagnosis]:
     numbers = [int(path.removeprefix("/dev/video")) for path in device_paths()]
     for number in numbers or [0]:
         answer: Future[str] = Future()
-        # A camera that hangs cannot be interrupted, only left behind.
+        # A camera that hangs cannot be interrupted, so it gets a daemon thread.
         Thread(target=_try_camera, args=(number, answer), daemon=True).start()
         try:
             yield Diagnosis(f"camera {number}", True, answer.result(_CAMERA_SECONDS))

@@ -1,4 +1,4 @@
-"""Opening a model from the arguments that `Denoiser` and `QualityScorer` share."""
+"""Loading a model on a backend, for `Denoiser` and `QualityScorer`."""
 
 import logging
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class ModelInfo:
     backend: str
     device: str
     precision: str
-    temporal: str | None = None  # the model by which streams use earlier frames
+    temporal: str | None = None  # the temporal model, if streams use earlier frames
 
     def __str__(self) -> str:
         return f"{self.model} ({self.precision}, {self.backend} on {self.device})"
@@ -42,13 +42,17 @@ def load(bundle: Bundle, options: ModelOptions) -> tuple[Runner, ModelInfo]:
 def temporal_core(
     bundle: Bundle, backend: Backend, precision: str, by_name: bool
 ) -> onnx.ModelProto | None:
-    """At the denoiser's precision if it has that, once it has passed its own self-check."""
+    """Return the temporal model's core graph, once it has passed its self-check.
+
+    It has the denoiser's precision if the bundle holds that, and otherwise FP32. If it fails and
+    the user did not name it, streams run without it.
+    """
     shared = [each for each in bundle.precisions(backend.target) if each == precision]
     try:
         return cast(TemporalRunner, checked(bundle, backend, [*shared, "fp32"][0]).runner).core
     except BackendError as error:
         if by_name:
             raise
-        # Single frames on this GPU serve better than a fall back to the CPU.
+        # Single frames on this GPU are better than falling back to the CPU.
         _log.warning("streams will not use earlier frames: %s", error)
         return None

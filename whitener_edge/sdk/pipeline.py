@@ -28,22 +28,29 @@ if TYPE_CHECKING:
 
 
 class Pipeline:
-    """Starts when it is made. The newest frame always wins; the others are counted as dropped.
+    """Denoises a live source and sends the frames to outputs. It starts when it is created.
+
+    If denoising cannot keep up, the newest frame is taken and the others are counted as dropped.
 
     Args:
-        source: a camera's number or path, a `Camera`, a video file (played at its own pace), an
+        source: a camera's number or path, a `Camera`, a video file (played at its own speed), an
             rtsp://, csi://, gst:// or demo:// address, or your own frames: an iterable, a function
-            that gives one, or a `Feed`.
-        denoiser: stays open afterwards. Your own frames and outputs are in its channel order.
-        outputs: video files, rtsp:// addresses, V4L2 devices, "window", "page", functions that
-            take a frame, and `Sink`s. Each has its own thread.
+            that returns one, or a `Feed`.
+        denoiser: stays open afterwards. Your own frames and outputs use its channel order.
+        outputs: video files, rtsp:// addresses, V4L2 devices, "window", "page", functions that take
+            a frame, and `Sink` objects. Each has its own thread.
         frames: end after this many frames from the source.
         overwrite: allow a recording to replace an existing file.
         reconnect: if false, a lost source ends the run with an error.
-        deadline_ms: how long the backend may take over a frame before the raw one goes out. The
-            default is three times its usual time, from 150 to 1000.
-        no_signal_ms: how long the source may be silent before NO SIGNAL goes out. The default is
-            three times the usual gap, from 500 to 2000.
+        deadline_ms: how long denoising may take before the raw frame is sent instead. The default
+            is three times the usual time, from 150 to 1000.
+        no_signal_ms: how long the source may be silent before NO SIGNAL is sent. The default is
+            three times the usual gap between frames, from 500 to 2000.
+
+    Raises:
+        ArgumentError: an argument has a wrong value or type.
+        NotFoundError, MediaError: the source or an output cannot be opened.
+        ExistsError: a recording would replace a file.
     """
 
     def __init__(
@@ -99,11 +106,12 @@ class Pipeline:
 
     @property
     def stats(self) -> Stats:
+        """The counts, rates and latencies so far."""
         return self._loop.stats
 
     @property
     def strength(self) -> float:
-        """The denoiser's own, so pipelines that share one share this too."""
+        """The denoiser's strength. Pipelines that share a denoiser share it too."""
         return self._denoiser.strength
 
     @strength.setter
@@ -112,7 +120,7 @@ class Pipeline:
 
     @property
     def bypass(self) -> bool:
-        """While it is set, raw frames go out at once, marked as such."""
+        """While this is true, frames are sent on without denoising, and are marked as such."""
         return self._loop.bypass
 
     @bypass.setter
@@ -121,9 +129,16 @@ class Pipeline:
         self._loop.bypass = bool(bypass)
 
     def wait(self, timeout: float | None = None) -> bool:
-        """Wait for the end, and return whether it came. Raises what failed, if anything did.
+        """Wait for the pipeline to end. The output "window" is shown only during this call.
 
-        The output "window" is on the screen only during this call.
+        Args:
+            timeout: the longest wait in seconds, or None for no limit.
+
+        Returns:
+            Whether the pipeline has ended.
+
+        Raises:
+            Exception: the error that made the source or an output fail.
         """
         loop = self._loop
         until = time.monotonic() + (math.inf if timeout is None else timeout)
@@ -153,7 +168,7 @@ class Pipeline:
 
 
 def files_among(*ends: object) -> list[Path]:
-    """Those of a pipeline's source and outputs that are paths."""
+    """Return those of a pipeline's source and outputs that are paths."""
     names = (os.fspath(end) for end in ends if isinstance(end, str | os.PathLike))
     return [Path(name) for name in names if name not in ("null", "page") and not scheme_of(name)]
 

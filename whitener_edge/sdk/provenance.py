@@ -1,4 +1,4 @@
-"""The line in which an output says what made it."""
+"""The provenance: one line in each output that says which model and settings made it."""
 
 import re
 from importlib import metadata
@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from whitener_edge.sdk.denoiser import Denoiser
 
-# How the line of `clean` starts. A live recording's does not match, since it is an original.
+# The start of the line that `clean` writes. A live recording's line does not match, because a
+# recording counts as an original.
 CLEANED_MARK = re.compile(rb"whitener-edge \d[\w.+]*: model ")
 
 
@@ -15,7 +16,7 @@ class Provenance(NamedTuple):
     is_denoised: bool
 
     def after(self, earlier: str | None) -> str:
-        """For a file that already says what was done to it."""
+        """Append this line to the provenance that a file already has."""
         return "; ".join(filter(None, [earlier, self.text]))
 
 

@@ -14,9 +14,16 @@ from whitener_edge.sdk.options import ModelName, ModelOptions, checked_bit_depth
 
 
 class QualityScorer:
-    """A blind quality score from 0 to 10; both noise and blur lower it. Threads may share one.
+    """Scores a frame's quality from 0 to 10, with no reference. Threads may share one.
 
-    The arguments are those of `Denoiser`.
+    Both noise and blur lower the score.
+
+    Args:
+        model: "iqa", or the folder of a bundle from `train iqa`.
+        backend, precision, channels, bit_depth, threads: as for `Denoiser`.
+
+    Raises:
+        WhitenerError: for the same causes as `Denoiser`.
     """
 
     def __init__(
@@ -37,7 +44,19 @@ class QualityScorer:
         self._runner = cast(ScorerRunner | None, runner)
 
     def __call__(self, frame: Array, bit_depth: int | None = None) -> float:
-        """`frame` is a numpy array, as for `Denoiser`. `bit_depth` is for this frame alone."""
+        """Score one frame.
+
+        Args:
+            frame: a numpy array, as for `Denoiser`.
+            bit_depth: the bit depth of this frame, if it differs from the scorer's.
+
+        Returns:
+            The score. Higher is better.
+
+        Raises:
+            FrameError: the frame has a wrong shape, type or value, or is on the GPU.
+            ArgumentError: the scorer is closed.
+        """
         if self._runner is None:
             raise ArgumentError("this QualityScorer is closed; use it inside its `with` block")
         if is_on_gpu(frame):
@@ -52,7 +71,7 @@ class QualityScorer:
         )
 
     def close(self) -> None:
-        """Later calls are errors."""
+        """Free the working memory. Later calls are errors."""
         self._runner = None
 
     def __enter__(self) -> "QualityScorer":

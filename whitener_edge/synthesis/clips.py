@@ -21,7 +21,7 @@ _MOST_FLEETING = MOST_FINDINGS // 2
 
 
 def draw_clip(scenes: Scenes, rng: np.random.Generator, side: int, length: int) -> list[Example]:
-    """The findings of a frame are the spots that have just come, and those that have just gone."""
+    """In each frame, the findings are the spots that have just appeared or disappeared."""
     if rng.random() < scenes.mix.enlarged:
         enlarger = Enlarger.drawn(rng, side)
         return list(map(enlarger.enlarged, _clip(scenes, rng, enlarger.sensor_side, length)))
@@ -56,7 +56,7 @@ def _clip(scenes: Scenes, rng: np.random.Generator, side: int, length: int) -> l
 
 
 def _filmed(scenes: Scenes, rng: np.random.Generator, clean: Array, grey: bool) -> Array:
-    """As one tall picture, so that every frame gets the same kind and level of noise."""
+    """Add noise to all frames as one tall picture, so that they get the same kind and level."""
     apart = np.pad(clean, [(0, 0), (_GAP, _GAP), (0, 0), (0, 0)], "reflect")
     noisy = scenes.add_noise(rng, apart.reshape(-1, *apart.shape[2:]), grey)
     noisy = noisy.reshape(apart.shape)[:, _GAP:-_GAP]
@@ -72,7 +72,7 @@ def _filmed(scenes: Scenes, rng: np.random.Generator, clean: Array, grey: bool) 
 
 
 def _repeated(rng: np.random.Generator, frame: Example) -> Example:
-    """As a capture card or a codec repeats a frame: nearly. An exact repeat needs no network."""
+    """Repeat a frame with a small error, as a capture card or a codec does."""
     error = rng.standard_normal(frame.noisy.shape, np.float32) * log_uniform(rng, 0.2, 1.5) / 255
     return frame._replace(noisy=in_8_bits(frame.noisy + error))
 

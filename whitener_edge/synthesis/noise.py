@@ -62,7 +62,7 @@ def add_bare_noise(rng: np.random.Generator, clean: Array, grey: bool) -> Array:
 
 
 def _may_be_photon_noise(noisy: Array, clean: Array) -> bool:
-    """Near black, clipped grey noise looks like photon noise, whose mean must not be lowered."""
+    """Near black, clipped grey noise looks like photon noise, whose mean must be kept."""
     return bool((noisy - clean)[::4, ::4].std() < 32 / 255)
 
 
@@ -88,7 +88,7 @@ def _gaussian_pool() -> Array:
 
 
 def _gaussian(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-    """A window on a pool of samples: drawing fresh ones would double the cost of a crop."""
+    """Return a slice of a pool of samples. Drawing new ones would double the cost of a crop."""
     pool, size = _gaussian_pool(), int(np.prod(shape))
     start = rng.integers(len(pool) - size)
     return pool[start : start + size].reshape(shape)
@@ -146,7 +146,7 @@ def _blurred(noise: Array, width: float, stretch: float = 1) -> Array:
 
 
 def _with_true_mean(noisy: Array, clean: Array) -> Array:
-    """What such a camera shows on average is its picture, so clipping must not move the mean."""
+    """Correct for clipping, so that the mean of the noisy picture equals the clean picture."""
     height, width = clean.shape[:2]
     for _ in range(3):
         bias = cv2.resize(noisy.clip(0, 1) - clean, None, None, 1 / 4, 1 / 4, cv2.INTER_AREA)
@@ -234,7 +234,7 @@ def _demosaiced(rng: np.random.Generator, picture: Array) -> Array:
 
 
 def _filtered(rng: np.random.Generator, clean: Array, noise: Array) -> Array:
-    """Noise reduction, rescaling and sharpening. The clean picture has had its own already."""
+    """Apply a camera's noise reduction, rescaling and sharpening to the noise only."""
     height, width = noise.shape[:2]
     if rng.random() < 0.25:
         noise = _reduced_in_camera(rng, clean, noise)

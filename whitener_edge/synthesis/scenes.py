@@ -165,9 +165,9 @@ def _any_cameras_noise(rng: np.random.Generator, clean: Array, grey: bool) -> Ar
 
 
 def _developed(rng: np.random.Generator, *pictures: Array) -> list[Array]:
-    """A camera's halos and soft colours are in its noiseless picture too.
+    """Add a camera's sharpening halos and soft chroma to the clean pictures.
 
-    A network that never sees them there learns to undo them, and so invents colour edges.
+    A network that never sees them in its targets learns to undo them, and so invents colour edges.
     """
     softness, radius = log_uniform(rng, 0.7, 2.8), rng.uniform(0.8, 2)
     sharpening = max(0, rng.uniform(-0.5, 1.2))

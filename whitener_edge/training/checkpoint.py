@@ -24,14 +24,17 @@ class TrainingProgress(BaseModel):
     loss: float = 0
     gradient_norm: float = 0
 
+    def __str__(self) -> str:
+        return f"{self.device} step {self.steps}, loss {self.loss:.3f}"
+
 
 def pictures_checksum(pictures: Iterable[Array]) -> int:
-    """For a job's name, so that only the same data resumes."""
+    """This is part of a job's identity, so that it resumes only on the same data."""
     return zlib.crc32(b"".join(each[::16, ::16].tobytes() for each in pictures))
 
 
 def from_weights(weight: Tensor) -> str:
-    """For a job's name, so that only the same start resumes."""
+    """This is part of a job's identity, so that it resumes only from the same start."""
     return f"from weights {zlib.crc32(weight.detach().numpy().tobytes()):08x}"
 
 

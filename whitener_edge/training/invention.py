@@ -53,9 +53,10 @@ def invention(result: Tensor, noisy: Tensor, clean: Tensor, strictness: Tensor) 
 
 
 def strictness_for(example: Example) -> float:
-    """An enlarged picture has no small things to lose, so a small spot in it is always false.
+    """Return the weight of small false spots for this example.
 
-    Fluorescence is made of small things, and the full weight would blur them.
+    An enlarged picture has no small details, so a small spot in it is always false. Fluorescence
+    consists of small details, and the full weight would blur them.
     """
     return 0.1 if example.is_fluorescence else min(example.zoom**2, 3)
 
@@ -109,7 +110,7 @@ def _opponent_planes(blocks: Tensor) -> Tensor:
 
 
 def _contrasts(planes: Tensor) -> list[Tensor]:
-    """One for each of `_SCALES`."""
+    """Return the local contrast at each of `_SCALES`."""
     contrasts = []
     for narrow, further in _SCALES:
         planes = _blurred(planes, narrow, step=2)

@@ -1,4 +1,4 @@
-"""The one training loop: seeded, bounded by time or steps, and resumable."""
+"""The one training loop. It is seeded, limited by time or steps, and can be resumed."""
 
 import sys
 import time
@@ -41,18 +41,18 @@ _MOST_ECHO_BYTES, _ECHO_BYTES_ON_CPU = 12 << 30, 2 << 30
 
 
 class Objective(Protocol):
-    """What to train, and on what."""
+    """A network, the batches to train it on, and its loss."""
 
     network: nn.Module
     learning_rate: float
-    identity: str  # names the objective and its data, so that only the same job resumes
+    identity: str  # identifies the recipe and its data, so that only the same job resumes
 
     @property
     def batch(self) -> Draw:
-        """Draws that many examples from that generator alone. It may be pickled for a worker."""
+        """A function that draws examples with only the given generator. It may be pickled."""
 
     def loss(self, *batch: Tensor) -> Tensor:
-        """A GPU replays this, so no shape and no branch may depend on the values."""
+        """A GPU replays this, so no shape and no branch may depend on the values in the batch."""
 
 
 @dataclass(frozen=True)
@@ -74,12 +74,12 @@ class Budget:
         return max(progress.seconds / (60 * self.minutes), progress.steps / (self.steps or np.inf))
 
     def scheduled(self, progress: TrainingProgress) -> float:
-        """How far along the learning rate is. With `steps` it ignores time, so runs repeat."""
+        """Return the position in the learning rate's schedule. With `steps`, it ignores time."""
         return progress.steps / self.steps if self.steps else self.spent(progress)
 
 
 class Method(NamedTuple):
-    """How to learn. The default suits all of our networks."""
+    """The optimiser, the schedule and the batch size. The default suits all of our networks."""
 
     optimiser: Callable[[Iterable[tuple[str, Tensor]]], Soap] = Soap
     # The share of the full learning rate, from the share of the budget and the steps so far.
@@ -92,7 +92,7 @@ class Method(NamedTuple):
 
 
 def adam(examples: int | None = None, decaying: bool = True) -> Method:
-    """For networks in which SOAP's rotations would cost more than they save."""
+    """Return plain Adam, for networks in which SOAP's rotations cost more than they save."""
     method = Method(lambda named: Soap(named, 0, 0.9, 0.99, rotated=False), examples=examples)
     return method if decaying else method._replace(schedule=lambda spent, steps: 1.0)
 
@@ -202,14 +202,15 @@ def _loader(
         num_workers=workers,
         prefetch_factor=8 if workers else None,
         pin_memory=device.type == "cuda",
-        # Any other way would run the caller's script again in each worker, and copy the pictures.
+        # Other start methods would run the caller's script again in each worker, and copy the
+        # pictures.
         multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
     )
     return iter(loader)
 
 
 def _replayed(learn: Callable[..., None]) -> Callable[..., None]:
-    """Launching a step's many small kernels one by one takes far longer than running them."""
+    """Record the step as a CUDA graph. Launching its small kernels one by one is far slower."""
     inputs: list[Tensor] = []
     replay = Replay(lambda: learn(*inputs))
 
@@ -224,7 +225,7 @@ def _replayed(learn: Callable[..., None]) -> Callable[..., None]:
 
 
 def _clipped(gradients: Sequence[Tensor], usual_norm: Tensor, number: Tensor) -> Sequence[Tensor]:
-    """Hold a gradient near the size of the recent ones, so that one odd batch does no damage."""
+    """Clip the gradient to about the recent norm, so that one unusual batch does no damage."""
     norm = torch.stack([gradient.norm() for gradient in gradients]).norm()
     allowed = torch.where(usual_norm > 0, norm.minimum(1.5 * usual_norm), norm)
     usual_norm.lerp_(allowed, 1 / number.clamp(max=20))

@@ -27,7 +27,8 @@ FADING_WEIGHT, LARGE_FADING_WEIGHT = 0.22, 0.26
 _FADING_ALLOWED = 0.1
 _MERGED_FADING_WEIGHT, _HARM_WEIGHT = 0.25, 0.5
 _SPOT_AREA = 25
-# A finding's height in deviations of the noise. To keep a hidden one, a network must invent others.
+# A finding's height, in standard deviations of the noise. A network that must keep a hidden finding
+# also invents false ones.
 _HIDDEN, _VISIBLE, _OBVIOUS = 4.7, 5.8, 9.0
 
 
@@ -53,7 +54,8 @@ def clinical_loss(
 
     extra = error_there.square().sum((1, 2)) * (_FINDING_PIXEL_WEIGHT / error[0].numel())
     squared = error.square().mean((1, 2, 3)) + extra
-    # What every block gets wrong alike is a colour cast, or a pattern at the network's stride.
+    # An error that is the same in every block is a colour cast, or a pattern at the network's
+    # stride.
     pattern = error.mean((1, 2)).square().mean(1)
     harm = _PATTERN_WEIGHT * pattern + _LOCAL_CAST_WEIGHT * _local_cast(error)
     harm = harm + invention(result, noisy, clean, strictness)
@@ -77,7 +79,7 @@ def merging_loss(
     findings: Tensor,
     heights: Tensor,
 ) -> Tensor:
-    """Where the `merged` result is worse than that of the `single` frame, however clean that is."""
+    """Penalise a `merged` result that is worse than the `single` frame's, even by a little."""
     taken = _at_findings(merged - single, places, findings)
     # Leaving a single frame's spot as it is invents nothing, so fainter spots count here.
     visible = _ramp(heights, _HIDDEN / 2, _VISIBLE / 2)
@@ -90,7 +92,7 @@ def merging_loss(
 
 
 def seams(result: Tensor) -> Tensor:
-    """By what share the steps between blocks are larger than those within them, for each crop."""
+    """For each crop, return how much larger the steps between blocks are than those within them."""
 
     def mean_step(one: Tensor, other: Tensor) -> Tensor:
         # Large steps are real edges, which fall anywhere.
@@ -100,13 +102,14 @@ def seams(result: Tensor) -> Tensor:
     rows, columns = pixels.unbind(3), pixels.unbind(4)
     between = mean_step(rows[0][:, 1:], rows[-1][:, :-1])
     between = between + mean_step(columns[0][:, :, 1:], columns[-1][:, :, :-1])
-    with torch.no_grad():  # or the network would roughen the inside of each block to match
+    # With a gradient here, the network would roughen the inside of each block.
+    with torch.no_grad():
         within = mean_step(rows[0], rows[1]) + mean_step(columns[2], columns[3])
     return torch.relu(between - within) / (within + _LEVEL / 2)
 
 
 def _local_cast(error: Tensor) -> Tensor:
-    """A dark ground that sinks while the bright parts rise leaves the crop's own mean right."""
+    """Penalise local shifts of colour, which can cancel in the mean of the whole crop."""
     colours = error.unflatten(3, (-1, COLOURS)).mean(3).permute(0, 3, 1, 2)
     return torch.nn.functional.avg_pool2d(colours, _CAST_BLOCKS).square().mean((1, 2, 3))
 
@@ -123,10 +126,10 @@ def _ramp(values: Tensor, low: float, high: float) -> Tensor:
 def _fading(
     error: Tensor, painted: Tensor, findings: Tensor, visible: Tensor, allowed: Tensor | float
 ) -> Tensor:
-    """The share of contrast that findings lose, summed over each crop.
+    """Return the share of contrast that findings lose, summed over each crop.
 
-    Squared error alone gives up half of a faint spot, to hedge against its being noise.
-    `visible` weighs each finding, by its number.
+    With squared error alone, a network keeps only half of a faint spot, since the spot may be
+    noise. `visible` holds a weight for each finding's number.
     """
 
     def total(values: Tensor) -> Tensor:

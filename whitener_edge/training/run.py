@@ -1,4 +1,4 @@
-"""What all training jobs share: their checkpoint's place, their start and their record."""
+"""`run_recipe`, which trains any recipe: it checks the target, runs the stages and exports."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -106,7 +106,7 @@ def checkpoint_of(bundle: Path, stage: str = "") -> Path:
 
 
 def starting_point[Wanted: Network](model: str, kind: type[Wanted]) -> tuple[Wanted, Training]:
-    """The network of a checkpoint or a bundle, and what is known of its training."""
+    """Return the network of a checkpoint or a bundle, and what is known about its training."""
     if model not in shipped_names() and Path(model).is_file():
         network, training = read_checkpoint(Path(model))
     else:
@@ -124,7 +124,7 @@ def starting_point[Wanted: Network](model: str, kind: type[Wanted]) -> tuple[Wan
 
 
 def record(recipe: str, pictures: int, seed: int, *stages: TrainingProgress) -> Training:
-    """For the manifest. It has no file names, since those may name a patient."""
+    """Describe a run for the manifest. File names are left out, since they may name a patient."""
     return {
         "recipe": recipe,
         "pictures": pictures,

@@ -24,7 +24,7 @@ class Soap:
         variance_decay: float = 0.99,
         rotated: bool = True,
     ) -> None:
-        """Unless `rotated`, it is plain Adam."""
+        """If `rotated` is false, this is plain Adam."""
         self._parameters = dict(parameters)
         self._weight_decay, self._rotated = weight_decay, rotated
         self._momentum, self._variance_decay = momentum, variance_decay

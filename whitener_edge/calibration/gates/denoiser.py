@@ -1,4 +1,4 @@
-"""The picture-quality gate: a reduced graph against FP32, on frames unseen by calibration."""
+"""A denoiser's gate, which compares picture quality on frames that calibration has not seen."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.manifest import GateRow, SizeRule, Target
 from whitener_edge.runtime.runners.denoiser import DenoiserRunner
 
-MEAN_PSNR = 48.0  # adds 0.3 dB of error to a result of 37 dB, if nothing of it cancels
+MEAN_PSNR = 48.0  # at worst, this lowers a result of 37 dB by 0.3 dB
 _WORST_FRAME_ALLOWANCE, _OTHER_SCENES_ALLOWANCE = 5.0, 2.0  # dB below the mean's limit
 _CAST_LEVELS = 0.5
 _BANDING_LEVELS = 0.5
@@ -39,7 +39,7 @@ _SPOT_CHANGE = np.array([-20, -20, 0])
 
 @dataclass(frozen=True)
 class _Results:
-    """In levels of 255."""
+    """What one graph gives. Pictures are in levels of 255."""
 
     frames: list[Array]
     scenes: list[Array]
@@ -142,7 +142,7 @@ class DenoiserGate(Gate[_Results]):
 
 
 def _count_of_strengthened(result: Array, reference: Array, frame: Array) -> int:
-    """What the `reference` result removed stands for the frame's noise."""
+    """The frame's noise is estimated as what the `reference` result removed."""
     given = np.atleast_3d(255 * range_of(frame).scaled(frame))
     result, reference, given = (
         middle_of(each, _SPECKS_SIDE, _SPECKS_SIDE) for each in (result, reference, given)
@@ -152,12 +152,14 @@ def _count_of_strengthened(result: Array, reference: Array, frame: Array) -> int
 
 
 def _pooled(psnrs: list[float]) -> float:
-    """From the mean error. In a mean of dB, one frame that is identical would hide the others."""
+    """Return the PSNR of the mean error. In a mean of dB, one identical frame would hide the
+    others.
+    """
     return float(-10 * np.log10(np.mean(np.power(10, np.divide(psnrs, -10)))))
 
 
 def _largest_step(profiles: Array) -> float:
-    """How far the profiles swing about their own trend over four levels of the ramp."""
+    """Return the largest deviation of the profiles from their trend over four levels of the ramp."""
     return float(
         np.ptp(profiles - cv2.blur(profiles, (4 * _RAMP_WIDTH // _RAMP_TOP + 1, 1)), axis=1).max()
     )
@@ -171,7 +173,7 @@ def _flat_colours() -> list[Array]:
 
 
 def _dark_ramps() -> list[Array]:
-    """Smooth, and under noise of 3 levels: steps show as soon as a viewer raises the contrast."""
+    """Return a smooth and a noisy ramp. Steps in them show when a viewer raises the contrast."""
     level = _RAMP_RANGE.white / 255
     ramp = np.linspace(0, _RAMP_TOP, _RAMP_WIDTH)[:, None]
     noise = np.random.default_rng(0).normal(size=(288, _RAMP_WIDTH, 3))
@@ -186,7 +188,7 @@ def faint_spots(height: int, width: int) -> Array:
 
 @cache
 def _tissue() -> tuple[Array, Array, Array]:
-    """Clean, noisy, and noisy with spots."""
+    """Return a clean picture, its noisy version, and the noisy version with spots."""
     size = (384, 512)
     phantom = Phantom(*size, seed=11)
     plain = phantom.noisy(0)

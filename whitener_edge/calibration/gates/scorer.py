@@ -1,4 +1,4 @@
-"""A scorer's gate: a reduced graph must put pictures in the order that FP32 does."""
+"""A scorer's gate: an FP16 or INT8 graph must rank pictures as FP32 does."""
 
 from collections.abc import Sequence
 

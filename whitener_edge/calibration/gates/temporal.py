@@ -1,4 +1,4 @@
-"""A temporal model's examples and gate: a reduced graph must merge frames as FP32 does."""
+"""A temporal model's examples and gate: an FP16 or INT8 graph must merge frames as FP32 does."""
 
 from collections.abc import Sequence
 from itertools import pairwise

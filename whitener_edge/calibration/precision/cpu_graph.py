@@ -28,7 +28,7 @@ def cpu_graph(
     absorbed = {follower.output[0] for follower in followers if follower}
 
     def publish(name: str, tensor: str) -> None:
-        """Keep an 8-bit result, and offer it in float too. Unused offers are dropped."""
+        """Record an 8-bit result, and add a float copy. Unused copies are removed later."""
         integers[name] = tensor
         graph.add("DequantizeLinear", tensor, *grids[name], output=name)
 
@@ -46,7 +46,7 @@ def cpu_graph(
             shuffled[layer.output] = len(rounded.bias)
         bias = np.rint(rounded.bias / (rounded.scales * grid[0])).clip(-2e9, 2e9).astype(np.int32)
         kernel = (rounded.integers, rounded.scales, np.zeros(len(bias), np.int8))
-        # The ends of the output's range do the activation's work.
+        # Saturation at the ends of the output's range replaces the activation.
         inputs = (source, *grid, *kernel, *grids[layer.output], bias)
         publish(layer.output, graph.add("QLinearConv", *inputs, **attributes_of(layer.node)))
 
@@ -61,7 +61,7 @@ def cpu_graph(
             moved = graph.add(node.op_type, *data, *node.input[len(data) :], **attributes)
         if output in plan.features:
             publish(output, moved)
-        else:  # the picture: float readers get it with all its bits
+        else:  # the picture itself: float nodes read it at full precision
             integers[output] = moved
             graph.nodes.append(node)
 

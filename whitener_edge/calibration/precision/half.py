@@ -1,4 +1,4 @@
-"""Putting a graph's features in FP16. Whatever touches the pixels themselves stays in FP32."""
+"""Converting a graph's features to FP16. Operations on the pixels themselves stay in FP32."""
 
 import copy
 import itertools
@@ -16,7 +16,7 @@ from whitener_edge.runtime.graphs.builder import GraphBuilder, constants_of
 _LARGEST_SAFE = 30000  # FP16 ends at 65504, and frames in use can pass the examples' extremes
 _IN_HALF = "/fp16"  # ends the name of a tensor that is made in FP16
 _STARTS_HALF = ("Conv", "ConvTranspose", "QuantizeLinear", "DequantizeLinear")
-# These go on in FP16 if their inputs are in it. All of their float inputs have one type.
+# These operations run in FP16 if their inputs are FP16. All their float inputs share one type.
 _KEEPS_HALF = (
     "Add", "AveragePool", "Clip", "Concat", "DepthToSpace", "HardSigmoid", "HardSwish", "Identity",
     "LeakyRelu", "MatMul", "MaxPool", "Mul", "Pad", "PRelu", "Relu", "Reshape", "Resize", "Sigmoid",
@@ -81,9 +81,9 @@ def in_half(model: onnx.ModelProto, too_large: Collection[str]) -> onnx.ModelPro
 
 
 def with_rounding_spelt_out(model: onnx.ModelProto) -> onnx.ModelProto:
-    """For the gate. On a CPU, ONNX Runtime runs FP16 layers in FP32, and drops the casts.
+    """Simulate FP16 for the gate, by rounding each FP16 tensor to 11 bits (Veltkamp's splitting).
 
-    So each FP16 tensor is rounded to 11 bits by arithmetic (Veltkamp's splitting).
+    On a CPU, ONNX Runtime would run FP16 layers in FP32 and remove the casts.
     """
     graph = GraphBuilder("rounding", model.graph.initializer)
     for node in model.graph.node:

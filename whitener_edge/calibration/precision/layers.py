@@ -35,7 +35,7 @@ class Layer:
 
     @property
     def label(self) -> str:
-        """As the network's author knows it."""
+        """The layer's name in the torch module."""
         return str(self.node.input[1]).removesuffix(".weight")
 
     @property
@@ -51,10 +51,10 @@ class LayerPlan:
         self.layers: dict[str, Layer] = {}  # by the output of the layer's first node
         self.sums: set[str] = set()
         self.moves: set[str] = set()  # outputs of nodes that only pick and rearrange values
-        self.features: set[str] = set()  # whatever a convolution has had a part in
+        self.features: set[str] = set()  # tensors that depend on a convolution
         # Each 8-bit tensor, and the tensor whose range it shares.
         self.range_source: dict[str, str] = {CORE_INPUT: CORE_INPUT}
-        # What an activation confines a tensor to. The ends of its range do that work.
+        # The output limits of each activation. Quantising to that range replaces the activation.
         self.limits: dict[str, tuple[float, float]] = {CORE_INPUT: (0.0, 1.0)}
         self.readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
         self._constants = constants_of(core)

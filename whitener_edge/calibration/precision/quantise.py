@@ -96,7 +96,7 @@ class Calibration:
             yield self._graph(target, methods, rest), labels
 
     def _searched(self, methods: dict[str, str], target: Target) -> dict[str, str]:
-        """Some tensors need their extremes and others fine steps, so each is tried by itself."""
+        """Try each method on each tensor. Some tensors need their extremes, and others fine steps."""
         if len(self._candidates) > _MOST_SEARCHED:
             return methods
         best = self._psnr(methods, target)
@@ -128,7 +128,8 @@ class Calibration:
             self._graph(target, methods, layers or self._weights[target]), target
         )
         errors = [np.mean((a - b) ** 2) for a, b in zip(outputs, self._references, strict=True)]
-        # A mean of dB would overlook one ruined picture, and a mean error all the quiet ones.
+        # The cube root is a compromise. A mean of dB would hide one ruined picture, and a mean
+        # error would ignore the quiet ones.
         roots = np.cbrt(np.add(errors, _NEGLIGIBLE_ERROR))
         return float(-30 * np.log10(roots.mean()))
 

@@ -11,7 +11,7 @@ _ENTROPY_LEVELS = 128
 
 
 def candidate_ranges(statistics: Statistics, source: str) -> dict[str, Range]:
-    """By method. A percentile is the share of the examples whose every value fits."""
+    """Return a range for each method. A percentile is the share of examples that fit wholly."""
     lows, highs = np.transpose(statistics.extremes[source])
     spans = {"min-max": (lows.min(), highs.max())}
     for share in _PERCENTILES:

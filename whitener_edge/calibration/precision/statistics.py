@@ -63,7 +63,7 @@ class Statistics:
                     self.moments[name] = self.moments.get(name, 0) + products
 
     def histogram(self, source: str) -> Array:
-        """Of magnitudes up to the largest. Zeros are left out: every grid holds them exactly."""
+        """Count magnitudes up to the largest. Zeros are left out, since every grid holds them."""
         magnitudes = np.concatenate(self._magnitudes[source])
         largest = max(float(np.abs(self.extremes[source]).max()), 1e-6)
         return np.histogram(magnitudes[magnitudes > 0], BINS, (0, largest))[0]
@@ -79,7 +79,7 @@ class Statistics:
             self._magnitudes[source].append(np.abs(self._rng.choice(values, _VALUES_PER_HISTOGRAM)))
 
     def _patches(self, layer: Layer, tensor: Array) -> Array:
-        """(group, place, input): what the layer's weights meet, at a sample of places."""
+        """Return the layer's inputs at a sample of positions, as (group, position, input)."""
         if layer.node.op_type == "Conv":
             attributes = attributes_of(layer.node)
             top, left, bottom, right = attributes.get("pads", (0, 0, 0, 0))

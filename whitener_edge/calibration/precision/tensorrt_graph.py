@@ -13,7 +13,7 @@ from whitener_edge.runtime.graphs.builder import GraphBuilder, attributes_of
 
 
 def suits_tensorrt(plan: LayerPlan, layer: Layer) -> bool:
-    """A signed grid would leave the picture 7 bits, so the layer that reads it stays in float."""
+    """The layer that reads the picture stays in float, since signed INT8 would leave it 7 bits."""
     return layer.node.op_type == "Conv" and layer.input in plan.features
 
 

@@ -1,4 +1,4 @@
-"""From a DICOM frame as it is stored to its samples, grey or RGB."""
+"""Decoding a stored DICOM frame to grey or RGB samples."""
 
 import io
 import struct
@@ -17,11 +17,12 @@ from whitener_edge.errors import FrameError
 from whitener_edge.media.dicom.file import DicomFile
 from whitener_edge.media.pictures.single_page import check_jpeg
 
-# With the two retired progressive kinds.
+# The JPEG transfer syntaxes, including two retired progressive ones.
 _JPEG = (*uid.JPEGTransferSyntaxes, "1.2.840.10008.1.2.4.53", "1.2.840.10008.1.2.4.55")
 # imagecodecs decodes these. pydicom's own plugins are slow, or under the GPL, or need a compiler.
 _PICTURE_SYNTAXES = (*_JPEG, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
-# A decoded picture has whole chroma. JPEG's YCbCr has the full range, whatever its label.
+# A decoded picture has chroma at full resolution. JPEG's YCbCr is full range, whatever its label
+# says.
 _YCBCR = ("YBR_FULL_422", "YBR_PARTIAL_422", "YBR_PARTIAL_420", "YBR_ICT")
 _UNDONE_BY_JPEG_2000 = ("YBR_ICT", "YBR_RCT")
 _FRAME_HEADERS = {*range(0xC0, 0xD0), 0xF7} - {0xC4, 0xC8, 0xCC}  # JPEG's markers, and JPEG-LS's
@@ -75,7 +76,7 @@ class FrameDecoder:
         return self._in_rgb(samples) if self._colours.startswith("YBR") else samples
 
     def _picture_of(self, content: bytes) -> Array:
-        """With its colours as they are stored: as in dcmtk, the header says what they mean."""
+        """Decode with no colour conversion. As in dcmtk, the header says what the colours mean."""
         syntax, header = self._syntax, self._header
         if _size_of(content) != (header.Rows, header.Columns):
             raise ValueError("a frame has another size than the header states")
@@ -99,7 +100,7 @@ class FrameDecoder:
         return np.asarray(samples)
 
     def _in_rgb(self, samples: Array) -> Array:
-        """pydicom's conversion takes as long as denoising, and takes only 8 bits."""
+        """Convert YCbCr to RGB. pydicom's conversion is slow, and takes only 8 bits."""
         levels = 1 << self._header.BitsStored
         matrix = np.column_stack([np.ones(3), _CHROMA, 0.5 - levels // 2 * _CHROMA.sum(1)])
         rgb = cv2.transform(samples.astype(np.float32), matrix)
@@ -107,7 +108,7 @@ class FrameDecoder:
 
 
 def _size_of(content: bytes) -> tuple[int, ...]:
-    """Of a compressed frame. Its decoder would allocate whatever it claims."""
+    """Read the size that a compressed frame claims, before a decoder allocates memory for it."""
     if not content.startswith(b"\xff\xd8"):
         return Jpeg2KImagePlugin.Jpeg2KImageFile(io.BytesIO(content)).size[::-1]
     place = 2

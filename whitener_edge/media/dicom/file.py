@@ -1,4 +1,4 @@
-"""A DICOM file as a header, its stored frames, and what follows them. No frame is held long."""
+"""A DICOM file as a header, stored frames and trailing elements. Frames are read on demand."""
 
 import io
 import itertools
@@ -42,7 +42,8 @@ class DicomFile:
 
     def _read_header(self, path: Path) -> None:
         self.header = header = dcmread(self._opened, stop_before_pixels=True, force=True)
-        self._file = file = cast(BinaryIO, header.buffer or self._opened)  # inflated, if need be
+        # A deflated file is read from its inflated buffer.
+        self._file = file = cast(BinaryIO, header.buffer or self._opened)
         if "SOPClassUID" not in header and "MediaStorageSOPClassUID" not in header.file_meta:
             raise ValueError("it has no DICOM header")
         if "Rows" not in header:
@@ -76,7 +77,7 @@ class DicomFile:
             raise FrameError("it is a mask of 1 bit, which denoising would only damage")
         if header.BitsAllocated not in (8, 16, 32, 64):
             raise FrameError(f"its samples have {header.BitsAllocated} bits; use 8, 16, 32 or 64")
-        # In big-endian words, each two samples of 8 bits have changed places.
+        # In big-endian 16-bit words, each pair of 8-bit samples is swapped.
         self._is_swapped = not self._little and (self.pixel_vr, header.BitsAllocated) == ("OW", 8)
         if self._is_swapped:
             self.pixel_vr = "OB"  # as `stored_frame` gives them
@@ -87,7 +88,7 @@ class DicomFile:
         self.unstated_frames = 0  # `places` counts them
 
     def places(self, count: int) -> dict[int, tuple[int, int]]:
-        """For each frame that is there, where it starts and ends."""
+        """Return the start and end offset of each frame that the file holds."""
         if self.syntax.is_encapsulated:
             return self._find_frames(count)
         header = self.header
@@ -113,7 +114,7 @@ class DicomFile:
         return b"".join(generate_fragments(content)) if self.syntax.is_encapsulated else content
 
     def copy_stream(self, target: BinaryIO) -> None:
-        """Of encapsulated video."""
+        """Copy the encapsulated video to `target`."""
         for start, end, _ in itertools.islice(self._items(), 1, None):
             for place in range(start + 8, end, CHUNK_BYTES):
                 self._file.seek(place)
@@ -121,11 +122,11 @@ class DicomFile:
 
     @property
     def pixel_bytes(self) -> int:
-        """As they are stored. It is known once the frames have been found."""
+        """The stored size of the pixels. It is known once the frames have been found."""
         return min(self._end, self._size) - self._start
 
     def trailer(self) -> Dataset:
-        """The elements after the pixels, but for padding and signatures."""
+        """Return the elements after the pixels, except padding and signatures."""
         self._file.seek(min(self._end, self._size))
         return read_dataset(self._file, self._implicit, self._little)[0x7FE10000:0xFFFA0000]
 
@@ -133,7 +134,10 @@ class DicomFile:
         self._opened.close()
 
     def _items(self) -> Iterator[tuple[int, int, bool]]:
-        """The start and end of each, and if it follows damage. The first is an offset table."""
+        """Yield each item's start, its end, and whether it follows damage.
+
+        The first item is the offset table.
+        """
         place, after_damage = self._start, False
         while place + 8 <= self._size:
             self._file.seek(place)
@@ -156,7 +160,7 @@ class DicomFile:
         return self._size
 
     def _find_frames(self, count: int) -> dict[int, tuple[int, int]]:
-        """pydicom gives up on a file that is cut or has a hole, and most of it can be read."""
+        """Find the frames even in a file that is cut off or has a hole, where pydicom gives up."""
         items = self._items()
         _, first, _ = next(items)
         self._file.seek(self._start)
@@ -215,7 +219,7 @@ def write_dicom(
 
 
 def _write_stream(file: BinaryIO, chunks: Iterable[bytes], length: int) -> None:
-    """In as few fragments as can hold it."""
+    """Write a video in as few fragments as possible."""
     for number, chunk in enumerate(chunks):
         if (place := number * CHUNK_BYTES) % MOST_FRAGMENT_BYTES == 0:
             file.write(

@@ -25,9 +25,9 @@ _PADDING = (
 
 
 def series_of(path: Path) -> str:
-    """The same only for files of one patient, study and series."""
+    """Return a key that is equal only for files of the same patient, study and series."""
     facts = [str(path)]
-    with suppress(Exception):  # a damaged file is named when its turn comes
+    with suppress(Exception):  # a damaged file is reported later, when it is read
         header = dcmread(path, stop_before_pixels=True, force=True, specific_tags=list(_SERIES))
         if header.get("SeriesInstanceUID"):
             facts = [str(header.get(keyword)) for keyword in _SERIES]
@@ -42,13 +42,13 @@ def frame_count(header: Dataset) -> int:
 
 
 def is_video(header: Dataset) -> bool:
-    """Whether its frames follow each other in time."""
+    """Return whether the frames follow each other in time."""
     kind = uid.UID(header.get("SOPClassUID") or "").name
     return "Video" in kind or any(header.get(keyword) for keyword in _TIMES)
 
 
 def padding_in(samples: Array, header: Dataset) -> Array | None:
-    """Which samples lie outside the picture, if the header names any."""
+    """Return a mask of the padding samples, or None if the header states no padding."""
     for keywords in _PADDING:
         ends = [end for end in map(header.get, keywords) if isinstance(end, int | float)]
         if samples.dtype.kind == "i":  # some writers state a negative value as an unsigned one

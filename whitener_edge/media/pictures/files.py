@@ -16,7 +16,7 @@ def is_picture_suffix(suffix: str) -> bool:
 
 
 def is_animated_gif(path: Path) -> bool:
-    """That is a video."""
+    """An animated GIF is read as a video."""
     if path.suffix.lower() == ".gif":
         with suppress(OSError, SyntaxError), GifImagePlugin.GifImageFile(path) as image:
             return image.is_animated
@@ -42,7 +42,7 @@ def list_pictures(folder: Path, recursive: bool = False) -> list[Path]:
 
 
 class PictureFile:
-    """Reads a page when it is asked for. A JPEG is turned upright."""
+    """Reads one page at a time. A JPEG is rotated upright."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -51,7 +51,8 @@ class PictureFile:
         self.frames_of_pages = self._tiff.frames_of_pages if self._tiff else [1]
         self.pages = len(self.frames_of_pages)
         self.is_cut = self._tiff is not None and self._tiff.is_cut
-        # Pictures in the file that are not pages. The count is whole once a page has been read.
+        # Extra pictures in the file, such as reduced copies. The count is known once a page has
+        # been read.
         self.further_pictures = self._tiff.further_pictures if self._tiff else 0
 
     def read(self, number: int) -> PicturePage:
@@ -66,7 +67,7 @@ class PictureFile:
         return self.pages > 1 or bool(formats.what_needs_tiff(self.read(0), 1))
 
     def write_like(self, path: Path, pages: Iterable[PicturePage], is_whole: bool) -> None:
-        """`pages` stand for this file's own, and have passed `check_fits`."""
+        """Write `pages` with this file's layout. They must have passed `check_fits`."""
         if output := formats.FORMATS.get(path.suffix.lower()):
             (page,) = pages
             path.write_bytes(output.bytes_of(page))

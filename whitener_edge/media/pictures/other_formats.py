@@ -50,7 +50,7 @@ def read(content: bytes) -> PicturePage:
 
 
 def _deep_samples(content: bytes, image: Any) -> Array | None:
-    """Pillow would cut these to 8 bits, or scale them."""
+    """Decode samples of more than 8 bits, which Pillow would cut or rescale."""
     import imagecodecs
 
     if image.format == "SGI" and content[3] > 1:
@@ -63,13 +63,13 @@ def _deep_samples(content: bytes, image: Any) -> Array | None:
 
 
 def _jpeg_2000_bits(content: bytes) -> int | None:
-    """Those of unsigned samples that do not fill 16 bits. Neither library tells."""
+    """Read the bit depth from the header, since neither library reports it. None means 16."""
     bits = content[content.index(_JPEG_2000_START) + _JPEG_2000_DEPTH] + 1
     return bits if bits < 16 else None
 
 
 def _read_netpbm(content: bytes, image: Any) -> PicturePage:
-    """Pillow would scale the values so that the file's largest one fills the type."""
+    """Keep the stored values. Pillow would scale them to fill their type."""
     arguments = image.tile[0].args
     white = arguments[-1] if isinstance(arguments[-1], int) else 255 if image.mode != "I" else 65535
     if white <= 255:

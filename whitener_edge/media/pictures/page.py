@@ -10,7 +10,8 @@ from whitener_edge.arrays import Array
 from whitener_edge.frames.checks import swapped
 
 PROVENANCE = "whitener-edge"  # the key of the text that says what made a file
-_MOST_BEND, _LARGEST_STEP = 3, 16  # levels. The colours of a lookup table follow a smooth curve.
+# In levels of 255. A palette with larger bends or steps is not a smooth lookup table.
+_MOST_BEND, _LARGEST_STEP = 3, 16
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,12 @@ class Tags:
     text: dict[str, str] = field(default_factory=dict)
     # What only the source's own format can hold, under that format's name.
     native: dict[str, Any] = field(default_factory=dict)
-    # The names of those that change how the picture looks, each with the format that keeps it.
+    # The tags that change how the picture looks, each with the format that can store it.
     display: dict[str, str | None] = field(default_factory=dict)
 
 
 class Extra(NamedTuple):
-    """A channel after the grey or the colours."""
+    """A channel that follows the grey or colour channels."""
 
     values: Array
     is_alpha: bool
@@ -39,11 +40,11 @@ class PicturePage:
     extras: tuple[Extra, ...] = ()
     tags: Tags = field(default_factory=Tags)
     lookup: Array | None = None  # the 8-bit RGB colour in which each grey value is shown
-    bits: int | None = None  # if they do not fill the type
+    bits: int | None = None  # the bit depth, if it is less than the type's
 
     @classmethod
     def of(cls, samples: Array, tags: Tags, alphas: Sequence[bool] | None = None) -> Self:
-        """From grey or RGB samples. `alphas` says which of the channels after those are alpha."""
+        """Make a page from grey or RGB samples. `alphas` says which further channels are alpha."""
         samples = np.atleast_3d(samples)
         alphas = [True] * (samples.shape[2] % 2 == 0) if alphas is None else alphas
         count = samples.shape[2] - len(alphas)
@@ -64,24 +65,25 @@ class PicturePage:
 
     @property
     def frames(self) -> list[Array]:
-        """What is denoised: the colours, and each further channel that is not alpha."""
+        """The arrays to denoise: the colours, and each further channel that is not alpha."""
         return [self.colours, *(each.values for each in self.extras if not each.is_alpha)]
 
     def with_frames(self, frames: Iterable[Array]) -> Self:
         colours, *others = frames
-        if self.lookup is not None and _has_jumps(self.lookup):  # such as to its unused entries
+        # A value could otherwise land on an unused entry.
+        if self.lookup is not None and _has_jumps(self.lookup):
             colours = colours.clip(self.colours.min(), self.colours.max())
         extras = [each if each.is_alpha else Extra(others.pop(0), False) for each in self.extras]
         return replace(self, colours=colours, extras=tuple(extras))
 
     def in_colour(self) -> Self:
-        """As it is shown, for a format that has no lookup table."""
+        """Apply the lookup table, for a format that cannot store one."""
         if self.lookup is None:
             return self
         return replace(self, colours=self.lookup[:, ::-1].take(self.colours, 0), lookup=None)
 
     def samples(self) -> Array:
-        """The inverse of `of`."""
+        """Return the samples as a file stores them. This is the inverse of `of`."""
         stored = swapped(self.colours)
         if self.extras:
             stored = np.dstack([stored, *(each.values for each in self.extras)])

@@ -1,4 +1,4 @@
-"""Between Pillow's images and pages."""
+"""Converting between Pillow's images and pages."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ def page_of(image: Image.Image, tags: Tags) -> PicturePage:
 
 
 def image_of(page: PicturePage) -> Image.Image:
-    """For a page of 8 bits."""
+    """The page must have 8 bits per sample."""
     samples: Array = page.samples()
     image = Image.fromarray(samples)
     if page.lookup is not None:
@@ -41,6 +41,6 @@ def image_of(page: PicturePage) -> Image.Image:
 
 
 def embedded(tags: Tags) -> dict[str, Any]:
-    """Pillow's options for saving the tags that most formats share."""
+    """Return Pillow's save options for the tags that most formats share."""
     options = {"exif": tags.exif, "icc_profile": tags.icc, "xmp": tags.xmp, "dpi": tags.dpi}
     return {name: value for name, value in options.items() if value}

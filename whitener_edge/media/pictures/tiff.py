@@ -19,8 +19,8 @@ from whitener_edge.media.pictures.page import PicturePage, Tags
 
 MAGIC = (b"II", b"MM")
 ORIENTATION, XMP = 274, 700
-# The document, the camera, the page, the author, IPTC, Photoshop and ImageJ. Tags that hold places
-# in the file cannot be copied.
+# Tags for the document, camera, page, author, IPTC, Photoshop and ImageJ. Tags that hold file
+# offsets cannot be copied.
 COPIED = (
     269, 271, 272, ORIENTATION, 285, 286, 287, 297, 306, 315, 316, 33432, 33723, 34377,
     50838, 50839,
@@ -41,7 +41,7 @@ _MOST_PAGES, _MOST_CHANNELS = 1_000_000, 256
 
 
 class Tiff:
-    """A directory describes one page, or a stack of them whose pixels follow each other."""
+    """A TIFF directory describes one page, or a stack of pages whose pixels are contiguous."""
 
     def __init__(self, path: Path) -> None:
         self.file = TiffFile(path)
@@ -105,7 +105,7 @@ class Tiff:
 
 
 def _pages_in(page: TiffPage) -> int:
-    """ImageJ, tifffile and MetaMorph each say so in their own way."""
+    """Count the pages of one directory. ImageJ, tifffile and MetaMorph each state it differently."""
     file = page.parent
     if page.is_stk:
         return max(1, page.tags["UIC2tag"].count)
@@ -154,7 +154,7 @@ def _page_of(samples: Array, page: TiffPage, tags: Tags) -> PicturePage:
         if bits == 8 * samples.itemsize:
             return PicturePage.of_palette(samples, palette, tags)
         return PicturePage.of(palette[samples], tags)
-    if bits < 8:  # the models need 8
+    if bits < 8:  # the models need at least 8 bits
         samples, bits = np.rint(samples * (255 / (2**bits - 1))).astype(np.uint8), 8
     if page.photometric == PHOTOMETRIC.MINISWHITE and samples.dtype.kind == "u":
         np.atleast_3d(samples)[..., 0] ^= samples.dtype.type(2**bits - 1)

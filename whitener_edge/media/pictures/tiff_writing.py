@@ -25,7 +25,7 @@ def write(path: Path, pages: Iterable[PicturePage], source: Tiff | None, is_whol
     pages = iter(pages)
     with TiffWriter(path, bigtiff=is_big and not is_one_directory, byteorder=order) as writer:
         for page in pages:
-            # ImageJ takes it that the pixels of all pages follow each other with no gap.
+            # ImageJ assumes that the pixels of all pages are contiguous.
             _write_page(writer, page, contiguous=is_imagej)
             if is_one_directory:
                 break
@@ -47,7 +47,7 @@ def _write_page(writer: TiffWriter, page: PicturePage, contiguous: bool) -> None
     if bits := layout.get("bitspersample"):
         pixels = iter([_packed(samples, bits)])
         settings |= {"shape": samples.shape, "dtype": samples.dtype, "rowsperstrip": len(samples)}
-    # Not compressed: ImageJ's description promises that, and deflate would halve the speed.
+    # No compression: ImageJ's description requires plain pixels, and deflate would halve the speed.
     writer.write(
         pixels,
         iccprofile=tags.icc,
@@ -59,7 +59,7 @@ def _write_page(writer: TiffWriter, page: PicturePage, contiguous: bool) -> None
 
 
 def _stored(page: PicturePage) -> tuple[Array, dict[str, Any]]:
-    """The samples as the file will hold them, and the tags that say how."""
+    """Return the samples as the file will store them, and the tags that describe that layout."""
     samples, source = page.samples(), page.tags.native.get("tiff directory")
     is_premultiplied = source and EXTRASAMPLE.ASSOCALPHA in source.extrasamples
     alpha = "assocalpha" if is_premultiplied else "unassalpha"
@@ -92,7 +92,7 @@ def _stored(page: PicturePage) -> tuple[Array, dict[str, Any]]:
 
 
 def _packed(samples: Array, bits: int) -> bytes:
-    """The imagecodecs that works with numpy 1 cannot do this."""
+    """Pack samples into `bits` each. The imagecodecs release for numpy 1 cannot do this."""
     in_bytes = samples.astype(f">u{samples.itemsize}").reshape(len(samples), -1, 1).view(np.uint8)
     rows = np.unpackbits(in_bytes, axis=2)[..., -bits:].reshape(len(samples), -1)
     return np.packbits(rows, axis=1).tobytes()

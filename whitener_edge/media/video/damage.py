@@ -1,4 +1,4 @@
-"""Noticing what a video file has lost. Demuxers step over damage without an error."""
+"""Detecting damage in a video file. FFmpeg's demuxers skip damage without an error."""
 
 import zlib
 
@@ -30,7 +30,7 @@ class DamageWatch:
         self._skipped_bytes = self._has_checksums = False
 
     def see(self, packet: av.Packet) -> None:  # type: ignore[type-arg]
-        """Each packet of each stream, in the file's order."""
+        """Call this for each packet of each stream, in the file's order."""
         if not packet.size:
             return
         if packet.pos is not None and self._kind.startswith("matroska"):
@@ -41,7 +41,8 @@ class DamageWatch:
         duration = float((packet.duration or 0) * packet.time_base)
         self._end_seconds = max(self._end_seconds, start + duration)
         if packet.stream is self._stream:
-            # Either alone is normal: a variable rate, or padding.
+            # Skipped bytes alone may be padding, and a gap in time alone may be a variable frame
+            # rate.
             if self._skipped_bytes and start - self._video_end_seconds > duration / 2:
                 self._gaps.append(f"{self._video_end_seconds:.2f}-{start:.2f} s")
             self._packets += 1
@@ -49,7 +50,7 @@ class DamageWatch:
             self._video_end_seconds = max(self._video_end_seconds, start + duration)
 
     def fails_checksum(self, packet: av.Packet) -> bool:  # type: ignore[type-arg]
-        """FFV1's decoder only logs that. The CRC of whole slices is zero, where they have one."""
+        """Check FFV1's CRC, which its decoder only logs. The CRC over intact slices is zero."""
         if self._stream.codec_context.name != "ffv1" or not packet.size:
             return False
         passes = zlib.crc32(bytes(packet).translate(_BITS_REVERSED), 0xFFFFFFFF) == 0xFFFFFFFF
@@ -78,7 +79,7 @@ class DamageWatch:
             )
 
     def summary(self) -> str:
-        """Empty if nothing is wrong."""
+        """Return an empty text if nothing is wrong."""
         lists = {
             "frames that cannot be decoded": self._lost,
             "frames with corrupt data": self._corrupt,

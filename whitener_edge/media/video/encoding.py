@@ -23,7 +23,7 @@ def check_video_name(path: Path) -> None:
 
 @dataclass(frozen=True)
 class Encoding:
-    """No codec here reorders frames, so a stream can be cut after any packet and taken up again."""
+    """No codec here reorders frames, so encoding can stop after any packet and resume."""
 
     codec: str
     options: dict[str, str]
@@ -43,14 +43,15 @@ class Encoding:
         resizing: bool = False,
         hevc: bool = False,
     ) -> "Encoding":
-        """With `resizing`, packets of other sizes may follow."""
+        """Set `resizing` if later frames may have another size."""
         check_video_name(path)
         preset = "ultrafast" if live else "veryfast"
         if path.suffix.lower() != ".mkv":
             # With B-frames, MP4 also gets the length of a variable-rate video wrong.
             codec = "libx265" if hevc else "libx264"
             options = {"crf": _VISUALLY_LOSSLESS, "preset": preset, "bf": "0"}
-            options |= {"tune": "zerolatency"} if live else {}  # what it holds back, a crash loses
+            # A crash would lose any frames that the encoder holds back.
+            options |= {"tune": "zerolatency"} if live else {}
             options |= {"x265-params": "log-level=none:open-gop=0"} if hevc else {}
         elif video.sample_aspect in (None, 1) and not resizing:
             codec, options = "ffv1", {"level": "3", "g": "1"}
@@ -78,7 +79,7 @@ class Encoding:
         return stream
 
     def new_encoder(self) -> av.VideoCodecContext:
-        """Its packets suit any stream from `add_to`."""
+        """Return an encoder whose packets fit any stream from `add_to`."""
         encoder = av.CodecContext.create(self.codec, "w")
         assert isinstance(encoder, av.VideoCodecContext)
         encoder.framerate = self.stored.rate
@@ -96,7 +97,7 @@ class Encoding:
 
 
 def _storable(video: VideoFormat, codec: str, odd: bool, live: bool) -> VideoFormat:
-    """The source's own layout if the codec takes it, else the nearest that loses no resolution."""
+    """Keep the source's pixel format if the codec takes it, or else lose no resolution."""
     supported = {layout.name for layout in av.Codec(codec, "w").video_formats or ()}
     depth, alphas = video.depth_suffix, ("a", "") if video.has_alpha else ("",)
     if video.is_grey:

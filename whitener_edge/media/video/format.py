@@ -33,7 +33,7 @@ _CHROMAS = {
     (1, 1): "410",
 }
 _OPAQUE = {"ya8": "gray", "bgra": "bgr0"}
-_HIGHEST_RATE = 1000  # a higher guess is only the clock of a variable rate
+_HIGHEST_RATE = 1000  # a higher guess is only the time base of a variable frame rate
 
 
 def as_fraction(ratio: Any) -> Fraction | None:
@@ -74,7 +74,7 @@ class VideoFormat:
 
     @classmethod
     def plain(cls, frame_format: str, rate: Fraction = Fraction(30)) -> "VideoFormat":
-        """Of frames that come from no file, and whose black is 0."""
+        """Return the format of full-range frames that come from no file."""
         return cls(frame_format, color_range=ColorRange.JPEG, rate=rate)
 
     @property
@@ -166,9 +166,10 @@ class Converter:
     def repainted(
         self, frame: av.VideoFrame, before: Array, after: Array, stored: VideoFormat
     ) -> av.VideoFrame:
-        """`frame` as `stored`, with its flags and alpha, showing `after` in place of `before`.
+        """Convert `frame` to the format `stored`, and change its picture from `before` to `after`.
 
-        A sample that does not change keeps its stored value, which may lie outside RGB.
+        The frame keeps its flags and alpha. A sample that does not change keeps its stored value,
+        even if that lies outside the RGB range.
         """
         video = self._video
         if video.is_rgb and not stored.is_rgb:
@@ -216,7 +217,7 @@ def _field_of(frame: av.VideoFrame, first_row: int) -> av.VideoFrame:
 
 
 def _colour_planes(frame: av.VideoFrame) -> list[Array]:
-    """Views of a frame in a format that we store."""
+    """Return views of the frame's colour planes. It must have one of our output formats."""
     kind = np.uint8 if frame.format.components[0].bits == 8 else np.uint16
     planes = [np.frombuffer(plane, kind).reshape(plane.height, -1) for plane in frame.planes[:3]]
     if frame.format.name in ("bgr0", "bgra"):

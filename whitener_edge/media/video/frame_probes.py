@@ -1,4 +1,4 @@
-"""Two tags of a decoded frame that PyAV does not show, read from what FFmpeg does with it."""
+"""Two tags of a decoded frame that PyAV does not expose, found by running FFmpeg's filters."""
 
 from fractions import Fraction
 
@@ -8,7 +8,7 @@ import numpy as np
 
 _FIELD_ORDERS = {2: "tt", 3: "bb", 4: "tb", 5: "bt"}
 _RAMP = np.arange(8, dtype=np.uint8) * 32
-_ON_THE_SAMPLE = 124  # the ramp's middle reads 128 there, and 120 if samples lie between pixels
+_ON_THE_SAMPLE = 124  # the ramp's centre is 128 if chroma lies on a pixel, and 120 if between
 
 
 def field_order(frame: av.VideoFrame, stream: av.VideoStream) -> str | None:
@@ -27,7 +27,7 @@ def is_top_first(order: str) -> bool:
 
 
 def flagged_as_interlaced(frame: av.VideoFrame, order: str) -> av.VideoFrame:
-    """PyAV cannot set these flags either."""
+    """Set the interlacing flags, which PyAV cannot set directly."""
     flagged = _filtering(frame, "setfield", "tff" if is_top_first(order) else "bff").pull()
     assert isinstance(flagged, av.VideoFrame)
     return flagged
@@ -47,7 +47,7 @@ def _filtering(frame: av.VideoFrame, name: str, arguments: str) -> av.filter.Gra
 
 
 def chroma_location(frame: av.VideoFrame) -> str:
-    """Left untold, a player would shift colours by half a pixel against brightness."""
+    """Find where the chroma samples lie. Without this tag, colours shift by half a pixel."""
     if frame.format.chroma_width(2) == 2:
         return "unspecified"
     tagged = frame.reformat(16, 16, "yuv420p")

@@ -7,6 +7,6 @@ from whitener_edge.arrays import Array
 
 
 def bytes_of(plane: VideoPlane) -> Array:
-    """A view of its rows, each with its padding."""
+    """Return a view of the plane's rows, including their padding."""
     rows: Array = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)
     return rows

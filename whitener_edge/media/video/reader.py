@@ -22,7 +22,8 @@ SUFFIXES = (
     ".m2v", ".m4v", ".mjpeg", ".mjpg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf",
     ".nut", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m",
 )  # fmt: skip
-_RESTART_SECONDS = Fraction(1, 2)  # a smaller step back is one wrong timestamp
+# A smaller step back in time counts as one wrong timestamp, not as a restart.
+_RESTART_SECONDS = Fraction(1, 2)
 _LATE_START = Fraction(1, 4)  # seconds. An earlier start is the delay of a codec, and is kept.
 _FRAMES_PER_SEEK = 10  # decoding this many costs about as much as a seek and a key frame
 
@@ -34,10 +35,10 @@ class TimedFrame(NamedTuple):
 
 
 class VideoReader:
-    """Iterates once over every frame that can be read. Call `check_whole` afterwards."""
+    """Reads a video once, skipping what cannot be decoded. Check `damage` afterwards."""
 
     def __init__(self, path: Path, name: Path | None = None) -> None:
-        """`name` stands for `path` in messages."""
+        """Messages use `name` instead of `path`, if it is given."""
         if not path.exists():
             raise NotFoundError(f"{path} does not exist")
         self.path, self.name = path, name or path
@@ -65,7 +66,8 @@ class VideoReader:
         strictness = {"err_detect": "explode+crccheck"} if self._strict else {}
         decoder.options = {**DECODING, **strictness}
         if not self._strict:
-            decoder.thread_count = 1  # on several threads, H.264 neither mends nor reports a hole
+            # With several threads, H.264 neither conceals nor reports damage.
+            decoder.thread_count = 1
         self.stream = stream
         self.tick = as_fraction(stream.time_base) or Fraction(1, 1000)
         # A broadcast's or a recorder's clock can start anywhere. Times count from here.
@@ -82,7 +84,7 @@ class VideoReader:
         self.rotation = first.rotation
 
     def timed_frames(self) -> Iterator[TimedFrame]:
-        """In place of iterating: the frames as they were decoded."""
+        """Yield each decoded frame with its time and duration, in seconds."""
         # AVI stores only the order of decoding, and FFmpeg's guess at the other is often wrong.
         by_decoding = self.container.format.name == "avi"
         time, duration, shift = None, Fraction(0), -self.start
@@ -106,7 +108,7 @@ class VideoReader:
         return frame.interlaced_frame or is_flagged
 
     def excerpts(self, count: int, length: int) -> Iterator[list[av.VideoFrame]]:
-        """In place of iterating: about `count` runs of up to `length` frames, from end to end.
+        """Yield about `count` runs of up to `length` frames, spread over the whole file.
 
         A file that states no duration gives all of its frames.
         """
@@ -165,7 +167,9 @@ class VideoReader:
         return frames
 
     def _salvaged(self, packet: av.Packet) -> list[av.VideoFrame]:  # type: ignore[type-arg]
-        """A new decoder has no earlier picture to show in the holes."""
+        """Decode a damaged packet with a new decoder, which cannot show an earlier frame in the
+        holes.
+        """
         strict = self.stream.codec_context
         decoder = av.CodecContext.create(strict.name, "r")
         assert isinstance(decoder, av.VideoCodecContext)

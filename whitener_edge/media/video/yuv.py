@@ -1,4 +1,4 @@
-"""From 8-bit YUV to BGR, three times as fast as swscale's exact mode, and as exact."""
+"""Converting 8-bit YUV to BGR as accurately as swscale's exact mode, and three times as fast."""
 
 from functools import cache
 
@@ -23,7 +23,7 @@ def can_convert(frame: av.VideoFrame) -> bool:
 
 
 def to_bgr(frame: av.VideoFrame, colorspace: int, is_full_range: bool) -> Array:
-    """Chroma is repeated, which averaging it on the way back undoes."""
+    """Chroma samples are repeated, so averaging them on the way back restores them exactly."""
     name, size = frame.format.name, (frame.width, frame.height)
     if name in _PLANAR:
         luma, *both = (_rows(plane, 1) for plane in frame.planes)
@@ -53,6 +53,7 @@ def _matrix(colorspace: int, is_full_range: bool) -> Array:
     )
     if not is_full_range:
         matrix *= (255 / 219, 255 / 224, 255 / 224)
-    # OpenCV keeps ten bits of each. The offsets must fit what it keeps, or grey would be tinted.
+    # OpenCV rounds the coefficients to ten bits. The offsets must use the rounded values, or grey
+    # would be tinted.
     matrix = np.round(1024 * matrix) / 1024
     return np.column_stack([matrix, -matrix @ (0 if is_full_range else 16, 128, 128)])

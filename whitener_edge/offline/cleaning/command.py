@@ -1,4 +1,4 @@
-"""`clean` from end to end: a file or a folder of studies in, and the same without its noise out."""
+"""`clean`: it plans the job, cleans each file, and publishes the output."""
 
 import os
 import sqlite3
@@ -40,20 +40,33 @@ from whitener_edge.staging import refuse_same_file
 
 OnProgress = Callable[[float, int], None]  # the share done, and the frames done
 OnEstimate = Callable[[int, float], None]  # the frames left for DIP, and their seconds
-_FRAMES_PER_FIT = 1000  # about as many as the ordinary model does in the time
+_FRAMES_PER_FIT = 1000  # one DIP fit takes about as long as this many ordinary frames
 _GOES_ON = "make room, and the same command goes on from here"
 
 
 @dataclass
 class Outcome:
+    """What a call of `clean` did.
+
+    Attributes:
+        info: the model, backend, device and precision that were used.
+        frames: how many frames the output holds.
+        resumed: how many of those were done by earlier runs.
+        skipped: how many files were not pictures, videos or DICOM.
+        already_cleaned: input files that were left out because `clean` had made them.
+        problems: one message for each thing that the output lacks.
+        fitted: how many frames went through DIP.
+        diverged: the frames whose DIP fit failed, and which keep the ordinary result.
+    """
+
     info: ModelInfo
     frames: int = 0
-    resumed: int = 0  # of those, done by earlier runs
-    skipped: int = 0  # stray files
-    already_cleaned: list[str] = field(default_factory=list)  # earlier outputs in the input
-    problems: list[str] = field(default_factory=list)  # what is missing from the output
-    fitted: int = 0  # frames that went through DIP
-    diverged: list[str] = field(default_factory=list)  # those where the ordinary result stands
+    resumed: int = 0
+    skipped: int = 0
+    already_cleaned: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    fitted: int = 0
+    diverged: list[str] = field(default_factory=list)
 
 
 def clean(
@@ -79,9 +92,32 @@ def clean(
     progress: OnProgress = lambda share, frames: None,
     on_estimate: OnEstimate = lambda frames, seconds: None,
 ) -> Outcome:
-    """What `whitener-edge clean` does. After any stop, the same call goes on with the job.
+    """Denoise every frame of a file or a folder. If it is stopped, the same call resumes.
 
-    It raises if nothing can be written. Anything less is in the outcome's `problems`: check them.
+    Args:
+        source: a video, a picture, a DICOM file, or a folder of them.
+        target: the output, of the same kind.
+        model, backend, precision, strength, bit_depth, temporal: as for `Denoiser`.
+        sequence: treat the pictures of each folder as the frames of one video.
+        enhance: also brighten dark regions.
+        dip: the frames of each study that get Deep Image Prior, such as "all", "worst:20" or
+            "10,200-210".
+        dip_preset, dip_start, dip_scorer: the `preset`, `start` and `scorer` of `DeepImagePrior`.
+        format: for a folder, "png" or "tif" for pictures, or "mkv" or "mp4" for videos.
+        report: an HTML file to write, which compares before and after.
+        overwrite: allow the output to replace existing files.
+        restart: discard the work of an unfinished job.
+        progress: is called with the share that is done and the number of frames so far.
+        on_estimate: is called once with the number of DIP fits left and their estimated seconds.
+
+    Returns:
+        What was done. Check its `problems`: a damaged file does not stop the others.
+
+    Raises:
+        ArgumentError: an argument is wrong, or an output would replace an input.
+        ExistsError: the output exists, or an unfinished job has other settings.
+        NotFoundError, MediaError, FrameError: nothing could be read or written.
+        BackendError: the backend cannot run.
     """
     source, target = (
         Path(checked_path("the input", source)),
@@ -144,7 +180,7 @@ def clean(
 
 
 class _CleaningRun:
-    """Stills go through several threads at once. A file of many frames has threads of its own."""
+    """Stills are cleaned several at a time. Files of many frames are cleaned one at a time."""
 
     def __init__(
         self,
@@ -174,7 +210,7 @@ class _CleaningRun:
             self._count(task, done)
 
     def carried_pixels(self) -> int:
-        """Those left to fit that follow a fitted frame. A TIFF's pages are unrelated."""
+        """Count the pixels left to fit in frames that follow a fitted frame of the same video."""
         films = {task.key for task in self._remaining if task.kind != "picture"}
         return sum(
             pixels
@@ -243,7 +279,7 @@ class _CleaningRun:
         ]
 
     def _failure_of(self, task: Task, error: Exception) -> WhitenerError:
-        """Raises what is no fault of this file, and so would fail the rest too."""
+        """Record a file's error. Raise it instead if it would make the other files fail too."""
         if isinstance(error, _CallerError) and error.__cause__:
             raise error.__cause__
         if isinstance(error, DiskError | BackendError | sqlite3.Error | MemoryError):

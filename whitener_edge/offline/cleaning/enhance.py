@@ -18,9 +18,10 @@ _CURVE = {1: 3, 15: 45, 30: 79, 50: 109, 65: 119, 90: 128, 128: 138, 150: 153, 1
 _STEPS_PER_LEVEL = 32
 _LEVELS = (np.arange(256 * _STEPS_PER_LEVEL) / _STEPS_PER_LEVEL).clip(1, 255)
 _GAINS = (np.interp(_LEVELS, list(_CURVE), list(_CURVE.values())) / _LEVELS).astype(np.float32)
-_BLACK, _TISSUE = 3, 7  # the gain sets in between these
+_BLACK, _TISSUE = 3, 7  # the gain fades in between these two levels
 _HIGHLIGHT = 250
-# Tissue's luma is about this share of its red. Blood is darker, and no worse lit.
+# Tissue's luma is about this share of its red channel. Blood has a lower luma under the same light,
+# and must not be brightened for that.
 _LUMA_PER_BRIGHTEST = 0.6
 _EDGE = 14  # smaller steps are texture, which keeps its contrast
 _COARSE_SIDE, _WINDOW = 80, (9, 9)
@@ -28,7 +29,7 @@ _MEDIAN_SIDE = 19  # at half size. A spot of up to 15 pixels fills under a seven
 
 
 def brightened(frame: Array, white: int, result_white: int, kind: DTypeLike) -> Array:
-    """The result may be shallower than the frame, which is then rounded after its gain."""
+    """Return a frame of type `kind`. A lower bit depth is rounded only after the gain."""
     picture = np.multiply(frame, 255 / white, dtype=np.float32)
     gain = _gain_for(picture) * np.float32(result_white / 255)
     gains = cv2.cvtColor(gain, cv2.COLOR_GRAY2BGR) if frame.ndim == 3 else gain

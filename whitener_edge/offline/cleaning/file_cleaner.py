@@ -1,4 +1,4 @@
-"""Cleaning one file of a job, with decoding, denoising and encoding side by side."""
+"""Cleaning one file of a job: opening it, treating its frames, and writing its output."""
 
 import os
 from collections import deque
@@ -63,7 +63,7 @@ class FileCleaner:
     def look_at(
         self, task: Task, for_noise: bool
     ) -> Generator[tuple[bool, StoredFrame, float], None, None]:
-        """Whether the file is a still, each frame, and if it is wanted that frame's noise."""
+        """For each frame, yield whether the file is a still, the frame, and its noise if wanted."""
         with (
             self._job.temporary_folder() as scratch,
             self._open(task, Path(scratch)) as file,
@@ -228,8 +228,12 @@ class FileCleaner:
 
 
 def _white_of(frames: Iterable[StoredFrame]) -> int:
-    """Sensors have an even number of bits. One white for a study keeps its brightening steady."""
+    """Return one white for all these frames, so that their brightening is steady.
+
+    The bit depth is rounded up to an even number, as sensors have.
+    """
     extents = (extent_of(frame.pixels) for frame in frames)
-    _, high = max((each.low < each.high, each.high) for each in extents)  # blank frames come last
+    # Blank frames count only if there are no others.
+    _, high = max((each.low < each.high, each.high) for each in extents)
     bits = white_holding(high).bit_length()
     return white_at(bits + bits % 2)

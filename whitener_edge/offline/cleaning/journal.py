@@ -1,4 +1,4 @@
-"""What a job has done so far, in SQLite, so that it is whole after any kind of stop."""
+"""What a job has done so far. It is kept in SQLite, so that it survives a crash."""
 
 import json
 import os
@@ -20,7 +20,7 @@ _SECONDS_PER_COMMIT = 0.25
 
 
 class Note(NamedTuple):
-    """Of one frame."""
+    """What is recorded about one finished frame."""
 
     number: int
     seconds: float | None
@@ -28,7 +28,7 @@ class Note(NamedTuple):
 
 
 class Done(NamedTuple):
-    """Of one file."""
+    """What is recorded about one finished file."""
 
     output_bytes: int
     is_still: bool
@@ -47,7 +47,7 @@ class Sample(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """Of a frame that went through DIP."""
+    """The score curves of a frame that went through DIP."""
 
     label: str
     curves: list[Curve]
@@ -55,7 +55,7 @@ class Fit(NamedTuple):
 
 class _Database:
     def __init__(self, path: Path, tables: str) -> None:
-        # The job has a lock of its own. SQLite's fail on some network drives.
+        # SQLite's locks fail on some network drives, and the workspace has its own lock.
         self._db = sqlite3.connect(f"{path.absolute().as_uri()}?nolock=1", uri=True)
         self._db.executescript(
             f"PRAGMA locking_mode=EXCLUSIVE; PRAGMA synchronous=NORMAL; {tables}"
@@ -143,7 +143,7 @@ class JobJournal(_Database):
         return bool(self._db.execute("SELECT 1 FROM files").fetchone())
 
     def done(self, task: Task) -> Done | None:
-        """A still counts only while the files that it drew on are the same."""
+        """A still counts as done only if the earlier stills that it used are unchanged."""
         query = "SELECT * FROM files JOIN pasts USING (task) WHERE task = ?"
         row = self._db.execute(query, (task.key,)).fetchone()
         if row is None:
@@ -198,10 +198,10 @@ class JobJournal(_Database):
             *sample[2:],
         )
         self._db.execute("REPLACE INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
-        self.commit()  # before the frame is kept, after which it would not be offered again
+        self.commit()  # commit before the frame counts as done, since it is not offered again
 
     def samples(self, study: str, most: int) -> list[Sample]:
-        """The noisiest, in their order."""
+        """Return the noisiest samples, in the order of the study."""
         rows = self._db.execute(
             """SELECT noise, label, before, after, removed FROM
             (SELECT * FROM samples WHERE study = ? ORDER BY noise DESC LIMIT ?) ORDER BY slot""",

@@ -20,7 +20,7 @@ def is_cleaned(path: Path) -> bool:
 
 
 def refuse_to_replace_inputs(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
-    """An output folder may hold the input, or what the input links to."""
+    """Compare by inode, since an output folder may hold an input or the target of its link."""
     existing = set(map(_identity, outputs)) - {None}
     for path in inputs if existing else ():
         if _identity(path) in existing:
@@ -28,14 +28,14 @@ def refuse_to_replace_inputs(inputs: Iterable[Path], outputs: Iterable[Path]) ->
 
 
 def refuse_originals_among(outputs: Iterable[Path]) -> None:
-    """For an output folder that holds the input, and so may hold the input's siblings."""
+    """An output folder that holds the input may hold other originals too. Never replace those."""
     for path in outputs:
         if path.is_file() and not is_cleaned(path):
             raise ArgumentError(f"an output would replace the original {path}; name another")
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
-    """The same under every name of a file: a link, another mount point, or another letter case."""
+    """Return a key that is the same for every name of a file, including links and other mounts."""
     try:
         status = path.stat()
     except OSError:

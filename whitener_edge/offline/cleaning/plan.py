@@ -23,7 +23,7 @@ from whitener_edge.offline.cleaning.originals import is_cleaned
 from whitener_edge.offline.cleaning.spans import spans_with
 from whitener_edge.offline.cleaning.writers.names import OUTPUT_FORMATS, output_of
 
-SERIES = "\0"  # in the name of a study, before its series. No file name holds it.
+SERIES = "\0"  # separates a study's folder from its series. No file name contains it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,13 +34,13 @@ class Task:
     size: int
     stamp: int  # changes with the file
     place: float = 0  # among the files of its folder, from 0 to 1
-    series: str = ""  # of a DICOM file, if the job groups its stills. It tells patients apart too.
+    series: str = ""  # identifies a DICOM file's patient and series, if stills are grouped
     number: int = 0  # in its sequence, if the job has sequences
-    past: int = 0  # changes with the files that it draws on, if it is a still
+    past: int = 0  # for a still: a checksum of the earlier stills that it uses
 
     @property
     def key(self) -> str:
-        """Names the work on this file as it is now."""
+        """Identifies the work on this file. It changes if the file or its output name changes."""
         facts = os.fsencode(f"{self.name}\0{self.output}\0{self.stamp}")
         return hashlib.sha256(facts).hexdigest()[:24]
 
@@ -129,14 +129,14 @@ def study_of(task: Task, is_still: bool) -> str:
 
 
 def _leave_out_earlier_outputs(plan: CleaningPlan, target: Path) -> None:
-    """A folder that holds nothing else is cleaned again, since that must be what is wanted."""
+    """Skip files that `clean` made, unless the folder holds nothing else."""
     real_target = target.resolve()
     is_around_target = target.exists() and not plan.root.resolve().is_relative_to(real_target)
     originals: list[Task] = []
     earlier: list[Task] = []
     for task in plan.tasks:
         path, was_cleaned = plan.root / task.name, False
-        with suppress(OSError):  # it is named when its turn comes
+        with suppress(OSError):  # an unreadable file is reported later, when it is cleaned
             was_cleaned = is_cleaned(path)
         if not (is_around_target and path.parent.resolve().is_relative_to(real_target)):
             (earlier if was_cleaned else originals).append(task)
@@ -165,7 +165,7 @@ def _task(file: ListedFile, output: str) -> Task:
 
 
 def _with_distinct_outputs(tasks: list[Task], folders: set[str]) -> list[Task]:
-    """a.jpg beside a.png becomes a.jpg.png. Many disks take A and a for one name."""
+    """Avoid clashes: a.jpg beside a.png becomes a.jpg.png. Many disks ignore letter case."""
     renamed = [place for place, task in enumerate(tasks) if task.output != task.name]
     if not renamed:
         return tasks

@@ -20,13 +20,13 @@ from whitener_edge.offline.cleaning.workspace import Workspace
 from whitener_edge.offline.pages import rendered
 from whitener_edge.staging import check_writable, staged
 
-_SLOTS = 6  # parts of a study, each shown by its noisiest frame
-_NOISIER = 1.05  # than the frame that it replaces, or a slow rise would encode every frame
+_SLOTS = 6  # a study is cut into this many parts, and each shows its noisiest frame
+_NOISIER = 1.05  # a new sample must be this much noisier, or a slow rise would encode every frame
 _SAMPLES_IN_ALL, _STUDIES_WITH_SAMPLES = 24, 48
 _LONGEST_SIDE = 640
 _REMOVED_GAIN = 4
 _CHART_POINTS = 400
-_MOST_CHARTS = 2000  # of fits
+_MOST_CHARTS = 2000  # charts of DIP fits
 
 
 def check_names(pages: Sequence[Path]) -> None:

@@ -1,14 +1,16 @@
-"""Spans of a study's frames, each with a stream of its own that starts a few frames early.
+"""A study is denoised in spans of frames. Each span has its own stream, which starts a few frames
+early.
 
-So a frame depends on a bounded run of the input, and a resumed job is exact because it denoises
-that run again. The early start keeps the noise from rising where one span gives way to the next.
+A frame therefore depends on a limited number of earlier frames. A resumed job denoises those again,
+and so gives exactly the same result. The early start keeps the noise from rising at the start of a
+span.
 """
 
 _LENGTH, _LEAD = 256, 6
 
 
 def spans_with(number: int) -> range:
-    """Those whose streams see this frame. The first gives its result."""
+    """Return the spans whose streams see this frame. The first one gives the frame's result."""
     return range(number // _LENGTH, (number + _LEAD) // _LENGTH + 1)
 
 

@@ -1,4 +1,4 @@
-"""Taking a job's stills through three stages: read and written side by side, denoised in order."""
+"""Cleaning a job's stills. Several are read and written at once, and they are denoised in order."""
 
 import math
 from collections.abc import Generator, Sequence
@@ -75,7 +75,7 @@ def cleaned_stills(
 
 
 def _needed(plan: CleaningPlan, wanted: set[str]) -> list[Task]:
-    """The wanted tasks, and the earlier stills that they draw on."""
+    """Return the wanted tasks, and the earlier stills that their streams need."""
     if not plan.has_sequences:
         return [task for task in plan.tasks if task.name in wanted]
     needed: list[Task] = []

@@ -64,7 +64,7 @@ class CleaningSettings:
 
     @cached_property
     def identity(self) -> dict[str, object]:
-        """Equal if frames from two runs may share an output."""
+        """If this is equal for two runs, their frames may go into the same output."""
         temporal, settings = self.options.temporal_bundle(), asdict(self)
         options: dict[str, object] = settings.pop("options")
         return (
@@ -90,21 +90,21 @@ class CleaningSettings:
 class Treated(NamedTuple):
     frame: StoredFrame
     cleaned: Array
-    denoised: Array  # before any brightening, perhaps at a scale scale
-    scale: float  # by this factor
+    denoised: Array  # before any brightening, and multiplied by `scale`
+    scale: float
     white: int
     noise: float  # the root mean square of what was removed, in levels of 255
     curves: list[Curve] | None = None  # if it went through DIP
 
 
 class Treatment:
-    """For the frames of one file, or the stills of one sequence, in order.
-
-    `study_white` gives full brightness for 16-bit frames that state no depth, for brightening.
-    """
+    """Treats the frames of one file, or the stills of one sequence, in order."""
 
     def __init__(self, denoiser: Denoiser, study_white: Callable[[], int] | None) -> None:
-        """With no `study_white`, frames are not brightened."""
+        """Frames are brightened if `study_white` is given.
+
+        It returns full brightness for deep frames that state no bit depth.
+        """
         self._denoiser, self._study_white = denoiser, study_white
         self._spans: dict[int, FieldStreams[Stream]] = {}
         self._values, self._scale = StreamRange(denoiser.bit_depth), 1
@@ -128,7 +128,7 @@ class Treatment:
     def fitted(
         self, plain: Treated, prior: DeepImagePrior | DipStream, abandoned: Event
     ) -> Treated:
-        """The same frame through DIP. Any thread may call this."""
+        """Put a treated frame through DIP as well. Any thread may call this."""
         frame, curves = plain.frame, []
         given, scale = self._given(frame)
         denoised = np.empty_like(given)
@@ -164,9 +164,10 @@ class Treatment:
 
 
 def _joined(fit: Array, single: Array, streamed: Array, white: int) -> Array:
-    """A fit sees one frame, so it must not undo what the earlier ones gave.
+    """Add the change from a DIP fit to the stream's result.
 
-    Where they gave anything, they have mended part of what the fit mends, and it counts half.
+    Where earlier frames have helped, they have removed part of the same noise, so the fit counts
+    half.
     """
     helped = (np.atleast_3d(streamed) != np.atleast_3d(single)).any(2).astype(np.float32)
     share = 1 - np.minimum(cv2.blur(helped, (16, 16)), 0.5)

@@ -1,4 +1,4 @@
-"""The hidden folder in which a `clean` keeps its work, until the output is whole."""
+"""The hidden folder in which `clean` keeps its work until the output is complete."""
 
 import json
 import os
@@ -31,7 +31,7 @@ class Workspace:
         self.is_over = False
 
     def open_denoiser(self, settings: CleaningSettings) -> Denoiser:
-        """The one that the job began with. Raises if that, or any setting, has changed."""
+        """Open the same denoiser that the job began with. Raise if any setting has changed."""
         if not self.holds_work():
             denoiser = settings.open_denoiser()
             self.journal.clear()
@@ -61,7 +61,7 @@ class Workspace:
         return denoiser
 
     def _changes(self, settings: CleaningSettings) -> list[str]:
-        """The names of what differs from the job's first run."""
+        """Return the names of the settings that differ from the job's first run."""
         asked, now = json.loads(self.journal.fact("asked") or "{}"), settings.identity
         if asked.get("versions") != now["versions"]:
             return ["release"]
@@ -79,12 +79,12 @@ class Workspace:
         return [self._plan.root / task.name for task in self._plan.tasks]
 
     def _is_publishing(self) -> bool:
-        """Whether what is at the target came from this job, which was stopped in its last step."""
+        """Return whether this job was stopped while it moved its outputs to the target."""
         stated = self.journal.fact("publishing")
         return stated is not None and stated == self._plan.checksum()
 
     def remaining_tasks(self) -> list[Task]:
-        """Also drops the work on files that have changed or gone."""
+        """Return the unfinished tasks, and delete work on files that have changed or gone."""
         tasks, publishing = self._plan.tasks, self._is_publishing()
         remaining = [task for task in tasks if not self._is_done(task, publishing)]
         if begun := set(self._scratch.glob("*")):
@@ -112,7 +112,7 @@ class Workspace:
         return self._scratch / task.key
 
     def finish(self, task: Task, done: Done | None) -> None:
-        """With no `done`, the task has failed."""
+        """`done` is None if the task has failed."""
         if done:
             self.journal.add(task, done)
         if not (done and done.is_still):
@@ -125,7 +125,7 @@ class Workspace:
         _remove(self.scratch_of(task))
 
     def temporary_folder(self) -> TemporaryDirectory[str]:
-        """Beside the job's other frames, which are as private."""
+        """Return a temporary folder inside the workspace, so that it is equally private."""
         return TemporaryDirectory(dir=self._folder)
 
     def finished(self) -> Iterator[tuple[Task, Done]]:
@@ -169,7 +169,8 @@ def open_workspace(plan: CleaningPlan, target: Path, restart: bool) -> Iterator[
     """The folder is removed at the end, unless it holds work that a later run can use."""
     target = target.resolve()
     name = hidden_name(target, ".partial")
-    # Inside an existing folder, since that may be a mount point, and a move cannot cross one.
+    # If the target folder exists, work inside it. It may be a mount point, and a rename cannot
+    # cross one.
     beside = target.parent / name
     folder = target / name if target.is_dir() and not beside.exists() else beside
     with ExitStack() as stack:
@@ -197,7 +198,7 @@ def open_workspace(plan: CleaningPlan, target: Path, restart: bool) -> Iterator[
                     stack.close()
                     _remove(folder)
         except sqlite3.OperationalError:
-            raise  # the disk's fault
+            raise  # a disk error, which the caller reports
         except sqlite3.DatabaseError as error:
             raise MediaError(
                 f"the unfinished work is damaged; delete {folder}, or {_RESTART}"

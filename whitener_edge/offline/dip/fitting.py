@@ -22,7 +22,7 @@ _MOST_CPU_LANES, _GPU_LANES = 16, 6
 
 
 def skip_network(preset: DipPreset, weights: Mapping[str, Array] | None, seed: int = 0) -> SkipNet:
-    """With no `weights`, a cold start."""
+    """If `weights` is None, the network has random weights."""
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
         network = GuidedSkipNet() if preset.guided else PaperSkipNet()
@@ -48,15 +48,15 @@ class Fitter:
         self._pool = ThreadPoolExecutor(self.lanes, "whitener-dip", self._open_lane)
 
     def submit[Result](self, work: Callable[[], Result]) -> Future[Result]:
-        """`work` may follow one `trajectory` at a time."""
+        """Run `work` on one of the fitter's threads. It may run one `trajectory` at a time."""
         return self._pool.submit(work)
 
     def trajectory(
         self, noisy: Array, guide: Array, start: SkipNet | None = None
     ) -> Iterator[Callable[[], Array]]:
-        """Each item is one step, and gives the picture so far if it is called before the next.
+        """Yield a function after each step. Until the next step, it returns the current picture.
 
-        The sides must be multiples of the network's.
+        The sides must be multiples of the network's `size_multiple`.
         """
         preset, rng = self.preset, np.random.default_rng(0)
         problem = (
@@ -94,12 +94,13 @@ class Fitter:
     def _open_lane(self) -> None:
         if self.device.type == "cuda":
             torch.cuda.set_stream(torch.cuda.Stream())
-        torch.get_num_threads()  # this thread's first such call would undo the next
+        # The first call on a thread resets the count, so it must come before.
+        torch.get_num_threads()
         torch.set_num_threads(1 if self.preset.side_by_side else self._threads_before)
 
 
 class _FitLane:
-    """A network and its optimiser, kept from fit to fit since a GPU replays their step."""
+    """A network and its optimiser. They are reused, so that a GPU can replay their step."""
 
     def __init__(self, network: SkipNet, preset: DipPreset, like: Question) -> None:
         self.shape, device = like.target.shape, like.target.device

@@ -1,4 +1,4 @@
-"""The ordinary model's part in a fit. Pictures are float BGR with white at 1.0."""
+"""How the ordinary model guides a fit. Pictures are float BGR, and white is 1.0."""
 
 import cv2
 import numpy as np
@@ -22,11 +22,11 @@ _FINE_GRAIN, _COARSE_GRAIN = 0.5, 0.65
 _LIGHT_NOISE, _HEAVY_NOISE = 5 / 255, 8 / 255  # a camera's filters leave only light noise
 _CODEC_NOISE = 10 / 255
 _UNUSUAL_CHANGE, _USUAL_WINDOW = 3.3, 33  # times the usual change within so many pixels
-_MOST_DRIFT = 0.25  # of the noise: this bounds the harm if the camera is misjudged
+_MOST_DRIFT = 0.25  # as a share of the noise. It limits the harm if the camera is misjudged.
 
 
 def mean_result(noisy: Array, denoise: Denoiser) -> Array:
-    """The mean of results on mirrored and shifted copies, whose errors partly cancel."""
+    """Average the results on mirrored and shifted copies, whose errors partly cancel."""
     deep = np.rint(noisy * 65535).astype(np.uint16)
     height, width = noisy.shape[:2]
     down, across = (min(3, MAX_SIDE - side) for side in (height, width))
@@ -44,10 +44,10 @@ def mean_result(noisy: Array, denoise: Denoiser) -> Array:
 
 
 def target_of(noisy: Array, guide: Array) -> Array:
-    """The noisy picture, with the local means that a fit should keep.
+    """Return the noisy picture, with its local means corrected for clipping.
 
-    Clipping at black and white moves the mean of a bare sensor's noise. The guide undoes that, and
-    a fit must not bring it back. But a camera's processed picture has the means that it should.
+    Clipping at black and white shifts the mean of a raw sensor's noise. The guide corrects that,
+    and a fit must not undo it. A picture that a camera has processed needs no correction.
     """
     removed = noisy - guide
     drift = cv2.GaussianBlur(removed, (0, 0), _MEAN_WIDTH)
@@ -62,10 +62,10 @@ def target_of(noisy: Array, guide: Array) -> Array:
 
 
 def fit_share(target: Array, guide: Array) -> float:
-    """Of the result. The guide and the fit err differently, so their mix beats both.
+    """Return the fit's weight in the result. The rest is the guide, whose errors are different.
 
-    A fit has most to add under coarse grain, where each camera's differs from the guide's training.
-    Heavy noise that is coarse comes from a codec, and there a large share makes the result worse.
+    A fit helps most with coarse grain, which differs from camera to camera. Heavy coarse noise
+    comes from a codec, and there a large weight makes the result worse.
     """
     removed = target - guide
     noise = cv2.norm(removed) / removed.size**0.5
@@ -91,6 +91,6 @@ def with_guides_spots(fitted: Array, guide: Array) -> Array:
 
 
 def _likeness(noise: Array) -> float:
-    """The correlation of neighbouring pixels."""
+    """Return the correlation of neighbouring pixels."""
     alike = np.vdot(noise[1:], noise[:-1]) + np.vdot(noise[:, 1:], noise[:, :-1])
     return float(alike) / (2 * float(np.vdot(noise, noise)) + 1e-12)

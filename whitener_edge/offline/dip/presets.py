@@ -1,4 +1,4 @@
-"""The two ways to fit."""
+"""The two configurations of a DIP fit."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,11 +9,11 @@ from whitener_edge.arguments import check_choice
 @dataclass(frozen=True)
 class DipPreset:
     guided: bool  # the input is the ordinary model's result, and not noise
-    side_by_side: bool  # or else one fit fills a machine
-    tile_side: int  # the longest
+    side_by_side: bool  # several fits run at once; otherwise one fit uses the whole machine
+    tile_side: int  # the largest side of a tile
     learning_rate: float
     warm_up_steps: int
-    variance_decay: float  # Adam's
+    variance_decay: float  # Adam's beta 2
     averaging: float  # the share of the averaged output that a step keeps
     first_check: int  # the step at which scoring begins
     steps_per_check: int
@@ -21,7 +21,7 @@ class DipPreset:
     tolerance: float  # in points of the score
     usual_steps: int  # for the estimate
     most_steps: int
-    carried_share: float  # of those steps, for a fit from the frame before; at 0 there is none
+    carried_share: float  # the share of the steps for a fit that follows another; 0 turns that off
 
     def carried(self) -> "DipPreset":
         counts = ("first_check", "patience", "usual_steps", "most_steps")

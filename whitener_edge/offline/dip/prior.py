@@ -35,25 +35,36 @@ _Memory = dict[tuple[int, ...], Learnt | None]  # by the frame's size and the ti
 
 @dataclass(frozen=True)
 class DipResult:
+    """The result of Deep Image Prior for one frame.
+
+    Attributes:
+        frame: the denoised frame, with the shape and type of the input.
+        curves: the score curve of each tile's fit. A tile that is too small or has no noise has
+            none.
+    """
+
     frame: Array
-    curves: list[Curve]  # none for a tile that is too small, or has no noise
+    curves: list[Curve]
 
     @property
     def diverged(self) -> bool:
-        """If so, that part of the frame is the ordinary model's result."""
+        """Whether any tile's fit failed. Such a tile holds the ordinary model's result."""
         return any(curve.stop is None for curve in self.curves)
 
 
 class DeepImagePrior:
-    """Fits a network to each picture that it is given. Threads may share one.
+    """Denoises by fitting a small network to each picture. Threads may share one.
 
     Args:
-        model: the ordinary model, whose result the fit starts from. `best` stands in for `fast`.
+        model: the ordinary model, whose result guides the fit. For "fast", `best` is the guide.
+        backend, precision, strength, channels, bit_depth: as for `Denoiser`.
         preset: "default", or "paper" for the published configuration.
-        start: a bundle of `train dip-start`, or "cold" for random weights.
-        scorer: a bundle of `train iqa`.
+        start: a bundle from `train dip-start`, or "cold" for random weights.
+        scorer: a bundle from `train iqa`. Its score decides when a fit stops.
 
-    The others are those of `Denoiser`.
+    Raises:
+        NotInstalledError: torch is missing.
+        WhitenerError: for the same causes as `Denoiser`.
     """
 
     def __init__(
@@ -91,14 +102,26 @@ class DeepImagePrior:
             self._stack = stack.pop_all()
 
     def __call__(self, frame: Array, abandoned: Event | None = None) -> DipResult:
-        """`frame` is a numpy array, as for `Denoiser`, and the result's has its shape and type.
+        """Denoise one picture. This takes seconds.
 
-        Once `abandoned` is set, the call ends with `concurrent.futures.CancelledError`.
+        Args:
+            frame: a numpy array, as for `Denoiser`.
+            abandoned: an event that another thread can set to cancel the call.
+
+        Returns:
+            The denoised frame, and the score curves of its fits.
+
+        Raises:
+            FrameError: the frame has a wrong shape, type or value.
+            concurrent.futures.CancelledError: `abandoned` was set.
         """
         return self._result(frame, abandoned, None)
 
     def stream(self) -> "DipStream":
-        """Start a video. Use one stream per video, and call it from one thread at a time."""
+        """Return a callable for one video, in which each fit starts from the previous one.
+
+        Call it from one thread at a time.
+        """
         return DipStream(self)
 
     def _result(self, frame: Array, abandoned: Event | None, memory: _Memory | None) -> DipResult:
@@ -122,11 +145,14 @@ class DeepImagePrior:
 
     @property
     def frames_at_once(self) -> int:
-        """Enough to keep the machine busy, even if each is a single tile."""
+        """How many frames to fit at once to keep the machine busy, if each is one tile."""
         return min(self.fitter.lanes, _MOST_FRAMES_AT_ONCE)
 
     def seconds_for(self, pixels: int, carried_pixels: int) -> float:
-        """An estimate, from a few steps timed now. Some of the `pixels` follow a fitted frame."""
+        """Estimate the seconds to fit this many pixels, by timing a few steps now.
+
+        `carried_pixels` of them follow a fitted frame, and so need fewer steps.
+        """
         noisy = np.random.default_rng(0).random((256, 256, 3), np.float32)
 
         def timed() -> float:
@@ -141,6 +167,7 @@ class DeepImagePrior:
         return step * tile_steps / self.fitter.lanes
 
     def close(self) -> None:
+        """Stop the fits' threads and free the models."""
         self._stack.close()
 
     def __enter__(self) -> "DeepImagePrior":
@@ -155,6 +182,7 @@ class DeepImagePrior:
         return picture
 
     def guide_of(self, noisy: Array) -> Array:
+        """Return the ordinary model's averaged result, for a float BGR picture."""
         return mean_result(noisy, self._guide)
 
     def _fitted(
@@ -208,13 +236,13 @@ class DipStream:
 
 
 def start_bundle(preset: str, start: str | os.PathLike[str] | None) -> Bundle | None:
-    """The paper's network is too large to ship a start for."""
+    """Return None for a cold start. No start is shipped for the paper's large network."""
     start = start or ("dip-start" if preset_named(preset).guided else "cold")
     return None if start == "cold" else Bundle(start, "dip-start")
 
 
 def _share_allowed(change: Array, plain_distance: float, white: int) -> float:
-    """A picture that may be clean is changed no more than the ordinary model changes it."""
+    """Limit the change to a nearly clean picture to what the ordinary model changes."""
     plain, ours = plain_distance**2 / change.size, float(np.square(change).mean())
     unrounded = max(0.0, plain - 1 / (12 * white**2))
     least = min(1.0, (unrounded / ours) ** 0.5) if ours else 1.0

@@ -27,10 +27,10 @@ def as_tensor(picture: Array, device: torch.device) -> Tensor:
 
 
 class GuidedProblem:
-    """From the guide under fresh jitter to the noisy picture.
+    """The network maps the guide, with new random jitter at each step, to the noisy picture.
 
-    The jitter is the noise that the guide removed, moved elsewhere, so it has the camera's own
-    grain. Mirroring keeps the network from learning by heart where the real noise lies.
+    The jitter is the noise that the guide removed, shifted to other positions, so it has the
+    camera's own grain. Mirroring keeps the network from memorising the real noise.
     """
 
     def __init__(self, noisy: Array, guide: Array, device: torch.device) -> None:
@@ -58,11 +58,11 @@ class GuidedProblem:
 
 
 class PaperProblem:
-    """From fixed uniform noise under Gaussian jitter to the noisy picture."""
+    """The network maps fixed uniform noise, with Gaussian jitter, to the noisy picture."""
 
     def __init__(self, noisy: Array, device: torch.device) -> None:
         self._noisy = as_tensor(noisy, device)
-        # Each row has a seed, so that a start finds the input that it knows at any size.
+        # Each row has its own seed, so a trained start sees the same input at any size.
         shape = (noisy.shape[1], NOISE_CHANNELS)
         rows = [np.random.default_rng(row).random(shape, np.float32) for row in range(len(noisy))]
         self._input = as_tensor(np.stack(rows) / 10, device)

@@ -13,7 +13,7 @@ _RADIUS = len(_KERNEL) // 2
 
 
 class Curve(NamedTuple):
-    """Of one tile."""
+    """The scores of one tile's fit."""
 
     steps: list[int]
     scores: list[float]
@@ -21,12 +21,11 @@ class Curve(NamedTuple):
 
 
 class EarlyStop:
-    """Finds the coarse peak in the filtered scores, and then the best raw score around it.
+    """Finds the peak of the filtered scores, and then the best raw score near it.
 
-    The scorer slightly favours grain, while a fit still gains as it sheds the last of it. So a
-    score within `tolerance` of the highest is a tie, and the later one wins.
-
-    It holds the pictures of one filter window and the best, however long the fit runs.
+    The scorer slightly prefers some grain, but a fit still improves while it removes the last
+    grain. So scores within `tolerance` of the highest count as equal, and the latest wins. Only the
+    pictures of one filter window and the best picture are kept in memory.
     """
 
     def __init__(self, patience: int, tolerance: float = 0) -> None:

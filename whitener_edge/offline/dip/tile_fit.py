@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _LEAST_NOISE = 0.3 / 255
 _FARTHEST = 1.6  # a sound fit is at most this many times as far from the picture as its guide
-_MOST_NOISE_CHANGE = 1.5  # from one frame to the next, for what was learnt to hold
+_MOST_NOISE_CHANGE = 1.5  # if the noise changes by more, the previous frame's weights are not used
 
 
 class Learnt(NamedTuple):
@@ -42,7 +42,7 @@ def fit_tile(
     is_unwanted: Callable[[], bool] = lambda: False,
     earlier: Learnt | None = None,
 ) -> TileFit:
-    """On one of the fitter's threads. `earlier` is from the same tile of the frame before."""
+    """Run on one of the fitter's threads. `earlier` is the same tile's fit in the previous frame."""
     preset, start, noise = fitter.preset, None, cv2.norm(target, guide)
     if noise < _LEAST_NOISE * target.size**0.5:
         return TileFit(guide)

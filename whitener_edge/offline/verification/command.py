@@ -1,4 +1,4 @@
-"""`verify` from end to end: footage and models in, verdicts and a report out."""
+"""`verify`: from footage and models to verdicts and a report."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence

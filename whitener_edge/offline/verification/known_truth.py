@@ -123,7 +123,7 @@ def _blur(sigma: float) -> Subject:
 
 
 def _clip_from(rng: np.random.Generator, excerpt: Excerpt, sample: FootageSample) -> Clip:
-    """Blurring and halving take out most of the noise, with no model that may be under test."""
+    """Make a clean scene by blurring and halving the frame, so that no model under test is used."""
     frame, side = excerpt.frames[-1], len(excerpt.tissue)
     noise, channels = sample.noise, frame.shape[2]
 

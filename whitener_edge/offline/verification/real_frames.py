@@ -60,7 +60,7 @@ class RealFrames:
         self._detected_after_blur = self._detected(self._patches(blur, self.results_of(blur)))
 
     def results_of(self, subject: Subject) -> list[Array]:
-        """For the frames as they are."""
+        """Return the results for the frames with nothing painted in."""
         return [subject.last_of(excerpt.frames) for excerpt in self._excerpts]
 
     def strengthened(self, results: Sequence[Array], noise: dict[str, float]) -> SpotCount:

@@ -1,4 +1,4 @@
-"""What a backend is. It runs graphs: it knows named tensors, and nothing about denoising."""
+"""The interface of a backend. It runs graphs on named tensors, and knows nothing about denoising."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -12,8 +12,8 @@ from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.manifest import Precision, Target
 
 Tensors = Mapping[str, Array | DeviceArray]
-# Runs a graph on the first tensors, and fills the second. Each is contiguous, and has as many bytes
-# as the graph's own. Threads may share a program.
+# A loaded graph, called as `program(inputs, outputs)`. It fills the output tensors. Each tensor is
+# contiguous and has as many bytes as the graph expects. Threads may share a program.
 Program = Callable[[Tensors, Tensors], None]
 
 
@@ -22,8 +22,8 @@ class Backend(ABC):
     device: str
     target: Target  # which of a bundle's graphs it takes
     supported: tuple[Precision, ...]
-    # The order in which `auto` tries them, the fastest first. It is not found by timing, since the
-    # machine's load would then decide the picture.
+    # The order in which `auto` tries the precisions, fastest first. It is fixed, not timed, so that
+    # the machine's load cannot change the picture.
     preferred: tuple[Precision, ...]
     rearranges_bytes = False  # it can pad and transpose uint8, which is quicker than floats
     loads_slowly = False  # loading a graph may take minutes
@@ -39,11 +39,11 @@ class Backend(ABC):
     def load(self, model: onnx.ModelProto) -> Program: ...
 
     def zeros(self, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array | DeviceArray:
-        """A tensor that programs can read and write with no transfer."""
+        """Return a tensor on the backend's device, which programs can use with no transfer."""
         return np.zeros(shape, dtype)
 
     def close(self) -> None:  # noqa: B027
-        """Give up any load that is under way."""
+        """Cancel any load that is in progress."""
 
 
 def shape_and_type(tensor: onnx.ValueInfoProto) -> tuple[tuple[int, ...], np.dtype[np.generic]]:

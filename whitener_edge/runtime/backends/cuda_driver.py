@@ -52,7 +52,7 @@ def find_gpu() -> Gpu:
 
 
 def wait_for_array(address: int, stream: int) -> None:
-    """Return when `stream` has written the array, having checked that it is on our GPU."""
+    """Check that the array is on our GPU, and wait until `stream` has written it."""
     _call("cuCtxPushCurrent_v2", _primary_context())
     try:
         if _number("cuPointerGetAttribute", _POINTER_DEVICE, ctypes.c_uint64(address)):

@@ -11,7 +11,7 @@ import numpy as np
 from whitener_edge.errors import FrameError, FrameTypeError
 from whitener_edge.runtime.backends.cuda_driver import wait_for_array
 
-_DEFAULT_STREAM = 1  # both protocols' number for CUDA's legacy default stream
+_DEFAULT_STREAM = 1  # CUDA's legacy default stream, in both protocols
 _DLPACK_ON_CUDA = (2, 13)  # plain and managed memory
 _DLPACK_KINDS = {0: "i", 1: "u", 2: "f"}
 
@@ -37,7 +37,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(
 
 @dataclass(frozen=True)
 class DeviceArray:
-    """Rows of packed values in GPU memory, `pitch` bytes apart, with no write to them pending."""
+    """Packed rows in GPU memory, `pitch` bytes apart. No write to them is pending."""
 
     address: int
     shape: tuple[int, ...]
@@ -55,7 +55,7 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        """As rows of bytes."""
+        """Describe the array as rows of bytes."""
         return {
             "version": 2,
             "data": (self.address, False),
@@ -103,7 +103,7 @@ def view_of(array: Any) -> DeviceArray:
 
 
 def empty_like(array: Any) -> Any:
-    """A new array from the library that made `array`."""
+    """Return a new array from the library that made `array`."""
     module = type(array).__module__
     for name in (module, module.partition(".")[0]):
         if make := getattr(sys.modules.get(name), "empty_like", None):

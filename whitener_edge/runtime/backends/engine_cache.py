@@ -15,7 +15,7 @@ _DIGEST_BYTES = 32
 
 
 class EngineCache:
-    """`builder` names everything that entries depend on besides their graph."""
+    """`builder` identifies the TensorRT version and the GPU, on which every entry depends."""
 
     def __init__(self, builder: str) -> None:
         self.folder = platformdirs.user_cache_path("whitener-edge") / "engines"
@@ -25,7 +25,7 @@ class EngineCache:
         return hashlib.sha256(self._builder.encode() + graph).hexdigest()[:32]
 
     def read(self, name: str) -> bytes | None:
-        """None if the entry is missing or damaged. TensorRT may crash on a damaged one."""
+        """Return None if the entry is missing or damaged. TensorRT may crash on a damaged one."""
         try:
             stored = (self.folder / name).read_bytes()
         except OSError:

@@ -31,7 +31,7 @@ def import_tensorrt() -> Any:
 
 @cache
 def _logger(trt: Any) -> Any:
-    """TensorRT keeps the first logger for good, and gives the reason for a failure only to it."""
+    """Return one shared logger. TensorRT keeps the first one, and reports errors only to it."""
 
     class Logger(trt.ILogger):  # type: ignore[misc]
         def __init__(self) -> None:
@@ -57,7 +57,7 @@ def _monitor(trt: Any, cancelled: Event) -> Any:
 
 
 class Engines:
-    """Gives the engine for a graph: from the cache if that has a good one, or newly built."""
+    """Provides the engine for a graph: from the cache if possible, or else newly built."""
 
     def __init__(self, gpu: Gpu) -> None:
         self.trt = import_tensorrt()
@@ -67,7 +67,7 @@ class Engines:
         self._is_rtx = self.trt.__name__ == "tensorrt_rtx"
 
     def load(self, graph: bytes) -> tuple[Any, Any]:
-        """The engine, and the runtime that has to outlive it."""
+        """Return the engine, and the runtime, which must stay alive as long as the engine."""
         name, runtime = f"{self.cache.name_for(graph)}.engine", self.trt.Runtime(self._logger)
         stored = self.cache.read(name)
         if stored is None or (engine := runtime.deserialize_cuda_engine(stored)) is None:
@@ -78,7 +78,7 @@ class Engines:
         return engine, runtime
 
     def build(self, graph: bytes, for_this_gpu: bool) -> bytes:
-        """Precision comes from the graph's own types, the only way that all versions share."""
+        """The graph's own types set the precision, which works in every TensorRT version."""
         trt = self.trt
         with _building:
             self._logger.errors = []
@@ -89,7 +89,8 @@ class Engines:
             self.checked(parser.parse(graph), "read the model")
 
             config = builder.create_builder_config()
-            config.clear_flag(trt.BuilderFlag.TF32)  # its 11 bits are too few for deep frames
+            # TF32 has 11 bits of precision, too few for deep frames.
+            config.clear_flag(trt.BuilderFlag.TF32)
             config.progress_monitor = monitor = _monitor(trt, self.cancelled)
             profile = builder.create_optimization_profile()
             for tensor in map(network.get_input, range(network.num_inputs)):
@@ -106,16 +107,16 @@ class Engines:
             built = self.checked(
                 builder.build_serialized_network(network, config), "build an engine"
             )
-            del monitor  # it had to outlive the build
+            del monitor  # the monitor had to stay alive during the build
             if timings is not None:
                 self.cache.write(timings_name, bytes(timings.serialize()))
             return bytes(built)
 
     def new_context(self, engine: Any, graph: bytes) -> tuple[Any, ...]:
-        """An execution context, and what has to outlive it."""
+        """Return an execution context, followed by objects that must stay alive with it."""
         if not self._is_rtx:
             return (self.checked(engine.create_execution_context(), "start its engine"),)
-        # RTX compiles its kernels only now. They take the place of the timings in the cache.
+        # TensorRT-RTX compiles its kernels at this point, so they are cached instead of timings.
         config, name = engine.create_runtime_config(), f"{self.cache.name_for(graph)}.kernels"
         kernels, stored = config.create_runtime_cache(), self.cache.read(name)
         known = stored is not None and kernels.deserialize(stored)

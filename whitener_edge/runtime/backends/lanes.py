@@ -1,4 +1,4 @@
-"""What the GPU backends share: lanes, so that one call copies while another computes."""
+"""Lanes for the GPU backends, so that one call can copy data while another computes."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor

@@ -28,9 +28,10 @@ _sessions: WeakSet[onnxruntime.InferenceSession] = WeakSet()
 
 
 def _keep_inherited_sessions() -> None:
-    """Freeing a session waits for its threads, and the child of a fork does not have them."""
+    """Never free a session after a fork: it would wait for threads that no longer exist."""
     for session in _sessions:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))  # so that even the exit keeps it
+        # Keeps the session alive even at exit.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
 
 
 onnxruntime.disable_telemetry_events()  # in case the host program loaded it first
@@ -44,21 +45,21 @@ def open_session(
     target: Target = "cpu",
     providers: tuple[Any, ...] = (_CPU,),
 ) -> onnxruntime.InferenceSession:
-    """On the CPU, a graph whose `target` is TensorRT is simulated: slowly, but faithfully."""
+    """On the CPU, a graph for TensorRT is simulated. That is slow, but gives the same picture."""
     options = onnxruntime.SessionOptions()
-    # Its own count ignores the affinity mask.
+    # ONNX Runtime's default thread count ignores the affinity mask.
     options.intra_op_num_threads = threads or min(usable_cores(), _MOST_USEFUL_THREADS)
-    # Workers that spin save about 0.3 ms a call, but keep capture and encoding waiting for a core.
+    # Spinning threads would save about 0.3 ms per call, but take cores from capture and encoding.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if target == "tensorrt":
         # Fused into integer kernels, 8-bit weights would saturate on a CPU without VNNI.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
-    # Its planned layout is allocated beside the first run's memory: 100 MB more at 1080p.
+    # The memory pattern is allocated in addition to the first run's memory: 100 MB more at 1080p.
     options.enable_mem_pattern = False
     options.log_severity_level = 4
     try:
         session = onnxruntime.InferenceSession(model.SerializeToString(), options, list(providers))
-    except Exception as error:  # its exceptions share no narrower base
+    except Exception as error:  # ONNX Runtime's exceptions have no common base class
         raise BackendError(f"ONNX Runtime cannot load the model: {first_line(error)}") from error
     _sessions.add(session)
     return session
@@ -68,7 +69,7 @@ class OnnxRuntime(Backend):
     name = "onnxruntime"
     device = "cpu"
     supported: tuple[Precision, ...] = ("fp32", "fp16", "int8")
-    # It runs FP16 in FP32 arithmetic, which is of use only to see what a GPU will show.
+    # On a CPU, FP16 is computed in FP32. It is useful only to preview what a GPU will show.
     preferred: tuple[Precision, ...] = ("int8", "fp32")
 
     def __init__(self, threads: int | None = None, target: Target = "cpu") -> None:

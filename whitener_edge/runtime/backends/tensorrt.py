@@ -38,7 +38,7 @@ class TensorRt(Backend):
                 "tensorrt", "the tensorrt backend", f"pycuda ({first_line(error)})"
             ) from error
         self._cuda.init()
-        # The one that TensorRT and the host program's other CUDA libraries use.
+        # The primary context is shared with TensorRT and the host program's other CUDA libraries.
         self._context = self._cuda.Device(0).retain_primary_context()
 
     def load(self, model: onnx.ModelProto) -> Program:
@@ -72,7 +72,7 @@ class TensorRt(Backend):
         self.engines.cancelled.set()
 
     def _free(self, lanes: list[Program], loaded: list[Any]) -> None:
-        """pycuda leaks what is dropped on a thread where the context is not current."""
+        """Free with the context current. Otherwise pycuda leaks the memory."""
         with self._current():
             lanes.clear()
             while loaded:

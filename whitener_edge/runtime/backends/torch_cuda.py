@@ -23,7 +23,7 @@ from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.manifest import Precision, Target
 
 _DEVICE = "cuda:0"
-_tuning = Lock()  # the settings of `_tuned` are those of the whole process
+_tuning = Lock()  # `_tuned` changes settings of the whole process
 
 
 class TorchCuda(Backend):
@@ -61,9 +61,10 @@ class _TorchLane:
     def __init__(self, graph: TorchGraph, ends: onnx.GraphProto) -> None:
         forms = {end.name: shape_and_type(end) for end in (*ends.input, *ends.output)}
         self._stream = torch.cuda.Stream(_DEVICE)
-        # Under a caller's inference mode, these could not be written to by later calls outside it.
+        # Tensors made in a caller's inference mode could not be written to outside it.
         with _tuning, torch.inference_mode(False), torch.cuda.stream(self._stream), _tuned():
-            # Ones, since a trial run with a white of 0 would give NaN, and gather from anywhere.
+            # Fill with ones: a trial run with a span of 0 would give NaN, and gather from invalid
+            # indices.
             self._host = {
                 name: torch.from_numpy(np.ones(*form)).pin_memory() for name, form in forms.items()
             }
@@ -112,7 +113,7 @@ class _TorchLane:
 
 
 def _host_bytes(array: Array) -> Tensor:
-    """For torch's copy, which uses every core. It would warn of a read-only array."""
+    """Wrap an array for torch's copy, which uses every core. This avoids its read-only warning."""
     flat = {"data": (array.ctypes.data, False), "shape": (array.nbytes,), "typestr": "|u1"}
     return torch.from_numpy(np.asarray(SimpleNamespace(__array_interface__=flat)))
 
@@ -123,7 +124,7 @@ def _rows(array: DeviceArray) -> Tensor:
 
 @contextmanager
 def _tuned() -> Iterator[None]:
-    """Settings for the kernels that are recorded. The host program gets its own back."""
+    """Apply torch settings while kernels are recorded, and then restore the host program's."""
     matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
     before = matmul.fp32_precision, cudnn.benchmark
     # TF32 holds 11 bits, too few for the pixels of a deep frame.

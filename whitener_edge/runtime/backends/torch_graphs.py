@@ -28,7 +28,7 @@ _TYPES = {
     onnx.TensorProto.INT32: torch.int32,
     onnx.TensorProto.FLOAT: torch.float32,
 }
-# Torch takes these as Python numbers. Other constants are put on the device.
+# Torch takes the constants of these operations as Python numbers. Others go on the device.
 _PLAIN_ARGUMENTS = (
     "Clip",
     "DequantizeLinear",
@@ -59,7 +59,7 @@ class TorchGraph:
     def __init__(
         self, model: onnx.ModelProto, device: str, learning: nn.Module | None = None
     ) -> None:
-        """`learning` is run for each `Network` node, in place of the weights that it holds."""
+        """If `learning` is given, each `Network` node runs that module instead of its own weights."""
         constants = constants_of(model)
         self._outputs = [tensor.name for tensor in model.graph.output]
         self._steps: list[tuple[Callable[..., Tensor], list[Any], str]] = []

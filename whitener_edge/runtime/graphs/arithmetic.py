@@ -75,7 +75,7 @@ class FloatArithmetic(Arithmetic):
 
 
 class Uint8Arithmetic(Arithmetic):
-    """ONNX Runtime fuses an operation between `to_float` and `from_float` into an integer kernel."""
+    """ONNX Runtime runs an operation between `to_float` and `from_float` on the integers."""
 
     def from_float(self, floats: GraphTensor, signed: bool = True) -> GraphTensor:
         return floats.sibling(floats.graph.quantised(floats.name, *_grid(signed)))
@@ -88,7 +88,8 @@ class Uint8Arithmetic(Arithmetic):
         return self.from_float(self.to_float(one, signed) + negative)
 
     def projected(self, blocks: GraphTensor, weights: Array, signed: bool = True) -> GraphTensor:
-        # A 1x1 convolution is twice as fast as a matrix product. ONNX Runtime removes the transposes.
+        # A 1x1 convolution is twice as fast as a matrix product, and ONNX Runtime removes the
+        # transposes.
         integers, steps = _rounded(weights)
         kernel = (integers.T[..., None, None], steps, np.zeros(len(steps), np.int8))
         planes = blocks.transpose(0, 3, 1, 2)

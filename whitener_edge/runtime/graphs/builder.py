@@ -68,7 +68,7 @@ class GraphBuilder:
         self._constants += model.graph.initializer
 
     def quantised(self, tensor: str, *grid: Any) -> str:
-        """Quantise `tensor`. If the last node dequantised it from the same grid, reuse that input."""
+        """Quantise `tensor`, or reuse the integers if the last node has just dequantised it."""
         last = self.nodes[-1]
         if (last.op_type, last.output[0]) == ("DequantizeLinear", tensor):
             constants = {each.name: each for each in self._constants}

@@ -174,7 +174,7 @@ class TemporalGraph:
         return table.take(indices, axis=0).reshape(self.count, *self.size, -1)
 
     def _without_broad_means(self, candidates: GraphTensor) -> GraphTensor:
-        """Subtract broad brightness and colour. To save time, they are found per `MULTIPLE` rows."""
+        """Subtract broad brightness and colour, found once for every `MULTIPLE` rows."""
         blocks, count, side = self.arithmetic, self.count, MULTIPLE // BLOCK
         squares = self.size.shrunk(side)
         picked = np.eye(3 * len(_COARSE), dtype=np.float32)[_MEANS]

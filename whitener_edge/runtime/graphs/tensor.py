@@ -1,4 +1,4 @@
-"""A tensor in a graph under construction. Its operators add nodes, so a graph reads as arithmetic."""
+"""A tensor of a graph that is being built. Its operators add nodes to the graph."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,1 +1,1 @@
-"""Live video: source -> loop -> sinks. The loop is handed a callable, and knows no model."""
+"""Live video: source -> loop -> sinks. The loop calls a function, and knows nothing of models."""

@@ -1,8 +1,8 @@
-"""Naming a URL without its secrets. Cameras keep those in the path and the query too."""
+"""Showing a URL without its secrets. Cameras also put passwords in the path and the query."""
 
 import re
 
-# One slash is enough: a typing slip, or `Path`, may have taken the other.
+# One slash is accepted, since a typing mistake or `Path` may have removed the other.
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/+(.*)", re.DOTALL)
 _URL_IN_TEXT = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://\S*[^\s:;,]")
 _HOST_AND_PORT = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?")
@@ -13,7 +13,7 @@ def scheme_of(name: str) -> str | None:
 
 
 def without_secrets(name: str) -> str:
-    """Of a URL, only the scheme, host and port. Any other name is left as it is."""
+    """Return only the scheme, host and port of a URL. Any other name is unchanged."""
     if not (url := _URL.fullmatch(name)):
         return name
     authority, *rest = re.split(r"[/?#]", url[2], maxsplit=1)
@@ -24,5 +24,5 @@ def without_secrets(name: str) -> str:
 
 
 def scrubbed(text: str) -> str:
-    """For a message that another library, or the integrator, has written."""
+    """Remove the secrets from every URL in a message that other code has written."""
     return _URL_IN_TEXT.sub(lambda url: without_secrets(url[0]), text)

@@ -1,4 +1,4 @@
-"""The thread that drains a source, keeps its newest frame, and reconnects it."""
+"""The thread that reads a source, keeps its newest frame, and reconnects it."""
 
 import math
 import statistics
@@ -14,7 +14,8 @@ from whitener_edge.runtime.live.sources.base import Captured, Source
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 _GAPS_OF_SILENCE, _LEAST_SILENCE, _FIRST_SILENCE, _LONGEST_SILENCE = 3, 0.5, 1.0, 2.0
-_MOST_LATE = 0.1  # a file that is decoded later than this plays slower, in place of ever later
+# Seconds. If decoding falls further behind, playback slows down, so that latency stays bounded.
+_MOST_LATE = 0.1
 
 
 class Capture(Thread):
@@ -47,7 +48,7 @@ class Capture(Thread):
         self.newest.close()
 
     def is_silent(self, stated_seconds: float | None) -> bool:
-        """Whether the last frame would now be a frozen picture."""
+        """Return whether the source has been silent so long that the picture would look frozen."""
         if self._trouble or self._heard_at is None:
             return True
         gaps = self._gaps.copy()
@@ -94,7 +95,9 @@ class Capture(Thread):
                 return
 
     def _paced(self, frames: Iterator[Captured]) -> Iterator[Captured]:
-        """Release each frame when it is due, and stamp it so: slow decoding counts as latency."""
+        """Release each frame when it is due, with that time, so that slow decoding counts as
+        latency.
+        """
         origin = None
         asked_at = time.monotonic()
         for frame in frames:
@@ -107,7 +110,8 @@ class Capture(Thread):
             self._heard_at = due = origin + frame.time
             self.stopping.wait(due - time.monotonic())
             yield frame._replace(time=due)
-            # Decoding beside the backend would take a core from it, so it waits while it can.
+            # Decoding would take a core from the backend, so it waits for the loop if there is
+            # time.
             self.loop_is_idle.wait(due + 1 / frame.format.rate - 2 * decoding - time.monotonic())
             asked_at = time.monotonic()
 

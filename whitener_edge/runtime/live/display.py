@@ -17,13 +17,13 @@ _BLANK_SIZE = (480, 640)
 
 
 class Display:
-    """Use one for each video: the white of deep frames is remembered."""
+    """Use one for each video, since it remembers the white of deep frames."""
 
     def __init__(self) -> None:
         self._values = StreamRange()
 
     def render(self, frame: Frame | None, view: View = "picture", split: float = 0) -> Array:
-        """The share `split` of the picture, from the left, shows the input."""
+        """The left part of the picture, up to the share `split`, shows the input."""
         if frame is None or frame.status == "no_signal":
             self._values.reset()  # another source may follow
             return blank(*(frame.pixels.shape[:2] if frame else _BLANK_SIZE))
@@ -47,7 +47,7 @@ def blank(height: int, width: int) -> Array:
 
 
 def no_signal_card(like: Array) -> Array:
-    """Of the same shape, type and scale."""
+    """Return a NO SIGNAL picture with the same shape, type and bit depth."""
     height, width = like.shape[:2]
     card = np.zeros(like.shape, np.uint8)
     scale = min(width / 400, height / 100)
@@ -60,7 +60,7 @@ def no_signal_card(like: Array) -> Array:
 
 
 def letterboxed(picture: Array, height: int, width: int) -> Array:
-    """For a receiver that cannot follow a change of size. Nothing is cut off or stretched."""
+    """Fit a picture to a fixed size with black bars, for a receiver that cannot change size."""
     scale = min(height / picture.shape[0], width / picture.shape[1])
     # A side that was only rounded up to an even number is padded, to keep the picture sharp.
     if not (0 <= height - picture.shape[0] <= 1 and 0 <= width - picture.shape[1] <= 1):

@@ -16,14 +16,23 @@ STATUS_LABELS: dict[Status, str] = {
 
 @dataclass(frozen=True)
 class Frame:
-    """Its arrays are read-only, since every sink gets the same ones. They are never reused."""
+    """One frame, as a `Sink` receives it. Its arrays are read-only, and the sink may keep them.
 
-    pixels: Array  # what to show: denoised, raw, or a NO SIGNAL card
+    Attributes:
+        pixels: what to show: the denoised frame, the raw frame, or a NO SIGNAL card.
+        raw: the frame as it came from the source.
+        status: "denoised", "passed_through", "bypassed" or "no_signal".
+        captured: the capture time in seconds, on the `time.monotonic` clock.
+        format: the source's pixel format, colour space and frame rate.
+        strength: the strength that was used, if the frame was denoised.
+    """
+
+    pixels: Array
     raw: Array
     status: Status
-    captured: float  # on the `time.monotonic` clock
+    captured: float
     format: VideoFormat
-    strength: float = 1.0  # with which it was denoised, if it was
+    strength: float = 1.0
     _rgb_raw: Array | None = None  # `raw` in RGB, if it arrived so. It saves a conversion.
 
     def __post_init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Keeping a backend that fails or stalls from holding up the picture."""
+"""Keeping the picture live when the backend fails or stalls."""
 
 import statistics
 import time
@@ -13,7 +13,7 @@ from whitener_edge.runtime.live.mailbox import Mailbox
 from whitener_edge.runtime.live.sources.base import Captured
 from whitener_edge.runtime.live.stats import Durations
 
-# Gives a new array, or None while it is getting ready.
+# Returns the denoised frame as a new array, or None while the backend is not ready.
 Process = Callable[[Captured], Array | None]
 
 _TIMES_THE_USUAL, _LEAST_DEADLINE, _LONGEST_DEADLINE = 3, 0.15, 1.0
@@ -25,7 +25,7 @@ _STUCK_SECONDS, _MOST_STUCK = 3.0, 3
 class _Call:
     frame: Captured
     deadline: float
-    is_first: bool  # of its video, so no earlier frame may show in it
+    is_first: bool  # the first frame of a video, so the stream must be reset
     started: float = field(default_factory=time.monotonic)
     done: Event = field(default_factory=Event)
     result: Array | None = None
@@ -53,11 +53,13 @@ class _Worker(Thread):
 
 
 class Guard:
-    """Runs the backend on another thread, and waits for it no longer than a deadline.
+    """Runs the backend on another thread, and waits for it only until a deadline.
 
-    After a fault the backend is on probation: it is still given frames, but nobody waits for them.
-    It is trusted again once it has done well for a while, and that while doubles at each relapse,
-    so the picture does not flicker between raw and denoised. Use it from one thread at a time.
+    After a fault, the backend is on probation: it still gets frames, but the loop does not wait for
+    them. It is trusted again once it has worked for some time. That time doubles after each new
+    fault, so the picture does not flicker between raw and denoised.
+
+    Use it from one thread at a time.
     """
 
     def __init__(
@@ -72,7 +74,8 @@ class Guard:
         self._new_process, self._stated_deadline = new_process, deadline
         self._worker = _Worker(new_process)
         self._stuck: list[_Worker] = []
-        self._call: _Call | None = None  # the one that nobody waited for
+        # The call that missed its deadline, or that ran during probation.
+        self._call: _Call | None = None
         self._kind: object = None
         self._usual: deque[float] = deque(maxlen=15)
         self._has_worked = self._is_broken_off = False
@@ -81,17 +84,17 @@ class Guard:
         self._well_since: float | None = None
 
     def warm_up(self, frame: Captured) -> None:
-        """Let the backend set itself up before the clock starts."""
+        """Run the backend once with no deadline, so that it can prepare for this frame size."""
         deadline = max(self._stated_deadline or 0, _LONGEST_DEADLINE)
         self._wait_for(self._start(frame, deadline))
         self.forget()
 
     def forget(self) -> None:
-        """The next frame does not follow the last one."""
+        """Reset the stream, since the next frame does not follow the last one."""
         self._is_broken_off = True
 
     def denoise(self, frame: Captured) -> Array | None:
-        """None if the raw frame must go out."""
+        """Return None if the raw frame must be sent instead."""
         if self._call:
             self._review(self._call)
         if self._call:
@@ -104,7 +107,7 @@ class Guard:
 
     def close(self) -> None:
         self._worker.calls.close()
-        # Python may abort if it exits during a call, so one that is merely slow is waited for.
+        # Python may abort if it exits during a call, so wait for a call that is only slow.
         if self._call:
             self._worker.join(self._call.started + _STUCK_SECONDS - time.monotonic())
         elif self._worker.ident:
@@ -131,14 +134,14 @@ class Guard:
                 self._has_worked = True
                 return True
         if isinstance(call.error, ArgumentError | FrameError) and not self._has_worked:
-            raise call.error  # a wrong setting, which no later frame will mend
+            raise call.error  # a wrong setting would fail on every later frame too
         self._trusted, self._well_since = False, None
         if self._call:
             self._note_fault(f"it took over {1000 * call.deadline:.0f} ms")
         elif call.error:
             self._note_fault(first_line(call.error))
         else:
-            self._probation = 0.0  # it is only getting ready
+            self._probation = 0.0  # the backend is not ready yet, which is not a fault
         return False
 
     def _review(self, call: _Call) -> None:
@@ -169,7 +172,7 @@ class Guard:
         self._warn(f"denoising failed, so frames pass through as they are: {cause}")
 
     def _replace_worker(self) -> None:
-        """A thread cannot be killed, only left behind."""
+        """A stuck thread cannot be killed, so abandon it and start another."""
         self._stuck = [worker for worker in self._stuck if worker.is_alive()]
         if len(self._stuck) < _MOST_STUCK:
             self._worker.calls.close()

@@ -18,13 +18,14 @@ from whitener_edge.runtime.live.sources.base import Captured, Source
 from whitener_edge.runtime.live.stats import Deliveries, Stats
 
 _POLL_SECONDS = 0.02
-_SECONDS_PER_CARD = 0.2  # a player shows a frame only once some more have followed it
+# The card is repeated, since a player shows a frame only after more have arrived.
+_SECONDS_PER_CARD = 0.2
 _SECONDS_TO_CLOSE_SOURCE = 2.0
 
 
 @dataclass(frozen=True)
 class Rules:
-    """As `Pipeline` describes them, with times in seconds."""
+    """The options of `Pipeline`, with times in seconds."""
 
     frames: int | None
     reconnect: bool
@@ -33,7 +34,7 @@ class Rules:
 
 
 class LiveLoop(Thread):
-    """Takes a connected source. Once started, it closes that and the sinks when it ends."""
+    """Takes a connected source. When the loop ends, it closes the source and the sinks."""
 
     def __init__(
         self,
@@ -171,7 +172,7 @@ class LiveLoop(Thread):
         self._notices.close()
 
     def _on_sink_error(self, error: Exception) -> None:
-        """A full disk must not take the picture off the screen, so the other sinks go on."""
+        """The other sinks continue, so that a full disk does not stop the live picture."""
         with self._lock:
             self.errors.append(error)
             self._sinks_failed += 1

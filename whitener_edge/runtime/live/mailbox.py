@@ -1,4 +1,4 @@
-"""A bounded queue in which the newest item always wins."""
+"""A bounded queue that drops its oldest item when it is full."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ class Mailbox[Item]:
         self._closed = False
 
     def put(self, item: Item) -> Item | None:
-        """Never waits. Returns what is turned out: the oldest item, or this one if it is closed."""
+        """Add an item without waiting. Return the dropped one: the oldest, or `item` if closed."""
         with self._changed:
             if self._closed:
                 return item
@@ -22,7 +22,7 @@ class Mailbox[Item]:
             return oldest
 
     def take(self, timeout: float | None = None) -> Item | None:
-        """None if nothing came in time, or nothing more can come."""
+        """Return None after the timeout, or if the mailbox is closed and empty."""
         with self._changed:
             self._changed.wait_for(lambda: self._items or self._closed, timeout)
             return self._items.popleft() if self._items else None

@@ -1,4 +1,4 @@
-"""Warnings from the threads that carry the picture, which a blocked log must not hold up."""
+"""Logging warnings on a separate thread, so that a blocked log cannot delay the picture."""
 
 import logging
 from threading import Thread

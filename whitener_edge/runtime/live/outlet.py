@@ -1,4 +1,4 @@
-"""The thread that feeds one sink, so that a slow or dead one holds up nothing else."""
+"""The thread that feeds one sink, so that a slow or stuck sink delays nothing else."""
 
 import time
 from collections.abc import Callable
@@ -50,14 +50,14 @@ class Outlet(Thread):
         self._mailbox.close()
 
     def finish(self) -> None:
-        """Wait for as long as the sink gets on with what it has."""
+        """Wait until the sink has written its remaining frames, unless it is stuck."""
         while self.is_alive():
             self.join(0.05)
             since = self._busy_since
             if since and time.monotonic() - since > _PATIENCE_SECONDS:
                 self._end()
                 self._problem = f"the output {self._sink.name} is blocked, and was left unfinished"
-                if self._sink.backlog > 1:  # it keeps frames, so some are lost
+                if self._sink.backlog > 1:  # this sink stores frames, so some are lost
                     self._on_error(MediaError(self._problem))
                 else:
                     self._warn(self._problem)

@@ -37,7 +37,22 @@ class OutputStats:
 
 @dataclass(frozen=True)
 class Stats:
-    """A frame counts once it has left the loop, so `frames_in` is `frames_out` plus `dropped`."""
+    """The figures of a `Pipeline` so far. Each latency has a `p50`, a `p99` and a `max`.
+
+    Attributes:
+        frames_in: frames from the source. It equals `frames_out` plus `dropped`.
+        frames_out: frames that were sent to the outputs.
+        dropped: frames that a newer frame replaced.
+        passed_through: frames that were sent without denoising.
+        missed_by_outputs: frames that slow outputs missed, summed over the outputs.
+        fps, recent_fps: the frame rate of the whole run, and of the last two seconds.
+        latency_ms, recent_latency_ms: the time from capture until a frame was sent.
+        denoise_ms: the time in the denoiser.
+        status: the status of the latest frame.
+        source: a description of the source.
+        signal_losses, reconnects, backend_faults: counts of those events.
+        outputs: for each output, its counts, its latency and any problem.
+    """
 
     frames_in: int
     frames_out: int
@@ -76,7 +91,7 @@ class Durations:
 
 
 class Deliveries:
-    """The frames that have gone out."""
+    """Counts and times the frames that have been sent to the outputs."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -96,7 +111,7 @@ class Deliveries:
         return round((self.count - 1) / seconds, 2) if seconds else 0.0
 
     def recently(self) -> tuple[float, float]:
-        """The rate, and the median latency in milliseconds."""
+        """Return the recent frame rate, and the recent median latency in milliseconds."""
         since = time.monotonic() - _RECENT_SECONDS
         recent = [each for each in self._recent if each[0] > since]
         if len(recent) < 2 or not (seconds := recent[-1][0] - recent[0][0]):

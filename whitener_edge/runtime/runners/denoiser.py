@@ -1,4 +1,4 @@
-"""Putting form of any size and type through one core graph on one backend."""
+"""Running a denoiser's core graph on one backend, for frames of any size and type."""
 
 import os
 import time
@@ -25,8 +25,8 @@ from whitener_edge.runtime.runners import self_check, strips
 from whitener_edge.runtime.runners.extent_finder import ExtentFinder
 from whitener_edge.runtime.runners.state import StreamState, StripState
 
-_FORMATS_KEPT = 4  # each holds the working memory for its frame size
-_SECONDS_UNTIL_REBUILD = 30  # the memory that a build lacked may have come free
+_FORMATS_KEPT = 4  # each prepared format holds the working memory for its frame size
+_SECONDS_UNTIL_REBUILD = 30  # a failed build is tried again, since memory may have been freed
 
 
 class _CallSettings(NamedTuple):
@@ -38,7 +38,7 @@ class _CallSettings(NamedTuple):
 
 
 class DenoiserRunner:
-    """Frames and results have passed `check_frame`, and agree in shape and type."""
+    """Frames must have passed `check_frame`, and `out` must have the same shape and type."""
 
     def __init__(
         self,
@@ -47,10 +47,11 @@ class DenoiserRunner:
         backend: Backend,
         temporal: onnx.ModelProto | None = None,
     ) -> None:
-        """Without a `temporal` core, no call may be given a `StreamState`."""
+        """A call may be given a `StreamState` only if there is a `temporal` core."""
         self.backend, self._temporal = backend, temporal
         self._core, self._rule = core, rule
-        self._programs: dict[FrameFormat, Future[Program]] = {}  # the last used is last
+        # Ordered from the least to the most recently used.
+        self._programs: dict[FrameFormat, Future[Program]] = {}
         self._lock = Lock()
         self._failed_at: float | None = None
         self._builder = ThreadPoolExecutor(1, "whitener-build")
@@ -81,13 +82,13 @@ class DenoiserRunner:
         has_outliers: bool = False,
         rgb: bool = False,
     ) -> None:
-        """Outliers are values outside the range `values`. They come back as they are."""
+        """Denoise `frame` into `out`. Outliers, which are outside `values`, stay unchanged."""
         frame, out = np.atleast_3d(frame, out)
         if state:
             state.expect((frame.shape, frame.dtype), values)
         call = _CallSettings(values, strength, state, rgb)
-        grey = grey_areas(frame)  # now, since `out` may be the frame itself
-        if has_outliers and not self.backend.on_gpu:  # a GPU's graph sees to them
+        grey = grey_areas(frame)  # must come first, since `out` may be the frame itself
+        if has_outliers and not self.backend.on_gpu:  # on a GPU, the graph handles outliers
             outliers = values.outliers_of(frame)
             kept = frame.take(outliers)
             self._run_strips(values.without(outliers, frame), out, call)
@@ -134,7 +135,7 @@ class DenoiserRunner:
     def is_ready_for(
         self, frame: Array, strength: float, state: StreamState | None, rgb: bool
     ) -> bool:
-        """Whether `run` would start at once. If not, its engines are built in the background."""
+        """Return whether `run` can start at once. If not, build its engines in the background."""
         if not self.backend.loads_slowly:
             return True
         pieces = strips.strips(len(frame), frame.shape[1], self._rule)
@@ -203,7 +204,7 @@ class DenoiserRunner:
         deep, on_gpu = frame.dtype.itemsize > 1, self.backend.on_gpu
         return FrameFormat(
             height, width, channels, deep,
-            # Moving the strength must not cost an engine build.
+            # Always blend if loading is slow, so that a change of strength needs no new engine.
             blend=call.strength < 1 or self.backend.loads_slowly,
             # On a CPU, OpenCV swaps the colours, so one graph serves both orders.
             rgb=call.rgb and channels == 3 and on_gpu,
@@ -234,7 +235,7 @@ class DenoiserRunner:
 
 
 def _renew_locks() -> None:
-    """A thread that held one at a fork does not exist in the child, and would never release it."""
+    """Replace the locks after a fork, since a thread that held one does not exist in the child."""
     for runner in _runners:
         runner._lock = Lock()
 

@@ -1,4 +1,4 @@
-"""What runs each kind of model."""
+"""The runner for each kind of model."""
 
 from whitener_edge.runtime.manifest import ModelKind
 from whitener_edge.runtime.runners.denoiser import DenoiserRunner

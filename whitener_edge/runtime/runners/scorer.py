@@ -1,4 +1,4 @@
-"""Putting pictures of any size through a scorer's core graph, crop by crop."""
+"""Running a scorer's core graph on pictures of any size, crop by crop."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -18,7 +18,7 @@ BIN_SCORES = np.arange(10, dtype=np.float32) + 0.5
 WORST_PSNR, BEST_PSNR = 15.0, 50.0
 DB_PER_POINT = (BEST_PSNR - WORST_PSNR) / 5
 _MOST_CROPS_A_SIDE = 5
-_OVERHANG = 0.15  # of a crop: an edge this narrow is not worth another
+_OVERHANG = 0.15  # an uncovered edge narrower than this share of a crop gets no crop of its own
 
 
 class ScorerRunner:
@@ -39,7 +39,7 @@ class ScorerRunner:
         return 255 * self.shares(self_check.picture(), 255)
 
     def shares(self, picture: Array, white: float) -> Array:
-        """Of the bins, for each crop."""
+        """Return the probability of each score bin, for each crop."""
         return self.shares_of_crops(crops_of(picture, white, self._side))
 
     def shares_of_crops(self, crops: Iterable[Array]) -> Array:
@@ -50,13 +50,13 @@ class ScorerRunner:
         return np.array(rows)
 
     def score(self, picture: Array, white: float) -> float:
-        """Crops are pooled as their errors would be, or a black border would hide the noise."""
+        """Average the crops as squared errors. In a mean score, a black border would hide noise."""
         errors = 10 ** (self.shares(picture, white) @ BIN_SCORES * (-DB_PER_POINT / 10))
         return float(np.log10(errors.mean()) * (-10 / DB_PER_POINT))
 
 
 def crops_of(picture: Array, white: float, side: int) -> Iterator[Array]:
-    """Evenly spread, and at the picture's own scale: shrinking it would shrink its noise."""
+    """Yield evenly spread crops at the picture's own scale. Shrinking would reduce the noise."""
     picture = np.atleast_3d(picture)
     if min(picture.shape[:2]) < side:
         missing = [(0, max(0, side - length)) for length in picture.shape[:2]]

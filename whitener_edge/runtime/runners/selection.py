@@ -28,7 +28,7 @@ class CheckedRunner:
 def choose(
     bundle: Bundle, backend: str, precision: Precision | None, threads: int | None
 ) -> CheckedRunner:
-    """With no `precision`, it is the first of the backend's preferred ones that passes."""
+    """If `precision` is None, take the backend's first preferred precision that passes."""
     *preferred, last = backends_named(backend)
     for entry in preferred:
         try:
@@ -37,7 +37,7 @@ def choose(
                 return _fastest(bundle, opened, precision)
         except NotInstalledError as error:
             _log.debug("not using %s on the GPU: %s", entry.name, error)
-        except Exception as error:  # GPU libraries raise all sorts
+        except Exception as error:  # GPU libraries raise many kinds of exception
             _log.warning("not using %s on the GPU: %s", entry.name, first_line(error))
     try:
         return _fastest(bundle, open_backend(last, threads), precision)
@@ -46,7 +46,7 @@ def choose(
 
 
 def checked(bundle: Bundle, backend: Backend, precision: Precision) -> CheckedRunner:
-    """Raises `BackendError` unless the built-in picture comes out as it did at export."""
+    """Raise `BackendError` unless the built-in picture gives the same result as at export."""
     name = f"{precision} on {backend.name} ({backend.device})"
     if precision not in backend.supported:
         raise BackendError(f"there is no {name}; use {' or '.join(backend.supported)}")
@@ -56,7 +56,7 @@ def checked(bundle: Bundle, backend: Backend, precision: Precision) -> CheckedRu
     try:
         result = runner.self_check_result()
     except KeyboardInterrupt:
-        backend.close()  # or the exit would wait for an engine build
+        backend.close()  # otherwise the process would wait for an engine build before it exits
         raise
     except Exception as error:
         raise BackendError(f"{name} does not run: {first_line(error)}") from error
@@ -74,7 +74,7 @@ def checked(bundle: Bundle, backend: Backend, precision: Precision) -> CheckedRu
 
 
 def seconds_per_call(runner: Runner) -> float:
-    """The best of one or more calls on the built-in picture."""
+    """Return the shortest time of one or more calls on the built-in picture."""
     spans: list[float] = []
     while sum(spans) < _TIMED_SECONDS:
         started = time.perf_counter()

@@ -11,9 +11,9 @@ SIZE = (384, 512)
 
 @cache
 def picture(number: int = 0) -> Array:
-    """Noisy colour ramps and squares, from black to white, which move from one number to the next.
+    """Return noisy colour ramps and squares. They move a little with each `number`.
 
-    It is part of the bundle format, so it is made with integers alone and must never change.
+    This picture is part of the bundle format, so it uses only integers and must never change.
     """
     y, x = np.ogrid[2 * number : 2 * number + SIZE[0], 3 * number : 3 * number + SIZE[1]]
     squares = 40 * ((y // 37 + x // 53) % 2)

@@ -1,4 +1,4 @@
-"""What a stream keeps of its earlier frames. It stays where the backend works."""
+"""What a stream keeps of its earlier frames. The tensors stay on the backend's device."""
 
 import numpy as np
 from onnx import helper
@@ -10,7 +10,7 @@ from whitener_edge.runtime.graphs.temporal import RESCALING, TemporalGraph
 
 
 class StripState:
-    """Of one strip. A call reads one set of tensors and writes the other."""
+    """The state of one strip of the frame. A call reads one set of tensors and writes the other."""
 
     def __init__(self, temporal: TemporalGraph, backend: Backend) -> None:
         self._now, self._next = (
@@ -28,11 +28,11 @@ class StripState:
 
 
 class StreamState:
-    """It is forgotten when the frames change in size or type, and follows a change of range."""
+    """It is reset when the frames change in size or type, and rescaled when their range changes."""
 
     def __init__(self) -> None:
         self.strips: dict[int, StripState] = {}  # by each strip's first row
-        self.rescaling: Tensors = {}  # inputs for the present frame
+        self.rescaling: Tensors = {}  # the graph's rescaling inputs for the current frame
         self._kind: object = None
 
     def expect(self, kind: object, values: ValueRange) -> None:

@@ -1,10 +1,10 @@
-"""Cutting very large frames into overlapping strips, to bound memory."""
+"""Cutting very large frames into overlapping strips, to limit memory use."""
 
 from collections.abc import Iterator
 
 from whitener_edge.runtime.manifest import SizeRule
 
-MOST_PIXELS_AT_ONCE = 9_000_000  # 4K goes through whole
+MOST_PIXELS_AT_ONCE = 9_000_000  # a 4K frame is not cut
 
 
 def strips(height: int, width: int, rule: SizeRule) -> Iterator[tuple[slice, slice]]:

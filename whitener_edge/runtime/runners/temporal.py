@@ -1,4 +1,4 @@
-"""Running a temporal core after a denoiser that has no weights, to check it by itself."""
+"""Running a temporal model alone, for its self-check. A fixed filter stands in for the denoiser."""
 
 import numpy as np
 import onnx
@@ -11,7 +11,8 @@ from whitener_edge.runtime.manifest import SizeRule
 from whitener_edge.runtime.runners import self_check
 from whitener_edge.runtime.runners.denoiser import DenoiserRunner
 
-# Each block's mean colour stays, and a quarter of the rest. It is part of the bundle format.
+# This filter keeps each block's mean colour and a quarter of its detail. It is part of the bundle
+# format.
 _SMOOTHING = np.eye(BLOCK_VALUES) / 4 + np.tile(np.eye(COLOURS), (BLOCK**2, BLOCK**2)) * 3 / 64
 
 

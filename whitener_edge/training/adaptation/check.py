@@ -26,18 +26,20 @@ _SIDE, _WINDOWS = 256, 32
 _SHRINK = 1.4
 _LEAST_GAIN_DB, _CLEAR_GAIN_DB = 0.1, 1.0
 _FAINT_NOISE = 1.2 / 255
-_UNSEEN_ERROR = 1.0  # in squared levels: a gain far below this, 48 dB, is no gain to the eye
+_UNSEEN_ERROR = 1.0  # in squared levels (48 dB). A gain far below this cannot be seen.
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """Two tests: a wrong level of noise can fool the first, and a wrong kind the second."""
+    """The results of two tests. A wrong noise level can mislead the first, and a wrong kind the
+    second.
+    """
 
     # Stein's estimate of the change in mean squared error on the frames as they are, in squared
     # levels of 255, and its standard error. It does not hold under coarse compression.
     error_change: float | None
     standard_error: float
-    # On the frames denoised, shrunk, and put under the measured noise again.
+    # PSNR on frames that were denoised, shrunk, and given the measured noise again.
     psnr_before: float
     psnr_after: float
     # The share of their contrast that faint spots keep, when painted into the frames.
@@ -106,7 +108,7 @@ def judge(
         kept = (denoised(network, noisy + painted) - each for network, each in results.items())
         spots.append([np.sum(each * painted) for each in (*kept, painted)])
 
-        # From both networks, so that neither meets its own style.
+        # The clean picture is the mean of both networks' results, so that it favours neither.
         clean = (results[start] + results[adapted]) / 2
         side = round(len(clean) / _SHRINK)
         clean = np.atleast_3d(cv2.resize(clean, (side, side), interpolation=cv2.INTER_AREA))

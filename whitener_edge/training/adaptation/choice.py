@@ -1,4 +1,4 @@
-"""Which network goes into the bundle: the adapted one, one part of the way there, or the start."""
+"""Choosing the network for the bundle: the adapted one, a blend with the start, or the start."""
 
 import copy
 from collections.abc import Callable
@@ -10,13 +10,13 @@ from whitener_edge.export.precisions import GraphSet
 from whitener_edge.networks.edge import EdgeDenoiser
 from whitener_edge.training.adaptation.check import Verdict
 
-# Whether INT8 shows bands turns on small changes of the weights, and layers in float are slow.
-# Nearly all of the gain is still there a little nearer the start.
+# Banding in INT8 depends on small changes of the weights, and layers in float are slow. A network
+# slightly nearer the start keeps almost all of the gain.
 _SHARES = (1.0, 0.95, 0.9, 0.85, 0.8)
 
 
 class AdaptationChoice(NamedTuple):
-    tried: EdgeDenoiser  # what the verdict is about
+    tried: EdgeDenoiser  # the network that the verdict is about
     verdict: Verdict
     graphs: GraphSet  # of `tried` if that is a gain, or else of the start
 

@@ -1,4 +1,4 @@
-"""`adapt` from end to end: a device's noisy footage in, a gated bundle and a report out."""
+"""`adapt`: from a device's noisy footage to a gated bundle and a report."""
 
 import os
 from collections.abc import Sequence
@@ -35,7 +35,18 @@ _STAGES = ((".first", 0.15, 0.0), ("", 0.85, 0.35))
 
 @dataclass(frozen=True)
 class Adaptation:
-    verdict: Verdict  # unless it `is_gain`, the bundle holds the starting model
+    """The result of `adapt`.
+
+    Attributes:
+        verdict: the comparison with the starting model. Unless its `is_gain` is true, the bundle
+            holds the starting model.
+        noise: the measured noise.
+        repeated_share: the share of frames that only repeat the previous one.
+        manifest: the bundle's manifest, which includes the gate's results.
+        report: the path of the HTML report.
+    """
+
+    verdict: Verdict
     noise: DeviceNoise
     repeated_share: float
     manifest: Manifest
@@ -53,12 +64,24 @@ def adapt(
     overwrite: bool = False,
     report: OnStatus = silent,
 ) -> Adaptation:
-    """Write the bundle `out`, and `out`.report.html beside it. The same call resumes.
+    """Fine-tune a denoiser to one device's noise. If it is stopped, the same call resumes.
 
     Args:
-        footage: a video, or a folder of pictures or videos, from one device.
-        minutes: the time to train for. Measuring, checking and calibrating come on top.
+        footage: a video, a DICOM file or a folder, from one device.
+        out: the bundle's folder. The report is written beside it, as `out`.report.html.
+        minutes: the training time. Measuring, checking and calibrating take extra time.
+        steps: stop after this many steps, which makes a run repeatable.
         start: a shipped name, a bundle or a checkpoint of the edge network.
+        seed: seeds the training examples.
+        overwrite: allow `out` and the report to replace existing files.
+        report: is called with the share that is done, if known, and a short text.
+
+    Returns:
+        The verdict, the measured noise, and where the report is.
+
+    Raises:
+        ExportError, TrainingError: the footage is unusable, or the gate fails.
+        ExistsError: `out` or the report exists.
     """
     source, target, budget = Path(footage), Path(out), Budget(minutes, steps)
     # Beside the bundle: the report shows patients, and the bundle goes into devices.

@@ -16,7 +16,7 @@ _HELD_OUT_SHARE = 0.05
 
 
 def read_clean_pictures(folder: Path) -> tuple[list[Array], list[Array]]:
-    """Those to learn from and those to hold out, as uint8 BGR."""
+    """Return the training pictures and the held-out pictures, as uint8 BGR."""
     pictures = [_read_clean(path) for path in list_pictures(folder, recursive=True)]
     # The last names are held out together, because neighbours are often frames of one video.
     split = len(pictures) - round(_HELD_OUT_SHARE * len(pictures))

@@ -38,6 +38,6 @@ def denoised_by(model: str, noisy: Array, precision: Precision) -> Array:
 
 @cache
 def _runner(model: str, precision: Precision, _process: int) -> DenoiserRunner:
-    """On the CPU, and one for each process, since batches are drawn by forked workers."""
+    """Return a CPU runner for this process. Batches are drawn by forked workers."""
     bundle = Bundle(model)
     return DenoiserRunner(bundle.core(precision, "cpu"), bundle.manifest.size_rule, OnnxRuntime(1))

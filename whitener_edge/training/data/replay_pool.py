@@ -1,4 +1,4 @@
-"""Showing each example several times, since a GPU learns faster than its host can draw them."""
+"""Reusing each example several times, since a GPU trains faster than its host can draw examples."""
 
 from collections.abc import Iterable, Iterator, Sequence
 

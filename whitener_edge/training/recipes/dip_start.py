@@ -67,7 +67,7 @@ class DipStartRecipe(Recipe):
 
 
 class GuidedStartObjective:
-    """A fit's own inputs, from many pictures, with the clean picture as the target."""
+    """The inputs are those of a real fit, from many pictures. The target is the clean picture."""
 
     learning_rate = 2e-3
 

@@ -86,7 +86,7 @@ class EdgeObjective:
         learning_rate: float | None = None,
         large: bool = False,
     ) -> None:
-        """A network to `start` from sets the size."""
+        """If a `start` network is given, it sets the size."""
         self.learning_rate = 2e-3 if learning_rate is None else learning_rate
         torch.manual_seed(seed)
         network = conditioned(EdgeDenoiser(start.large if start else large))
@@ -112,7 +112,7 @@ class EdgeObjective:
 
 
 def _in_eight_bits(_layer: nn.Module, _inputs: object, features: Tensor) -> Tensor:
-    """Round features as INT8 will, so that the network learns not to depend on less."""
+    """Round the features as INT8 will, so that the network does not rely on finer steps."""
     with torch.no_grad():
         step = features.amax() / 255 + 1e-9
         error = (features / step).round_().mul_(step).sub_(features)
@@ -125,9 +125,10 @@ def _draw_batch(scenes: Scenes, rng: np.random.Generator, crops: int) -> Sequenc
 
 
 def packed(example: Example) -> Sequence[Array]:
-    """In few bytes, since a GPU learns faster than worker processes can hand over floats."""
+    """Return the example in compact types, since passing floats from workers would slow a GPU."""
     found = np.flatnonzero(example.findings)
-    # Vessels have the highest number, so theirs are the pixels that may not fit.
+    # Vessels have the highest finding number, so their pixels are dropped first if there are too
+    # many.
     found = found[np.argsort(example.findings.flat[found], kind="stable")][:_FINDING_PIXELS]
     findings = np.zeros(_FINDING_PIXELS, np.uint8)
     findings[: len(found)] = example.findings.flat[found]

@@ -1,4 +1,4 @@
-"""The `temporal` recipe: learning how much to take from the earlier result, on synthetic motion."""
+"""The `temporal` recipe: it learns the weight of the previous result, on synthetic motion."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
@@ -112,8 +112,9 @@ class TemporalObjective:
         return torch.stack(merged)
 
     def _merge_of(self, count: int) -> tuple[TemporalGraph, TorchGraph]:
-        """The very operations that a stream runs."""
-        # With no least share, so that the network does not come to lean on that.
+        """Build the same graph operations that a stream runs."""
+        # The fallback for unrelated frames is turned off, so that the network learns not to rely on
+        # it.
         form = TemporalGraph(count, CROP_SIDE, CROP_SIDE, COLOURS, in_uint8=False, least_weight=0)
         graph = GraphBuilder("merge")
         denoised, noisy = GraphTensor(graph, "denoised"), GraphTensor(graph, "noisy")
@@ -125,7 +126,7 @@ class TemporalObjective:
 
 @torch.no_grad()
 def _untrained() -> TemporalNetwork:
-    """Trusting a little, and with features that grow in step with the change."""
+    """Return a network with small blend weights, whose features grow with the change."""
     network = TemporalNetwork()
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d):

@@ -25,7 +25,7 @@ class Chart(NamedTuple):
 
 
 def chart_of(label: str, curves: Sequence[Curve]) -> Chart:
-    """Each curve hangs from its own peak, since tiles differ far more than the steps of one."""
+    """Each curve is drawn relative to its own peak, since tiles differ greatly in score."""
     drawn = [curve for curve in curves if curve.steps]
     first = min((curve.steps[0] for curve in drawn), default=0)
     last = max((curve.steps[-1] for curve in drawn), default=0)

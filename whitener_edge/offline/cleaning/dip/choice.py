@@ -14,7 +14,7 @@ _RUN = rf"{_NUMBER}(-{_NUMBER})?"
 
 @dataclass(frozen=True)
 class FrameChoice:
-    """With neither field, every frame."""
+    """If neither field is set, every frame is chosen."""
 
     runs: tuple[range, ...] = ()  # of frame numbers, from 0
     worst: int = 0
@@ -43,7 +43,7 @@ class FrameChoice:
         return f"frames {','.join(runs)}" if self.runs else "all frames"
 
     def places_among(self, numbers: Sequence[int], noise: Sequence[float]) -> list[int]:
-        """Of one study's frames."""
+        """Return the positions of the chosen frames within one study."""
         if self.worst:
             return sorted(np.argsort(np.negative(noise), kind="stable")[: self.worst].tolist())
         return [

@@ -11,7 +11,7 @@ from whitener_edge.offline.dip.prior import DeepImagePrior, DipStream
 from whitener_edge.offline.workers import map_ahead
 
 _LONGEST_RUN = 16
-# A frame, its run's stream, the end of the fit before, and the end of its own.
+# A frame, its run's stream, and two events: the previous fit has ended, and this fit has ended.
 _Turn = tuple[Treated, DipStream | None, Event | None, Event]
 
 

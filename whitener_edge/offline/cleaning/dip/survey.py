@@ -29,7 +29,7 @@ class _Seen(NamedTuple):
 def survey_of(
     plan: CleaningPlan, job: Workspace, cleaner: FileCleaner, choice: FrameChoice
 ) -> Survey:
-    """It is made once. If the input has changed since, work under another choice is dropped."""
+    """Survey the input once per job. If the input changes, drop work on frames chosen differently."""
     checksum, frames, stored = json.loads(job.journal.fact("survey") or '["", 0, {}]')
     earlier = Survey(frames, {key: dict(pairs) for key, pairs in stored.items()})
     if checksum == plan.checksum():
@@ -47,7 +47,8 @@ def _surveyed(plan: CleaningPlan, cleaner: FileCleaner, choice: FrameChoice) -> 
     studies: dict[str, list[_Seen]] = defaultdict(list)
     frames = 0
     for task in plan.tasks:
-        # A file that cannot be read is named when its turn comes. It keeps its number.
+        # An unreadable file is reported later, when it is cleaned. It still counts in the
+        # numbering.
         seen, is_still = [], task.kind != "video"
         with suppress(WhitenerError), closing(cleaner.look_at(task, bool(choice.worst))) as looks:
             for is_still, frame, noise in looks:  # noqa: B007

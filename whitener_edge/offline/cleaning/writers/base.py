@@ -1,4 +1,4 @@
-"""What `clean` needs of a file."""
+"""The interface of a writer of `clean`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -12,7 +12,7 @@ Packed = Callable[[], Iterable[bytes]]  # each call reads the packed frames from
 
 
 class StartOverError(Exception):
-    """The frames must be packed another way. The recording knows that when it is opened again."""
+    """The frames must be packed with another encoding. A new writer will choose that encoding."""
 
 
 class Writer(ABC):
@@ -32,7 +32,7 @@ class Writer(ABC):
 
     @abstractmethod
     def pack(self, frame: StoredFrame, cleaned: Array) -> list[bytes]:
-        """Return one item per frame, in order. An encoder may delay it to a later call or `flush`."""
+        """Return one item per frame, in order. An item may come from a later call or `flush`."""
 
     def flush(self) -> list[bytes]:
         return []

@@ -1,4 +1,4 @@
-"""A DICOM object: single frames, many, or encapsulated video."""
+"""Writing a DICOM file: one frame, many frames, or an encapsulated video."""
 
 import copy
 import hashlib
@@ -110,7 +110,7 @@ class DicomVideoWriter(VideoWriter):
 
 
 def _rehearse(file: DicomFile, syntax: uid.UID, provenance: Provenance) -> None:
-    """A damaged element shows only when the header is written."""
+    """Write the header to memory, since a damaged element raises only when it is written."""
     header = copy.deepcopy(file.header)
     dicom_header.derive(header, syntax, provenance, "")
     dcmwrite(io.BytesIO(), header, enforce_file_format=True)

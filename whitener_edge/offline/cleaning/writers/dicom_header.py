@@ -1,4 +1,4 @@
-"""Reading a DICOM header, and turning it into that of an object derived from it."""
+"""Turning a DICOM header into the header of a derived object."""
 
 import itertools
 from collections.abc import Sequence
@@ -54,7 +54,10 @@ def _ratio(header: Dataset, length: int) -> str:
 
 
 def derive(header: Dataset, syntax: uid.UID, provenance: Provenance, checksum: str) -> None:
-    """In place. The new UIDs follow from the old ones and the work, so a series stays together."""
+    """Change the header in place.
+
+    The new UIDs are computed from the old ones and the provenance, so a series stays together.
+    """
     source = Dataset()
     source.ReferencedSOPClassUID = (
         header.get("SOPClassUID") or header.file_meta.MediaStorageSOPClassUID
@@ -101,7 +104,7 @@ def describe_as_rgb(header: Dataset) -> None:
 
 
 def keep_frames(header: Dataset, numbers: Sequence[int], count: int) -> None:
-    """Frames after a missing one keep their times."""
+    """Describe only the frames with these numbers. Frames after a missing one keep their times."""
     seconds, pointers = frame_seconds(header, count), values_of(header, "FrameIncrementPointer")
     header.NumberOfFrames = len(numbers)
     for tag in (*pointers, "PerFrameFunctionalGroupsSequence"):

@@ -35,7 +35,7 @@ def add_missing_tags(path: Path, tags: Mapping[str, str]) -> None:
 
 
 def _find(file: BinaryIO, wanted: bytes) -> tuple[int, int]:
-    """The start and the size of the next box of that kind."""
+    """Return the start and the size of the next box of that kind."""
     while True:
         start = file.tell()
         size, kind = struct.unpack(">I4s", file.read(8))

@@ -1,4 +1,4 @@
-"""Carrying over all of a video file but its picture: sound, subtitles, chapters and the rest."""
+"""Copying everything but the picture from a video file: sound, subtitles, chapters and more."""
 
 import io
 import itertools
@@ -34,7 +34,7 @@ _STALE = re.compile(
 
 
 def copy_tags(source: Any, target: Any) -> None:
-    """Of a stream or a container."""
+    """Copy the tags of a stream or a container, except those about the old encoding."""
     target.metadata.update(
         {key: text for key, text in source.metadata.items() if not _STALE.fullmatch(key.lower())}
     )
@@ -77,7 +77,7 @@ class OtherStreams:
     def packets(self) -> Iterator[Packet]:
         if not self._carriers:
             return
-        with suppress(av.FFmpegError):  # the reader of the picture has named that damage
+        with suppress(av.FFmpegError):  # the video's reader has already reported this damage
             for packet in self._source.demux(streams=list(self._carriers)):
                 late = round(self._reader.start / (as_fraction(packet.time_base) or 1))
                 packet.pts, packet.dts = (
@@ -98,7 +98,7 @@ class OtherStreams:
         elif stream.codec_context and stream.codec_context.name in PLAIN_CODECS:
             ways.append(_as_plain_subtitles)
         if is_cover(stream) and container.format.name != "mp4":
-            ways = []  # the muxer would drop it without a word
+            ways = []  # the muxer would silently drop the cover
         for way in ways:
             with suppress(ValueError, av.FFmpegError):
                 self._try(way, stream.index, container)
@@ -110,7 +110,7 @@ class OtherStreams:
         return None
 
     def _try(self, way: Way, index: int, like: OutputContainer) -> None:
-        """Only a whole file shows what a format can hold: MP4 judges sound as it closes."""
+        """Write a small trial file, since MP4 rejects some sound formats only when it closes."""
         with (
             open_container(self._reader.path, "r") as source,
             av.open(io.BytesIO(), "w", like.format.name, container_options=self._muxing) as trial,
@@ -180,7 +180,7 @@ def _as_plain_subtitles(stream: Any, container: OutputContainer) -> Carry:
 
 
 class _Clock:
-    """Muxers refuse times that go back, as they do where two recordings were joined."""
+    """Keeps timestamps rising. Muxers reject a step back, as where two recordings were joined."""
 
     def __init__(self, strictly: bool) -> None:
         self._least_step = int(strictly)

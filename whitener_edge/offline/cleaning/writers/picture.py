@@ -1,4 +1,4 @@
-"""A picture file, of one page or many. Each further channel of a page is a frame of its own."""
+"""Writing a picture file of one page or many."""
 
 import itertools
 from collections.abc import Iterable, Sequence

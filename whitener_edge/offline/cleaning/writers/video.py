@@ -1,4 +1,4 @@
-"""A video file."""
+"""Writing a video file, with the other streams of its source."""
 
 import heapq
 import io
@@ -23,7 +23,7 @@ from whitener_edge.offline.cleaning.writers.mp4_tags import add_missing_tags
 from whitener_edge.offline.cleaning.writers.other_streams import OtherStreams, copy_tags, is_cover
 from whitener_edge.sdk.provenance import Provenance
 
-_TIMING = struct.Struct("<qq?")  # before each packet: its time, its duration, and if it is a key
+_TIMING = struct.Struct("<qq?")  # stored before each packet: time, duration, key frame
 
 
 class VideoWriter(Writer):
@@ -91,7 +91,7 @@ class VideoWriter(Writer):
     def _mux(
         self, container: OutputContainer, packed: Iterable[bytes] | None, provenance: Provenance
     ) -> list[str]:
-        """Gives the streams that are left out. With nothing `packed`, it writes only the header."""
+        """Return messages about streams that are left out. With no `packed`, write only the header."""
         reader = self.reader
         with closing(OtherStreams(reader, self._muxing())) as others:
             stream = self._first_encoding.add_to(container)
@@ -114,8 +114,8 @@ class VideoWriter(Writer):
         return is_mp4 and any(map(is_cover, self.reader.container.streams))
 
     def _muxing(self) -> dict[str, str]:
-        # No random identifier, so the same job gives the same file. No shift of all times for the
-        # sake of a sound that starts just before zero.
+        # "bitexact" avoids a random identifier, so the same job gives the same file. Times are not
+        # shifted when the sound starts just before zero.
         options = {"fflags": "+bitexact", "avoid_negative_ts": "disabled"}
         if self._output.suffix.lower() == ".mkv":
             return options

@@ -1,4 +1,4 @@
-"""What a sink is."""
+"""The base class of live outputs."""
 
 from abc import ABC, abstractmethod
 from typing import Protocol
@@ -8,7 +8,7 @@ from whitener_edge.runtime.live.stats import Stats
 
 
 class Controls(Protocol):
-    """What a sink with a user in front of it may see and set."""
+    """The parts of a `Pipeline` that an interactive sink may read and set."""
 
     strength: float
     bypass: bool
@@ -18,21 +18,28 @@ class Controls(Protocol):
 
 
 class Sink(ABC):
-    """An output. `write` and `close` are called on a thread of its own."""
+    """Derive from this class to make your own output. Each sink runs on its own thread.
 
-    backlog = 1  # frames that may wait for it; beyond that, the oldest is missed
-    reconnects = False  # after an OSError, `write` is tried again a second later
-    _draws = False  # one of ours, which needs BGR whatever order the integrator works in
+    Attributes:
+        backlog: how many frames may wait for the sink. Beyond that, it misses the oldest.
+        reconnects: if true, `write` is tried again one second after it raises `OSError`.
+    """
+
+    backlog = 1
+    reconnects = False
+    _draws = False  # set by built-in sinks, which need BGR in every pipeline
 
     @property
     def name(self) -> str:
+        """The output's name in stats and messages."""
         return type(self).__name__
 
     def attach(self, controls: Controls) -> None:  # noqa: B027
-        """Called once, before the first frame."""
+        """Receive the pipeline's `strength`, `bypass` and `stats`, before the first frame."""
 
     @abstractmethod
-    def write(self, frame: Frame) -> None: ...
+    def write(self, frame: Frame) -> None:
+        """Handle one frame. An exception ends this output, and `Pipeline.wait` raises it."""
 
     def close(self) -> None:  # noqa: B027
-        """Called once, whatever has failed."""
+        """Release resources. This is called once at the end, even after an error."""

@@ -14,7 +14,7 @@ class Null(Sink):
     backlog = 16  # it is never slow, so it should miss nothing while its thread waits for a core
 
     def write(self, frame: Frame) -> None:
-        """It takes every frame, and keeps none."""
+        """Discard the frame."""
 
 
 class Callback(Sink):
@@ -32,7 +32,7 @@ class Callback(Sink):
 
 
 class InRgb(Sink):
-    """Gives a sink its frames in the order that its author chose for the denoiser."""
+    """Converts frames to RGB for a user's sink, if the denoiser was made with that order."""
 
     def __init__(self, sink: Sink) -> None:
         self._sink = sink

@@ -28,7 +28,7 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-# Full chroma, since small red findings are mostly colour.
+# No chroma subsampling, since small red findings differ mostly in colour.
 _JPEG = (
     *(cv2.IMWRITE_JPEG_QUALITY, 95),
     *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
@@ -49,14 +49,21 @@ class _Settings(BaseModel, extra="forbid", strict=True):
 
 
 class Page(Sink):
-    """A page with the picture, its controls and its figures. It listens from when it is made.
+    """A browser page with the picture, controls and stats. It listens as soon as it is created.
 
     Args:
-        host: the address to listen on. Any but loopback needs a token of your own.
-        port: 0 takes a free one.
-        token: a secret that viewers must give, of 16 or more characters. If there is none, one
-            is made, and is part of `url`.
+        host: the address to listen on. Any address but loopback needs a `token`.
+        port: the TCP port. 0 takes a free one.
+        token: a secret of 16 or more characters that viewers must give. By default a random one is
+            made, and is included in `url`.
         split: where the before-and-after slider starts, from 0 (all denoised) to 1.
+
+    Attributes:
+        url: the address to open.
+
+    Raises:
+        ArgumentError: an argument is wrong, or the host needs a token.
+        OSError: the address cannot be used.
     """
 
     name = "page"
@@ -100,7 +107,7 @@ class Page(Sink):
         self._thread.start()
 
     def write(self, frame: Frame) -> None:
-        """A picture is encoded only when a browser asks for it."""
+        """Keep the frame. It is encoded only when a browser asks for it."""
         self._newest = self._newest[0] + 1, frame
         self._loop.call_soon_threadsafe(self._arrived.set)
 
@@ -131,7 +138,7 @@ class Page(Sink):
         if self._access.has_token(request):
             response = await handler(request)
         else:
-            # The page holds nothing of the patient, and asks for the token.
+            # The page itself holds no patient data, so it is served without a token.
             response = await self._index(request) if request.path == "/" else web.Response()
             response.set_status(401)
             response.headers["WWW-Authenticate"] = "Bearer"
@@ -161,7 +168,8 @@ class Page(Sink):
         return web.json_response(asdict(controls.stats) | settings)
 
     async def _change(self, request: web.Request) -> web.Response:
-        if request.content_type != "application/json":  # which no other site's form can send
+        # A form on another site cannot send this content type.
+        if request.content_type != "application/json":
             raise web.HTTPUnsupportedMediaType
         settings = _parsed(_Settings, await request.read())
         for name, value in settings.model_dump(exclude_none=True).items():

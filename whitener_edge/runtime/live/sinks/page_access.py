@@ -1,4 +1,4 @@
-"""Who may use the page. It shows patient video, and steers what a doctor sees."""
+"""Who may use the page. It shows patient video, and controls what a doctor sees."""
 
 import hmac
 import ipaddress
@@ -42,7 +42,7 @@ class Access:
         self._names = {host.lower(), machine, f"{machine}.local"}
 
     def is_own_page(self, request: web.Request) -> bool:
-        """Not another site's, nor that of one that points a name of its own at this machine."""
+        """Reject requests from other sites, also those that use DNS rebinding."""
         try:
             host = (request.url.host or "").lower()
         except ValueError:

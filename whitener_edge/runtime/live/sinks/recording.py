@@ -23,17 +23,17 @@ _TICK = Fraction(1, 1000)
 
 
 class Origin(NamedTuple):
-    """What a recording must know about its run."""
+    """What a recording needs to know about its run."""
 
     provenance: str
-    strength: float  # the one that `provenance` states
-    files: Sequence[Path]  # that the source reads
+    strength: float  # the strength that `provenance` states
+    files: Sequence[Path]  # the source's files, whose permissions the recording follows
 
 
 class RecordingSink(Sink):
-    """When the frames change in size or format, it goes on in a new file: none is scaled.
+    """If the frames change in size or format, the recording continues in a new file.
 
-    A subtitle marks each frame that was not denoised, or not at the strength of the start.
+    A subtitle marks each frame that was not denoised, or had another strength than the first.
     """
 
     backlog = 16
@@ -46,7 +46,7 @@ class RecordingSink(Sink):
             if not overwrite:
                 refuse_to_replace(path)
             self._claims, self._origin = claims.pop_all(), origin
-        self._later_claim = self._claims.enter_context(ExitStack())  # on the part in hand
+        self._later_claim = self._claims.enter_context(ExitStack())  # locks the current file
         self._parts, self._overwrite = [path], overwrite
         self._writer: LiveVideoWriter | None = None
         self._kind: object = None

@@ -16,14 +16,15 @@ from whitener_edge.runtime.live.sinks.base import Sink
 
 _PUBLISHER = Path(__file__).with_name("rtsp_publisher.py")
 _STORED = VideoFormat("yuv420p")
-_CARDS_AT_THE_END = 4  # a player keeps the last frame that it has shown
+_CARDS_AT_THE_END = 4  # NO SIGNAL cards at the end, or a player would freeze on the last frame
 
 
 def _new_publisher() -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         [sys.executable, str(_PUBLISHER)],
         stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
-        start_new_session=True,  # Ctrl-C is for this process, which then closes it
+        # Ctrl-C must reach only this process, which then closes the publisher.
+        start_new_session=True,
     )  # fmt: skip
 
 

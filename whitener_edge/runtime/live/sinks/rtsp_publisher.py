@@ -1,7 +1,7 @@
-"""The process behind an RTSP output: frames on stdin, and an empty line or an error for each.
+"""The process behind an RTSP output. It reads frames from stdin, and answers each with one line.
 
-It is a process so that it can be killed when a server hangs, which a thread cannot be. It imports
-nothing of the package, to start quickly.
+The line is empty, or holds an error. A process can be killed when a server hangs, and a thread
+cannot. It imports nothing from the package, so that it starts quickly.
 """
 
 import math

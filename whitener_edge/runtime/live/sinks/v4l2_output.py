@@ -46,7 +46,7 @@ class V4l2Output(Sink):
     def close(self) -> None:
         device, self._device = self._device, None
         if device:
-            if layout := self._layout:  # its readers keep the last frame
+            if layout := self._layout:  # readers would freeze on the last frame
                 with suppress(OSError):
                     self._show(device, layout, blank(layout.height, layout.width))
             device.close()

@@ -22,10 +22,10 @@ from whitener_edge.media.video.subtitles import SubtitleTrack
 from whitener_edge.staging import is_device_or_pipe, staged
 
 _SECONDS_PER_SYNC = 0.5
-# In pieces of half a second, each of which plays without those after it.
+# Write fragments of half a second, so that a cut-off file still plays.
 _MATROSKA = {"cluster_time_limit": "500"}
 _MP4 = {"movflags": "hybrid_fragmented+use_metadata_tags", "frag_duration": "500000"}
-# No frame waits in memory for a subtitle that may never come.
+# Write each frame at once, without waiting to interleave a subtitle.
 _AT_ONCE = {"flush_packets": "1", "max_interleave_delta": "1"}
 
 
@@ -43,7 +43,7 @@ class LiveVideoWriter:
         provenance: str,
         sources: Sequence[Path],
     ) -> None:
-        """The file is no more open to other users than its `sources`."""
+        """The file gets no more permissions than its `sources`."""
         self._encoding = Encoding.choose(path, video, size, tick, live=True)
         self._converter = Converter(video)
         self._durations: dict[int | None, int] = {}
@@ -53,7 +53,7 @@ class LiveVideoWriter:
         kind = path.suffix.lower()[1:]
         kind, muxing = ("matroska", _MATROSKA) if kind == "mkv" else (kind, _MP4)
         with ExitStack() as stack:
-            # Python's own file lets other threads run while the disk keeps this one waiting.
+            # A Python file object releases the GIL while it waits for the disk.
             self._file = stack.enter_context(_opened(path, replace, sources))
             self._container = av.open(self._file, "w", kind, container_options=muxing | _AT_ONCE)
             self._container.metadata[PROVENANCE_TAG] = provenance
@@ -93,12 +93,12 @@ class LiveVideoWriter:
 
     def _encode(self, frame: av.VideoFrame | None) -> None:
         for packet in self._stream.encode(frame):
-            # Encoders forget durations, and without the last one players drop the last frame.
+            # Encoders drop packet durations. Players skip the last frame if it has none.
             packet.duration = self._durations.pop(packet.pts, 0)
             self._container.mux(packet)
 
     def _start_sync(self) -> None:
-        """Encoding goes on meanwhile, unless the disk falls a whole sync behind."""
+        """Sync to disk on another thread. Wait only if the previous sync has not finished."""
         if self._sync:
             self._sync.result()
         self._sync, self._synced_at = Future(), time.monotonic()
@@ -124,7 +124,7 @@ class LiveVideoWriter:
 def _opened(path: Path, replace: bool, sources: Sequence[Path]) -> BinaryIO:
     if is_device_or_pipe(path):
         return path.open("wb")
-    # Made in private, since a user who had it open before it was restricted could read on.
+    # Restrict the file before it appears. A user who opened it earlier could keep reading.
     with staged(path, replace, sources) as empty:
         empty.touch()
     return path.open("r+b")

@@ -22,7 +22,7 @@ def has_desktop() -> bool:
 
 
 def can_open_window() -> bool:
-    """Not without a desktop, where Qt would abort, nor with a headless build of OpenCV."""
+    """A window needs a desktop, or Qt would abort, and a build of OpenCV with a GUI."""
     if not has_desktop():
         return False
     try:
@@ -33,7 +33,7 @@ def can_open_window() -> bool:
 
 
 class Window(Sink):
-    """It exists only during `show`. Left without a thread to draw it, it would freeze."""
+    """The window exists only during `show`, since it would freeze with no thread to draw it."""
 
     name = "window"
     _draws = True

@@ -24,7 +24,7 @@ Input = int | str | os.PathLike[str] | Camera | Feed | OwnFrames | Callable[[], 
 
 
 def source_for(given: Input, rgb: bool = False, bit_depth: int | None = None) -> Source:
-    """Not yet connected. `rgb` and `bit_depth` describe the integrator's own frames."""
+    """Return an unconnected source. `rgb` and `bit_depth` describe the user's own frames."""
     if isinstance(given, Camera | int):
         return _camera(given if isinstance(given, Camera) else Camera(given))
     if isinstance(given, str | os.PathLike):

@@ -1,4 +1,4 @@
-"""What a source is."""
+"""The base class of live sources, and the mode of a camera."""
 
 import math
 from abc import ABC, abstractmethod
@@ -23,12 +23,12 @@ POLL_SECONDS = 0.1  # how soon a waiting source sees that the run is stopping
 
 
 class Captured(NamedTuple):
-    pixels: Array  # BGR or grey, and nobody else's
+    pixels: Array  # BGR or grey; no other code holds this array
     time: float  # on the `time.monotonic` clock, or on a recorded source's own
     format: VideoFormat
     skipped: int = 0  # frames since the last one that the source passed over, or lost
     field_axis: FieldAxis = None  # if it is interlaced
-    breaks: int = 0  # in the video so far. After one, the earlier frames must not be used.
+    breaks: int = 0  # counts the gaps in the video; after one, the earlier frames must not be used
     rgb_pixels: Array | None = None  # the same frame, if it arrived in RGB
 
 
@@ -38,7 +38,7 @@ class Source(ABC):
     reconnects = True
 
     def connect(self, stopping: Event) -> None:  # noqa: B027
-        """Called before `frames`, and after `close` to go on."""
+        """This is called before `frames`, and again after `close` to reconnect."""
 
     @abstractmethod
     def frames(self, stopping: Event) -> Iterator[Captured]:
@@ -50,13 +50,16 @@ class Source(ABC):
 
 @dataclass(frozen=True)
 class Camera:
-    """A camera, and the mode to ask of it. A mode that it cannot give is an error.
+    """A camera as a source, with the mode to request. A mode that it lacks is an error.
 
     Args:
         device: a number, a path or "csi://N". None takes the first device that captures.
         size: width and height.
-        fps: frames a second.
+        fps: frames per second.
         pixel_format: "yuyv", "mjpeg", "nv12", "grey", or another V4L2 code.
+
+    Raises:
+        ArgumentError, FrameError: `size` or `fps` is out of range.
     """
 
     device: int | str | PathLike[str] | None = None
@@ -75,6 +78,7 @@ class Camera:
 
     @property
     def rate(self) -> Fraction | None:
+        """`fps` as an exact fraction, such as 30000/1001 for 29.97."""
         if not self.fps:
             return None
         ntsc = Fraction(1000 * round(self.fps), 1001)
@@ -82,6 +86,7 @@ class Camera:
         return ntsc if is_ntsc else Fraction(self.fps).limit_denominator(1000)
 
     def accepts(self, width: int, height: int, rate: Fraction | None) -> bool:
+        """Return whether a mode with this size and frame rate meets the request."""
         is_fast_enough = not self.fps or math.isclose(self.fps, rate or 0, rel_tol=0.01)
         return is_fast_enough and tuple(self.size or (width, height)) == (width, height)
 

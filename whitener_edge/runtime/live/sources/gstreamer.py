@@ -25,13 +25,13 @@ from whitener_edge.runtime.live.sources.base import Camera, Captured, Source
 from whitener_edge.runtime.live.sources.receiver import WITHOUT_PROBING, Receiver
 
 _LAUNCHER = "gst-launch-1.0"
-_SECONDS_TO_START = 15  # a CSI sensor takes several
+_SECONDS_TO_START = 15  # a CSI sensor needs several seconds to start
 _EIGHT_BIT = (
     "video/x-raw,format={BGR,RGB,BGRx,RGBx,xRGB,xBGR,BGRA,RGBA,ARGB,ABGR,"
     "I420,YV12,NV12,NV21,NV16,NV24,YUY2,YVYU,UYVY,Y42B,Y444,GRAY8}"
 )
-# Matroska states the size and the colorimetry. These formats have rows that both ends pad alike.
-# YUV stays YUV, since GStreamer's conversion to BGR darkens it by two levels.
+# Matroska carries the size and the colorimetry. GStreamer and FFmpeg pad the rows of these formats
+# equally. YUV is not converted here, since GStreamer's conversion to BGR darkens it by two levels.
 _TAIL = (
     f"! identity ! {_EIGHT_BIT} ! queue max-size-buffers=1 max-size-bytes=0 ! videoconvert "
     "! video/x-raw,format={YUY2,BGR,GRAY8} ! matroskamux streamable=true "
@@ -72,7 +72,8 @@ class GStreamer(Source):
                 "gstreamer1.0-plugins-base gstreamer1.0-plugins-good`"
             )
         self._words, self.description = [*words, *_TAIL, f"sync={by_the_clock}"], description
-        self.reconnects = "filesrc" not in words  # played again, it would pass for new
+        # A file that played again would look like new video.
+        self.reconnects = "filesrc" not in words
         self._launch: _Launch | None = None
 
     def connect(self, stopping: Event) -> None:
@@ -99,14 +100,14 @@ class GStreamer(Source):
 
 
 def _tagged(video: VideoFormat, height: int) -> VideoFormat:
-    """To GStreamer, video with no colorimetry is BT.709 if it is HD."""
+    """GStreamer treats HD video with no colorimetry as BT.709."""
     is_bt709 = video.colorspace == _UNTAGGED and height > _TALLEST_SD
     return replace(video, colorspace=_BT709) if is_bt709 else video
 
 
 class _Launch:
     def __init__(self, words: list[str]) -> None:
-        import fcntl  # Windows has none
+        import fcntl  # Windows has no fcntl
 
         self.is_live = False
         self._complaint: str | None = None
@@ -114,7 +115,7 @@ class _Launch:
         with suppress(OSError, AttributeError):
             fcntl.fcntl(theirs, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         with open(theirs, "wb"):
-            # Out of reach of Ctrl-C, which would otherwise look like a lost source.
+            # A new session, so that Ctrl-C does not end the child and look like a lost source.
             self._process = subprocess.Popen(
                 [_LAUNCHER, "--no-fault", *words, f"fd={theirs}"],
                 stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
@@ -132,7 +133,7 @@ class _Launch:
         return self._complaint or self.receiver.failure or crash
 
     def close(self) -> None:
-        """Asks first: NVIDIA's camera service can stay busy for a client that was killed."""
+        """Send SIGINT first. NVIDIA's camera service can stay busy after a client is killed."""
         self._process.send_signal(signal.SIGINT)
         try:
             self._process.wait(1)

@@ -25,7 +25,7 @@ _MOST_DISORDER = 1.0  # seconds by which a time may lie in the future, or before
 
 
 class Feed:
-    """A source for frames that come in a callback. Give it to one `Pipeline`."""
+    """A source that you push frames into, for example from a callback. Use it in one `Pipeline`."""
 
     def __init__(self) -> None:
         self._newest: Mailbox[tuple[int, Array, float]] = Mailbox(1)
@@ -33,9 +33,16 @@ class Feed:
         self._latest = -math.inf
 
     def put(self, frame: Array, captured: float | None = None) -> None:
-        """Copies the frame, and never waits. `captured` is on the `time.monotonic` clock.
+        """Copy a frame into the pipeline. This never waits, and any thread may call it.
 
-        A bad frame or time raises here, and the pipeline goes on without that frame.
+        Args:
+            frame: a numpy array, as for `Denoiser`.
+            captured: the capture time in seconds, on the `time.monotonic` clock. The default is
+                now.
+
+        Raises:
+            FrameError, ArgumentError: the frame or the time is wrong. The pipeline continues
+                without that frame.
         """
         captured, pixels = _time_of(captured, self._latest), _copy_of(frame)
         with self._lock:
@@ -43,7 +50,7 @@ class Feed:
             self._newest.put((next(self._numbers), pixels, captured))
 
     def close(self) -> None:
-        """Ends the pipeline."""
+        """End the pipeline after the last frame."""
         self._newest.close()
 
 
@@ -77,7 +84,7 @@ class Own(Source):
             yield self._captured(_copy_of(frame), latest)
 
     def close(self) -> None:
-        """A generator's `finally` lets go of its device."""
+        """Close a generator, so that its `finally` block can release its device."""
         pulled, self._pulled = self._pulled, None
         if close := getattr(pulled, "close", None):
             close()
@@ -114,7 +121,7 @@ def _time_of(captured: object, latest: float) -> float:
 
 
 def _copy_of(frame: Array) -> Array:
-    """Capture libraries fill the same buffer again."""
+    """Copy the frame, since capture libraries reuse their buffers."""
     check_frame(frame)
     return np.array(
         frame[..., 0] if frame.shape[2:] == (1,) else frame, frame.dtype.type, order="C"

@@ -1,4 +1,4 @@
-"""One connection that brings packets, and the newest frames among them."""
+"""Receiving video packets over one connection, and decoding the newest frames."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -31,8 +31,10 @@ class _Arrival(NamedTuple):
 
 
 class Receiver(Thread):
-    """Packets are read on a thread of their own. If they waited for the decoder, they would age
-    unseen in the sender's buffers.
+    """Packets are read on their own thread.
+
+    If they waited for the decoder, they would pile up in the sender's buffers, and add latency that
+    cannot be measured.
     """
 
     def __init__(
@@ -109,7 +111,7 @@ class Receiver(Thread):
                 self._arrivals.put(_Arrival(packet, number, time.monotonic()))
 
     def _decoded(self, stopping: Event) -> Iterator[tuple[av.VideoFrame, _Arrival]]:
-        """After a gap or damage, frames would be patched from old ones until the next key frame."""
+        """After a gap or damage, skip to the next key frame. Until then, old frames would show."""
         expected: int | None = None
         heard_at = decoded_at = time.monotonic()
         decoder = self._stream.codec_context

@@ -1,4 +1,4 @@
-"""Sources that are played as a camera would give them: a file, and the phantom."""
+"""Sources that are played at the speed of a camera: a file, and the phantom."""
 
 import itertools
 from collections.abc import Iterator
@@ -14,7 +14,8 @@ from whitener_edge.media.video.reader import VideoReader
 from whitener_edge.phantom import Phantom
 from whitener_edge.runtime.live.sources.base import Camera, Captured, Source, describe_mode
 
-_LONGEST_GAP = 2  # seconds. A longer one would be a frozen picture, so the file plays on.
+# Seconds. A longer gap in a file is skipped, since it would look like a frozen picture.
+_LONGEST_GAP = 2
 _OTHER_FIELD_FIRST = {"tt": "bb", "bb": "tt", "tb": "bt", "bt": "tb"}
 
 

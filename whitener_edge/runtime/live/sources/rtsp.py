@@ -42,7 +42,7 @@ class Rtsp(Source):
         self._receiver = None
 
     def _open(self) -> InputContainer:
-        # Longer than our own limit, whose message is the clearer.
+        # FFmpeg's timeout is longer than ours, since our message is clearer.
         timeout = STALL_SECONDS + 1
         return av.open(
             self._url, "r", "rtsp", options=DECODING, container_options=_OPTIONS, timeout=timeout

@@ -26,7 +26,7 @@ from whitener_edge.runtime.live.v4l2.streaming import Streaming
 
 _log = logging.getLogger(__name__)
 _SPELLINGS = {"MJPEG": "MJPG", "GRAY": "GREY", "YUY2": "YUYV", "I420": "YU12"}
-_MOST_CREDIBLE_GAP = 10_000  # frames; more is a counter that has started again
+_MOST_CREDIBLE_GAP = 10_000  # frames; a larger jump means that the counter has restarted
 
 
 class V4l2Camera(Source):
@@ -50,7 +50,7 @@ class V4l2Camera(Source):
             self._open(self._found_again(self._identity))
             return
         device = self._open(self._path) if self._path else self._open_first(stopping)
-        # A link, such as those in /dev/v4l, is the user's own rule for which camera is meant.
+        # A link, such as those in /dev/v4l, already names one camera, so it needs no identity.
         if re.fullmatch(r"/dev/video\d+", device.path):
             self._identity = device.identity
             self._others = set(_cameras().values()) - {device.identity}
@@ -93,7 +93,7 @@ class V4l2Camera(Source):
         return device
 
     def _open_first(self, stopping: Event) -> Device:
-        """Many nodes open and never give a picture: metadata, codecs, inputs with no cable."""
+        """Try each device. Many never give a picture: metadata nodes, codecs, unplugged inputs."""
         causes: list[str] = []
         for path in _cameras(causes):
             try:
@@ -111,7 +111,7 @@ class V4l2Camera(Source):
         raise NotFoundError("there is no camera; plug one in, or try `run --demo`")
 
     def _found_again(self, lost: Identity) -> str:
-        """It may have a new number or a new port, and another camera may have its number."""
+        """Find the same camera again. Its number or port may have changed."""
         alike = [
             (found != lost, path)
             for path, found in _cameras().items()
@@ -122,7 +122,7 @@ class V4l2Camera(Source):
         return min(alike)[1]
 
     def _negotiate(self, device: Device) -> tuple[Layout, Fraction | None]:
-        """A driver takes any request, and sets what is nearest. Only reading back tells."""
+        """A driver accepts any request and sets the nearest mode, so read the mode back."""
         wanted, current, offered = self._wanted, device.layout(), device.formats()
         usable = [name for name in FORMATS if name in offered]
         is_colour = not FORMATS.get(current.name, "gray").startswith("gray")
@@ -130,7 +130,7 @@ class V4l2Camera(Source):
             usable = [name for name in usable if name == self._pixel_format]
         elif not (wanted.size or wanted.fps):
             usable.sort(key=lambda name: name != current.name)
-        elif is_colour:  # a size is not worth the colours
+        elif is_colour:  # do not give up colour to get the requested size
             usable = [name for name in usable if not FORMATS[name].startswith("gray")]
         if not usable:
             raise MediaError(
@@ -161,7 +161,7 @@ def _describe(layout: Layout, rate: Fraction | None) -> str:
 
 
 def _cameras(causes: list[str] | None = None) -> dict[str, Identity]:
-    """The nodes that say that they capture. Why one could not be asked is added to `causes`."""
+    """Find the capture devices. If a device cannot be queried, add the cause to `causes`."""
     found = {}
     for path in device_paths():
         try:

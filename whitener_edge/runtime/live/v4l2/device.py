@@ -16,7 +16,7 @@ from whitener_edge.runtime.live.v4l2.layout import Layout, fourcc_of, name_of
 
 
 class Identity(NamedTuple):
-    """What tells a device from others when its number has changed."""
+    """What identifies a device even after its number has changed."""
 
     card: str
     node: str  # which of the card's nodes it is
@@ -66,7 +66,7 @@ class Device:
             )
 
     def ask[Argument](self, request: int, argument: Argument) -> Argument:
-        import fcntl  # Windows has none
+        import fcntl  # Windows has no fcntl
 
         buffer: Any = argument
         fcntl.ioctl(self.fd, request, buffer)
@@ -76,7 +76,7 @@ class Device:
         return Layout.of(self._fields(self.ask(raw.G_FMT, raw.Format(self.kind))))
 
     def set_layout(self, name: str, width: int, height: int) -> Layout:
-        """Returns what the driver has made of it."""
+        """Request a layout, and return the one that the driver has chosen."""
         wanted = raw.Format(self.kind)
         fields = self._fields(wanted)
         fields.pixelformat, fields.width, fields.height = fourcc_of(name), width, height
@@ -86,7 +86,7 @@ class Device:
         return self.layout()
 
     def rate(self, wanted: Fraction | None = None) -> Fraction | None:
-        """The rate after asking for `wanted`, if the driver says."""
+        """Request a frame rate, and return the actual one if the driver reports it."""
         try:
             if wanted:
                 period = (wanted.denominator, wanted.numerator)
@@ -147,7 +147,7 @@ class Device:
         return stated.fmt.pix_mp if self.kind == raw.CAPTURE_PLANES else stated.fmt.pix
 
     def _listed(self, request: int, entry: Any, key: int) -> Iterator[Any]:
-        with suppress(OSError):  # that is how a list ends
+        with suppress(OSError):  # the driver ends a list with an error
             for index in itertools.count():
                 yield self.ask(request, entry(index, key))
 

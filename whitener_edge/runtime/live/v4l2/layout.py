@@ -23,7 +23,7 @@ FORMATS = {
     "BA81": "bayer_bggr8", "GBRG": "bayer_gbrg8", "GRBG": "bayer_grbg8", "RGGB": "bayer_rggb8",
     "GREY": "gray", "Y10": "gray10le", "Y12": "gray12le", "Y16": "gray16le",
 }  # fmt: skip
-# To FFmpeg's colour space tags. Whatever else a driver states is BT.601.
+# From V4L2's encodings to FFmpeg's colour space tags. Any other encoding is BT.601.
 _BY_ENCODING = {2: 1, 4: 1, 6: 9, 7: 10, 8: 7}
 _BY_COLOUR_SPACE = {raw.REC709: 1, raw.BT2020: 9, raw.SMPTE240M: 7}
 
@@ -76,7 +76,7 @@ class Layout:
 
 
 class Unpacker:
-    """Turns a driver's buffers into frames of their own."""
+    """Converts a driver's buffers to frames that do not share its memory."""
 
     def __init__(self, layout: Layout, rate: Fraction) -> None:
         self._layout, self._rate = layout, rate
@@ -88,7 +88,7 @@ class Unpacker:
         self._converted = ""
 
     def __call__(self, data: bytes | memoryview) -> tuple[Array, VideoFormat] | None:
-        """None for a frame that was cut off or damaged on its way."""
+        """Return None for a frame that was cut off or damaged in transfer."""
         frame = self._decoded(self._decoder, data) if self._decoder else self._copied(data)
         if frame is None:
             return None

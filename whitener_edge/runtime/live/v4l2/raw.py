@@ -59,7 +59,7 @@ class PixelFormat(Structure):
 
 
 class PlanesFormat(Structure):
-    """With the fields of its first plane spelt out."""
+    """The multi-planar format, with the fields of its first plane inlined."""
 
     _fields_ = (
         *_words("width height pixelformat field colorspace sizeimage bytesperline"),

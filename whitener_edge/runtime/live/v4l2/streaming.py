@@ -22,7 +22,7 @@ class Filled(NamedTuple):
 
 
 class Streaming:
-    """Closing the device, after `close`, is what stops it."""
+    """Streaming stops when the device is closed. Call this object's `close` first."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
@@ -43,15 +43,16 @@ class Streaming:
 
     @contextmanager
     def newest(self, timeout: float) -> Iterator[Filled | None]:
-        """Lend the newest sound buffer. None if there is none yet."""
+        """Lend the newest undamaged buffer, or None if there is none yet."""
         events = self._poll.poll(1000 * timeout)
         ready: list[raw.Buffer] = []
         with suppress(BlockingIOError):
             while events and len(ready) < len(self._maps):
                 ready.append(self._device.ask(raw.DQBUF, self._new_buffer()))
         if events and not ready:
-            time.sleep(0.005)  # some drivers signal an error, and have none to give
-        # With every buffer full, the driver has had nowhere to put newer frames: all are old.
+            time.sleep(0.005)  # some drivers signal an error when they only have no frame yet
+        # If every buffer is full, the driver has been dropping newer frames, so all of these are
+        # old.
         is_old = 1 < len(ready) == len(self._maps)
         lent = None if is_old or not ready or ready[-1].flags & raw.DAMAGED else ready.pop()
         for buffer in ready:

@@ -67,7 +67,7 @@ def draw_versions(
     rng: np.random.Generator,
     count: int,
 ) -> Sequence[Array]:
-    """Fits cost too much to draw afresh, so some examples come with their trajectories."""
+    """Draw versions of scenes with their labels. DIP fits are slow, so they come from `fits`."""
     crops, psnrs = [], []
     for _ in range(count):
         has_fit = bool(fits) and rng.random() < _FITTED_SHARE
@@ -93,7 +93,7 @@ def draw_versions(
 
 
 def _near_version(rng: np.random.Generator, example: Guided) -> Array:
-    """A little under- or over-smoothed, as the candidates for a stop are."""
+    """Return a slightly under- or over-smoothed version, like the candidates for DIP's stop."""
     _, noisy, guide = example
     if rng.random() < 0.45:
         return cv2.GaussianBlur(guide, (0, 0), rng.uniform(0.3, 1.2))

@@ -1,4 +1,4 @@
-"""The `iqa` recipe: score bins from PSNR, learned under the Earth Mover's Distance."""
+"""The scorer's labels and loss: score bins from PSNR, and the Earth Mover's Distance."""
 
 from collections.abc import Sequence
 
@@ -13,13 +13,14 @@ from whitener_edge.training.loop import Draw, adam
 
 _LOWEST_MEAN, _MEAN_SPAN, _SPREAD = 2.5, 5.0, 1.5
 _ORDER_WEIGHT = 0.25
-_SMALL_GAP = 0.1  # points: a mistake about two near versions counts for nearly as much as any
+# In points. A wrong order of two similar versions counts almost as much as any other.
+_SMALL_GAP = 0.1
 # Depthwise convolutions take longer in bfloat16 than in FP32.
 METHOD = adam()._replace(bfloat16=False)
 
 
 def label_of(psnr: Array, worst: float = WORST_PSNR, best: float = BEST_PSNR) -> Array:
-    """The paper's: a normal distribution about the scaled PSNR, in the bins' shares."""
+    """Return the paper's label: a normal distribution around the scaled PSNR, in bins."""
     mean = _LOWEST_MEAN + _MEAN_SPAN * (np.clip(psnr, worst, best) - worst) / (best - worst)
     edges = (torch.arange(1, BINS) - torch.from_numpy(mean)[..., None]) / _SPREAD
     below: Array = torch.special.ndtr(edges).numpy()
@@ -31,7 +32,7 @@ def earth_movers_distance(shares: Tensor, wanted: Tensor) -> Tensor:
 
 
 class ScorerObjective:
-    """`batch` gives crops (scene, version, H, W, 3), and their labels. Only `learning` changes."""
+    """`batch` gives crops (scene, version, H, W, 3) and their labels. Only `learning` is trained."""
 
     def __init__(
         self,
@@ -53,7 +54,8 @@ class ScorerObjective:
         loss = earth_movers_distance(shares, labels).mean()
         if labels.shape[1] == 1:
             return loss
-        # A stop needs only the order within one scene, where what the scene adds cancels.
+        # DIP's stop needs only the order within one scene, so the differences within a scene get
+        # their own term.
         errors = (labels - shares).cumsum(-1).sum(-1)
         gaps: Tensor = errors - errors.roll(1, 1)
         return loss + _ORDER_WEIGHT * _SMALL_GAP * (gaps.abs() / _SMALL_GAP).log1p().mean()

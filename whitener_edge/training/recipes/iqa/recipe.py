@@ -1,4 +1,4 @@
-"""`train iqa` from end to end: clean pictures in, a scorer's bundle out."""
+"""`train iqa`: from clean pictures to a scorer's bundle."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -88,7 +88,7 @@ def from_imagenet(emphasis: float = 1) -> MobileNetIqa:
 
     try:
         published = load_file(hf_hub_download(IMAGENET, "model.safetensors"))
-    except Exception as error:  # its HTTP library's too
+    except Exception as error:  # includes the errors of the HTTP library
         raise TrainingError(
             f"cannot download the ImageNet weights {IMAGENET} ({first_line(error)}); "
             "with no network, pass --start iqa"

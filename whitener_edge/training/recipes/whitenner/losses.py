@@ -18,9 +18,9 @@ def reconstruction(noisy: Tensor, signal: Tensor, noise: Tensor) -> Tensor:
 
 
 def autocorrelation(noise: Tensor, lag: Tensor, expected: Tensor | float = 0) -> Tensor:
-    """The square of the noise's correlation at a lag (down, across), less the expected one.
+    """Return the squared error of the noise's correlation at a lag (down, across).
 
-    The mean is not taken out, since no other published term says whose the mean is.
+    The mean is not subtracted, since no other published term keeps it out of the noise.
     """
     shifted = noise
     for axis in (1, 2):
@@ -64,7 +64,8 @@ def independence(raised: Tensor, lowered: Tensor, target: Tensor, probe: Tensor)
     """
     distance = ((raised - target).square() + (lowered - target).square()) / 2
     response = (raised - lowered) / (2 * STRENGTH)
-    # A filter that only weakens has the first above the second. A network that learns to tell the
-    # probe from real noise would answer it with the opposite sign, and leave the real noise in.
+    # For a filter that only attenuates, `followed` is above `energy`. Taking the maximum stops the
+    # network from recognising the probe, answering it with the opposite sign, and leaving the real
+    # noise in.
     followed, energy = (probe * response).mean((1, 2, 3)), response.square().mean((1, 2, 3))
     return distance.mean() + 2 * followed.maximum(energy).mean()

@@ -1,4 +1,4 @@
-"""The `whitenner` recipe: learning to take noise from signal, from noisy pictures alone."""
+"""WhiteNNer's examples and loss. It learns to separate noise from signal, from noisy pictures."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -20,7 +20,7 @@ from whitener_edge.training.soap import Soap
 
 CROP_SIDE = 64
 _LONGEST_LAG = 8
-# Crops count by their noise, but those with none must not drown out the rest.
+# Each crop's loss is divided by its noise. This floor keeps clean crops from dominating.
 _LEAST_DEVIATION = 4 / 255
 
 
@@ -32,7 +32,7 @@ class Terms(NamedTuple):
     stationarity: float = 0
     piecewise_constant: float = 0
     total_variation: float = 0
-    # With this term, the noise's priors hold it to what was measured, and not to white and even.
+    # If this term is used, the noise priors use the measured noise, not white stationary noise.
     independence: float = 0
 
 
@@ -134,7 +134,7 @@ def segmented(frame: Array) -> Array:
 
 
 def turned(rng: np.random.Generator, pictures: Sequence[Array]) -> list[Array]:
-    """All alike, by one of the eight turns and flips."""
+    """Apply one of the eight rotations and flips, the same to every picture."""
     turns, step = int(rng.integers(4)), int(rng.choice([-1, 1]))
     return [np.rot90(picture, turns)[::step] for picture in pictures]
 

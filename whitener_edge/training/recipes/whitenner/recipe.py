@@ -1,4 +1,4 @@
-"""`train whitenner` from end to end: noisy footage in, a bundle out."""
+"""`train whitenner`: from noisy footage to a bundle."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -55,7 +55,7 @@ class WhitennerRecipe(Recipe):
 
 
 def _frames_by_subfolder(data: Path) -> list[list[Array]]:
-    """Each subfolder may hold another device, whose noise is measured apart."""
+    """Each subfolder may come from another device, so its noise is measured separately."""
     files = defaultdict(list)
     for file in footage_files(data):
         inside = file.relative_to(data).parts
