@@ -7,6 +7,8 @@ import numpy as np
 
 from whitener_edge.arrays import Array, log_uniform, to_uint8
 
+__all__ = ["Phantom"]
+
 _MUCOSA = np.array([0.36, 0.46, 0.84], np.float32)
 # The share of blue, green and red that blood absorbs.
 BLOOD = np.array([0.85, 1.0, 0.3], np.float32)

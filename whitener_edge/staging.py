@@ -32,7 +32,7 @@ def check_writable(file: Path) -> None:
     """Raise before the work, and not after it, if the file cannot be made."""
     folder = next(each for each in file.absolute().parents if each.exists())
     if file.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise MediaError(f"cannot write {file}: give a file in a folder that you may write to")
+        raise MediaError(f"cannot write {file}: it must be a file in a writable folder")
 
 
 def is_device_or_pipe(file: Path) -> bool:

@@ -36,7 +36,7 @@ def generated_frames(held_out: bool) -> list[Array]:
 
 
 def _hard_patterns(rng: np.random.Generator, tissues: Sequence[Array]) -> Iterator[Array]:
-    """Yield patterns that narrow or coarse INT8 ranges damage first, and that are rare in scenes."""
+    """Yield rare patterns that narrow or coarse INT8 ranges damage first."""
     y, x = np.indices((_SIDE, _SIDE))
     for side in (5, 12):
         yield 255 * ((y // side + x // side) % 2).astype(np.uint8)

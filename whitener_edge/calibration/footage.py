@@ -61,7 +61,7 @@ def read_files(files: list[Path], name: str, fewest: int, most_bytes: int) -> Fo
 
 
 def repeated_share(path: Path) -> float:
-    """Return the share of the first frames that only repeat the previous one, ignoring flat frames."""
+    """Return the share of the first frames that repeat the previous one. Flat ones do not count."""
     frames = (frame for file in footage_files(path) for frame in _sample(file, sys.maxsize))
     candidates = map(_Candidate, islice(frames, _MOST_FRAMES_READ))
     first = islice((each for each in candidates if not each.is_flat), _RUN_OF_FRAMES)

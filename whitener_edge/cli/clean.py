@@ -36,7 +36,9 @@ def clean(
     ],
     target: Annotated[
         Path,
-        Argument(metavar="OUTPUT", help="Of the same kind. Video: .mkv (lossless), .mp4 or .mov."),
+        Argument(
+            metavar="OUTPUT", help="A file or folder. Name a video .mkv (lossless), .mp4 or .mov."
+        ),
     ],
     model: options.Model = "best",
     backend: options.Backend = "auto",
@@ -45,7 +47,7 @@ def clean(
     temporal: options.Temporal = "on",
     sequence: Annotated[
         bool,
-        Option("--sequence", help="The pictures of each folder are the frames of one video."),
+        Option("--sequence", help="Treat the pictures of each folder as one video."),
     ] = False,
     bit_depth: options.BitDepth = None,
     enhance: Annotated[bool, Option("--enhance", help="Brighten dark regions too.")] = False,
@@ -53,16 +55,16 @@ def clean(
         str | None,
         Option(
             metavar="[all | 10,200-210 | worst:N]",
-            help="Fit Deep Image Prior to these frames of each study. It takes seconds a frame.",
+            help="Fit Deep Image Prior to these frames of each study. It takes seconds per frame.",
         ),
     ] = None,
     dip_preset: Annotated[
-        str, Option(help="default, or paper: as published, which takes hours a frame on a CPU.")
+        str, Option(help="default, or paper (as published; hours per frame on a CPU).")
     ] = "default",
     dip_start: Annotated[
-        str | None, Option(help="A bundle of `train dip-start`, or cold for random weights.")
+        str | None, Option(help="A bundle from `train dip-start`, or cold for random weights.")
     ] = None,
-    dip_scorer: Annotated[str, Option(help="A bundle of `train iqa`.")] = "iqa",
+    dip_scorer: Annotated[str, Option(help="A bundle from `train iqa`.")] = "iqa",
     output_format: Annotated[
         str | None,
         Option(
@@ -103,7 +105,7 @@ def clean(
         print(f"{outcome.fitted} of them went through Deep Image Prior")
     if outcome.diverged:
         print(
-            "warning: the fit diverged, so the ordinary model's result stands, in part or all of: "
+            "warning: the fit diverged, so the ordinary model's result is used, in part or all of: "
             + some_of(list(map(format_filename, outcome.diverged))),
             file=sys.stderr,
         )
@@ -111,7 +113,8 @@ def clean(
         print(f"resumed: {outcome.resumed} frames were done by earlier runs", file=sys.stderr)
     if outcome.skipped:
         print(
-            f"skipped {outcome.skipped} files that are no picture, video or DICOM", file=sys.stderr
+            f"skipped {outcome.skipped} files that are not pictures, videos or DICOM",
+            file=sys.stderr,
         )
     if outcome.already_cleaned:
         names = some_of(list(map(format_filename, outcome.already_cleaned)))

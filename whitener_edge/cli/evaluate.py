@@ -14,7 +14,7 @@ from whitener_edge.sdk.denoiser import Denoiser
 
 
 def evaluate(
-    noisy: Annotated[Path, Argument(help="A folder of pictures, a picture or a video.")],
+    noisy: Annotated[Path, Argument(help="A video, a picture, a DICOM file or a folder.")],
     clean: Annotated[Path, Argument(help="The clean references, with the same names.")],
     model: options.Model = "fast",
     backend: options.Backend = "auto",

@@ -15,24 +15,25 @@ def export(
     model: Annotated[str, Argument(help="A shipped name, a bundle's folder or a checkpoint.")],
     out: Annotated[Path, Option(help="The bundle to write.")],
     precision: Annotated[
-        str, Option(help="int8, fp16 or fp32: the lowest to write. The more exact ones come too.")
+        str, Option(help="The lowest precision to write: int8, fp16 or fp32.")
     ] = "int8",
     calibration: Annotated[
         Path | None,
         Option(help="Footage from the device: a video, or a folder of pictures or videos."),
     ] = None,
     min_psnr: Annotated[
-        float, Option(help="The mean PSNR against FP32 that the gate asks for.")
+        float, Option(help="The mean PSNR against FP32 that the gate requires.")
     ] = MEAN_PSNR,
     engine: Annotated[
         bool, Option("--engine", help="Build this GPU's TensorRT engines too.")
     ] = False,
     size: Annotated[
-        str | None, Option(metavar="WxH", help="The engines' frame size, if not the footage's.")
+        str | None,
+        Option(metavar="WxH", help="The engines' frame size. The default is the footage's."),
     ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write a model in FP32, FP16 and INT8, if each shows the picture that FP32 shows."""
+    """Write a model in FP32, FP16 and INT8, if each is close enough to FP32."""
     from whitener_edge.export import command as job
 
     engine_size = options.width_and_height(size) if size else None

@@ -21,9 +21,9 @@ Temporal = Annotated[
 BitDepth = Annotated[
     int | None, Option(help="Bits in use in 16-bit frames, 8 to 16. Inferred if not given.")
 ]
-Minutes = Annotated[float, Option(help="Time to train for, earlier runs included.")]
+Minutes = Annotated[float, Option(help="Training time, including the time before a resume.")]
 Steps = Annotated[
-    int | None, Option(help="Stop after this many steps. Makes a run repeat exactly.")
+    int | None, Option(help="Stop after this many steps. This makes a run repeatable.")
 ]
 Seed = Annotated[int, Option(min=0, help="Seeds the weights and the examples.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that exists already.")]

@@ -17,7 +17,7 @@ def train(
         Path,
         Argument(
             help="A folder of clean pictures. For whitenner: a noisy video, or a folder of "
-            "noisy pictures or videos. Folders are searched in depth."
+            "noisy pictures or videos. Subfolders are included."
         ),
     ],
     out: Annotated[Path, Option(help="The bundle to write.")],
@@ -29,20 +29,20 @@ def train(
     ] = None,
     learning_rate: Annotated[
         float | None,
-        Option(min=0, max=1, help="At its peak. Lower the recipe's for a short run with --start."),
+        Option(min=0, max=1, help="The peak learning rate. Lower it for a short run with --start."),
     ] = None,
     large: Annotated[
-        bool, Option("--large", help="edge: the network of best, at over four times the cost.")
+        bool, Option("--large", help="For edge: train the larger network of `best`.")
     ] = False,
     preset: Annotated[
         Literal["default", "paper"] | None,
-        Option(help="whitenner, dip-start: paper is the published network and method."),
+        Option(help="For whitenner and dip-start: paper is the published method."),
     ] = None,
     width: Annotated[
-        int | None, Option(min=2, max=128, help="whitenner: channels at the finest scale.")
+        int | None, Option(min=2, max=128, help="For whitenner: channels at the finest scale.")
     ] = None,
     latents: Annotated[
-        int | None, Option(min=1, max=2, help="whitenner: 1 is WhiteNNer-1, with one output.")
+        int | None, Option(min=1, max=2, help="For whitenner: 1 is WhiteNNer-1, with one output.")
     ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:

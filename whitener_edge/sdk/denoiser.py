@@ -191,7 +191,7 @@ class Stream:
 
     def _on_gpu(self, runner: DenoiserRunner, frame: Any, out: Any) -> Any:
         if not runner.backend.on_gpu:
-            raise FrameError(f"the frame is on the GPU, but this is {self._denoiser.info}")
+            raise FrameError(f"the frame is on the GPU, but the denoiser is {self._denoiser.info}")
         source = device_arrays.view_of(frame)
         check_shape_and_type(source)
         out = device_arrays.empty_like(frame) if out is None else out

@@ -60,6 +60,6 @@ def load_checkpoint(path: Path, state: Mapping[str, Tensor], job: str) -> Traini
                 tensor.copy_(stored.get_tensor(name))
     except (SafetensorError, ValidationError) as error:
         raise BundleError(
-            f"{path} is damaged, or is the checkpoint of a later release; delete it to start afresh"
+            f"{path} is damaged, or is the checkpoint of a later release; delete it to start again"
         ) from error
     return progress

@@ -152,14 +152,12 @@ def _count_of_strengthened(result: Array, reference: Array, frame: Array) -> int
 
 
 def _pooled(psnrs: list[float]) -> float:
-    """Return the PSNR of the mean error. In a mean of dB, one identical frame would hide the
-    others.
-    """
+    """Return the PSNR of the mean error. A mean of dB would let one exact frame hide the rest."""
     return float(-10 * np.log10(np.mean(np.power(10, np.divide(psnrs, -10)))))
 
 
 def _largest_step(profiles: Array) -> float:
-    """Return the largest deviation of the profiles from their trend over four levels of the ramp."""
+    """Return how far the profiles deviate from their trend over four levels of the ramp."""
     return float(
         np.ptp(profiles - cv2.blur(profiles, (4 * _RAMP_WIDTH // _RAMP_TOP + 1, 1)), axis=1).max()
     )

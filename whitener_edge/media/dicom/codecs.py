@@ -15,7 +15,7 @@ from pydicom.pixels.utils import as_pixel_options
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError
 from whitener_edge.media.dicom.file import DicomFile
-from whitener_edge.media.pictures.single_page import check_jpeg
+from whitener_edge.media.pictures.jpeg import check_jpeg
 
 # The JPEG transfer syntaxes, including two retired progressive ones.
 _JPEG = (*uid.JPEGTransferSyntaxes, "1.2.840.10008.1.2.4.53", "1.2.840.10008.1.2.4.55")
@@ -79,7 +79,7 @@ class FrameDecoder:
         """Decode with no colour conversion. As in dcmtk, the header says what the colours mean."""
         syntax, header = self._syntax, self._header
         if _size_of(content) != (header.Rows, header.Columns):
-            raise ValueError("a frame has another size than the header states")
+            raise ValueError("a frame has a different size from the one in the header")
         if syntax in uid.JPEG2000TransferSyntaxes:
             samples = imagecodecs.jpeg2k_decode(content)
         elif b"\xff\xd9" not in content.rstrip(b"\0")[-64:]:
@@ -94,7 +94,7 @@ class FrameDecoder:
         if samples.ndim == 3 and samples.shape[:2] != (header.Rows, header.Columns):
             samples = np.moveaxis(samples, 0, -1)  # its colours were stored as planes
         if np.atleast_3d(samples).shape[2] != header.SamplesPerPixel:
-            raise ValueError("a frame has another number of colours than the header states")
+            raise ValueError("a frame has a different number of colours from the header")
         if samples.max() >= 1 << header.BitsAllocated:
             raise ValueError("a frame has more bits than the header states")
         return np.asarray(samples)

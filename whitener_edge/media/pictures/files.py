@@ -7,8 +7,8 @@ from pathlib import Path
 from PIL import GifImagePlugin
 
 from whitener_edge.errors import NotFoundError, reading
-from whitener_edge.media.pictures import formats, other_formats, single_page, tiff, tiff_writing
-from whitener_edge.media.pictures.page import PicturePage
+from whitener_edge.media.pictures import formats, other_formats, tiff, tiff_writing
+from whitener_edge.media.pictures.page import FURTHER_PICTURES, PicturePage
 
 
 def is_picture_suffix(suffix: str) -> bool:
@@ -59,8 +59,8 @@ class PictureFile:
         with reading(self._path if self.pages == 1 else f"page {number + 1} of {self._path}"):
             if self._tiff:
                 return self._tiff.read(number)
-            page = single_page.read(self._path.read_bytes())
-        self.further_pictures = page.tags.native.get(single_page.FURTHER_PICTURES, 0)
+            page = formats.decoded(self._path.read_bytes())
+        self.further_pictures = page.tags.native.get(FURTHER_PICTURES, 0)
         return page
 
     def needs_tiff(self) -> bool:

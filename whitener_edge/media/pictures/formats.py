@@ -1,4 +1,4 @@
-"""The formats that a picture is written in, and what each can hold."""
+"""The table of picture formats with a single page: how each is read and written."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,8 +9,9 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from whitener_edge.arrays import Array
-from whitener_edge.errors import ArgumentError
-from whitener_edge.media.pictures import other_formats, single_page
+from whitener_edge.errors import ArgumentError, FrameError
+from whitener_edge.frames.checks import MAX_SIDE
+from whitener_edge.media.pictures import bmp, jpeg, other_formats, png
 from whitener_edge.media.pictures.page import Extra, PicturePage
 
 TIFF_SUFFIXES = (".tif", ".tiff")
@@ -19,28 +20,32 @@ _UPRIGHT = {2: (0, 1), 3: (2, 0), 4: (2, 1), 5: (1, 1), 6: (3, 0), 7: (3, 1), 8:
 
 
 class PictureFormat(NamedTuple):
-    """One that has a single page of 8 bits, and perhaps more."""
+    """A format that holds one page of at least 8 bits. `holds` lists what else it can store."""
 
     name: str
     encode: Callable[[PicturePage], bytes]
     holds: str  # any of: deep alpha lookup exif icc dpi
+    signature: bytes = b""  # the first bytes of a file, if the format has its own `decode`
+    decode: Callable[[bytes], PicturePage] = other_formats.read
 
     def can_hold(self, feature: str) -> bool:
         return feature in self.holds.split()
 
     def bytes_of(self, page: PicturePage) -> bytes:
-        """What the format has no tag for goes into the pixels, where that is possible."""
+        """A lookup table or an orientation that the format cannot store is applied to the pixels."""
         page = page if self.can_hold("lookup") and page.colours.itemsize == 1 else page.in_colour()
         return self.encode(page if self.can_hold("exif") else _upright(page))
 
 
-_JPEG = PictureFormat("jpeg", single_page.jpeg_of, "exif icc dpi")
+_JPEG = PictureFormat("jpeg", jpeg.jpeg_of, "exif icc dpi", b"\xff\xd8", jpeg.read_jpeg)
 _NETPBM = PictureFormat("netpbm", other_formats.netpbm_of, "deep")
 FORMATS = {
-    ".png": PictureFormat("png", single_page.png_of, "deep alpha lookup exif icc dpi"),
+    ".png": PictureFormat(
+        "png", png.png_of, "deep alpha lookup exif icc dpi", b"\x89P", png.read_png
+    ),
     ".jpg": _JPEG,
     ".jpeg": _JPEG,
-    ".bmp": PictureFormat("bmp", single_page.bmp_of, "alpha lookup dpi"),
+    ".bmp": PictureFormat("bmp", bmp.bmp_of, "alpha lookup dpi", b"BM", bmp.read_bmp),
     ".webp": PictureFormat("webp", other_formats.webp_of, "alpha exif icc"),
     ".avif": PictureFormat("avif", other_formats.avif_of, "alpha exif icc"),
     ".jp2": PictureFormat("jp2", other_formats.jpeg_2000_of, "deep alpha"),
@@ -48,6 +53,17 @@ FORMATS = {
     **dict.fromkeys((".pgm", ".ppm", ".pnm"), _NETPBM),
 }
 SUFFIXES = (*FORMATS, *TIFF_SUFFIXES)
+
+
+def decoded(content: bytes) -> PicturePage:
+    """Choose the format by the content, not by the name: a `.png` often holds a JPEG."""
+    own = (
+        each for each in FORMATS.values() if each.signature and content.startswith(each.signature)
+    )
+    try:
+        return next((each.decode for each in own), other_formats.read)(content)
+    except Image.DecompressionBombError as error:  # Pillow's own limit is far above ours
+        raise FrameError(f"it is too large: a side may have up to {MAX_SIDE} pixels") from error
 
 
 def check_picture_name(path: Path) -> None:
@@ -75,7 +91,7 @@ def what_needs_tiff(page: PicturePage, pages: int) -> str | None:
 
 
 def lost_from_display(path: Path, page: PicturePage) -> list[str]:
-    """The tags that change how `page` looks, and that `path` cannot hold."""
+    """Return the tags that change how `page` looks, and that `path` cannot store."""
     output, tags = FORMATS.get(path.suffix.lower()), page.tags
     lost = [
         tag for tag, kept in tags.display.items() if kept != (output.name if output else "tiff")

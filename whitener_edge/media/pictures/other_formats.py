@@ -33,7 +33,7 @@ def read(content: bytes) -> PicturePage:
         formats = [name for name in Image.ID if name not in _NOT_DECODED]
         image = Image.open(io.BytesIO(content), formats=formats)
     except UnidentifiedImageError as error:
-        raise ValueError("it is no PNG, JPEG, TIFF or other known picture") from error
+        raise ValueError("it is not a PNG, JPEG, TIFF or other known picture") from error
     check_size(image.height, image.width)
     # A Photoshop file's frames are its layers, and its first picture shows them all.
     if getattr(image, "is_animated", False) and image.format != "PSD":

@@ -10,6 +10,7 @@ from whitener_edge.arrays import Array
 from whitener_edge.frames.checks import swapped
 
 PROVENANCE = "whitener-edge"  # the key of the text that says what made a file
+FURTHER_PICTURES = "further pictures"  # a native tag: how many the file has beside its first
 # In levels of 255. A palette with larger bends or steps is not a smooth lookup table.
 _MOST_BEND, _LARGEST_STEP = 3, 16
 

@@ -1,5 +1,6 @@
 """Converting between Pillow's images and pages."""
 
+import io
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from PIL import Image
 from whitener_edge.arrays import Array
 from whitener_edge.media.pictures.page import PicturePage, Tags
 
+_INCHES_PER_METRE = 39.3701
 _MEASURED_MODES = ("I", "F", "I;16", "I;16L", "I;16B")  # converting these would lose their depth
 
 
@@ -44,3 +46,12 @@ def embedded(tags: Tags) -> dict[str, Any]:
     """Return Pillow's save options for the tags that most formats share."""
     options = {"exif": tags.exif, "icc_profile": tags.icc, "xmp": tags.xmp, "dpi": tags.dpi}
     return {name: value for name, value in options.items() if value}
+
+
+def plainly_saved(page: PicturePage, kind: str) -> bytes:
+    image_of(page).save(file := io.BytesIO(), kind)
+    return file.getvalue()
+
+
+def per_metre(dpi: tuple[float, float]) -> list[int]:
+    return [round(float(side) * _INCHES_PER_METRE) for side in dpi]

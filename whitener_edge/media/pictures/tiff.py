@@ -105,7 +105,7 @@ class Tiff:
 
 
 def _pages_in(page: TiffPage) -> int:
-    """Count the pages of one directory. ImageJ, tifffile and MetaMorph each state it differently."""
+    """Count the pages of one directory, as ImageJ, tifffile or MetaMorph state them."""
     file = page.parent
     if page.is_stk:
         return max(1, page.tags["UIC2tag"].count)
@@ -127,7 +127,7 @@ def _check(page: TiffPage) -> None:
     check_size(page.imagelength, page.imagewidth)
     check_size(page.tilelength or 1, page.tilewidth or 1)
     if page.dtype is None or page.dtype.kind not in "buif":
-        raise FrameError(f"its type is {page.dtype}; convert it to whole or real numbers")
+        raise FrameError(f"its type is {page.dtype}; convert it to integers or floats")
     model = PHOTOMETRIC(page.photometric)
     if (
         page.samplesperpixel < _COLOURS.get(model, math.inf)

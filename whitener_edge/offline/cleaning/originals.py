@@ -24,14 +24,14 @@ def refuse_to_replace_inputs(inputs: Iterable[Path], outputs: Iterable[Path]) ->
     existing = set(map(_identity, outputs)) - {None}
     for path in inputs if existing else ():
         if _identity(path) in existing:
-            raise ArgumentError(f"an output is the same as {path}; name another")
+            raise ArgumentError(f"an output is the same as {path}; name another output")
 
 
 def refuse_originals_among(outputs: Iterable[Path]) -> None:
     """An output folder that holds the input may hold other originals too. Never replace those."""
     for path in outputs:
         if path.is_file() and not is_cleaned(path):
-            raise ArgumentError(f"an output would replace the original {path}; name another")
+            raise ArgumentError(f"an output would replace the original {path}; name another output")
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

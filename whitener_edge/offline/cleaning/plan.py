@@ -67,7 +67,7 @@ def plan_for(source: Path, target: Path, output_format: str | None) -> CleaningP
         check_choice("format", output_format, OUTPUT_FORMATS)
     if source.exists() and target.exists() and target.is_dir() != source.is_dir():
         raise ArgumentError(
-            f"{target} must be a {'folder' if source.is_dir() else 'file'}, as {source} is"
+            f"{target} must be a {'folder' if source.is_dir() else 'file'}, like {source}"
         )
     if source.is_dir() and kind_by_name(target) == "video" and not target.exists():
         raise ArgumentError(
@@ -99,7 +99,7 @@ def _single_task(source: Path, file: ListedFile, target: Path, output_format: st
     elif file.kind == "picture":
         picture_formats.check_picture_name(target)
     elif wanted not in (None, file.kind):
-        raise ArgumentError(f"{source} is DICOM, and so is its output; name that .dcm")
+        raise ArgumentError(f"{source} is DICOM, so its output must be named .dcm")
     if output_format and not target.suffix.lower().startswith(f".{output_format}"):
         raise ArgumentError(f"--format is {output_format}, but the output is named {target.name}")
     return _task(file, target.name)

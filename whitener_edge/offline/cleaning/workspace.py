@@ -46,7 +46,7 @@ class Workspace:
         if changed := self._changes(settings):
             raise ExistsError(
                 f"an unfinished job for {self._target} has another {' and '.join(changed)}; "
-                f"go on with its command and release, or {_RESTART}"
+                f"resume it with its own command and release, or {_RESTART}"
             )
         backend, precision = json.loads(self.journal.fact("chosen") or "")
         device = self.journal.fact("device")

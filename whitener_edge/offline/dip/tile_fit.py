@@ -42,7 +42,7 @@ def fit_tile(
     is_unwanted: Callable[[], bool] = lambda: False,
     earlier: Learnt | None = None,
 ) -> TileFit:
-    """Run on one of the fitter's threads. `earlier` is the same tile's fit in the previous frame."""
+    """Run on a thread of the fitter. `earlier` is this tile's fit in the previous frame."""
     preset, start, noise = fitter.preset, None, cv2.norm(target, guide)
     if noise < _LEAST_NOISE * target.size**0.5:
         return TileFit(guide)

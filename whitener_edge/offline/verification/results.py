@@ -11,34 +11,49 @@ from whitener_edge.offline.verification.painting import PATCH
 
 @dataclass(frozen=True)
 class Check:
-    """One measurement against its limit."""
+    """One measurement against its limit.
 
-    side: str  # "erased" or "invented"
+    Attributes:
+        side: "erased" or "invented".
+        name, value, limit, unit: what was measured, and its limit.
+        is_minimum: the value must be at least the limit. Otherwise it must be at most the limit.
+    """
+
+    side: str
     name: str
     value: float
     limit: float
     unit: str
-    is_minimum: bool  # the value must be at least the limit, and not at most
+    is_minimum: bool
 
     @property
     def passed(self) -> bool:
+        """Whether the value meets the limit."""
         return self.value >= self.limit if self.is_minimum else self.value <= self.limit
 
 
 @dataclass(frozen=True)
 class ChartCell:
-    """One kind of painted finding. Shares are in percent."""
+    """The results for one kind of painted finding.
+
+    Attributes:
+        shape, colour, size, depth: the finding. Its size is in pixels, and its depth in levels.
+        painted: how many times it was painted.
+        height_above_noise: its height in standard deviations of the noise.
+        contrast_kept: the percent of its contrast that is in the result.
+        tint: the largest extra change of red or blue against green, in levels.
+        detected_before, detected_after, detected_after_blur: the percent that a detector finds in
+            the input, in the result, and after the reference blur.
+    """
 
     shape: str
     colour: str
     size: int
     depth: int
-    painted: int  # how many times
-    height_above_noise: float  # in standard deviations
+    painted: int
+    height_above_noise: float
     contrast_kept: float
-    tint: (
-        float  # the largest change of red or blue against green, beyond what was painted, in levels
-    )
+    tint: float
     detected_before: float
     detected_after: float
     detected_after_blur: float
@@ -68,32 +83,51 @@ class Case:
 
 @dataclass(frozen=True)
 class ModelResult:
-    """One model, on single frames or as a stream."""
+    """The results for one model, on single frames or as a stream.
+
+    Attributes:
+        model: the model's name and precision.
+        mode: "single frames" or "stream".
+        checks: each measurement against its limit.
+        chart: the contrast-detail chart, with a cell for each kind of finding.
+        cases: crops of the worst cases, for the report.
+    """
 
     model: str
-    mode: str  # "single frames" or "stream"
+    mode: str
     checks: list[Check]
     chart: list[ChartCell]
     cases: list[Case] = field(repr=False)
 
     @property
     def passed(self) -> bool:
+        """Whether every check passed."""
         return all(check.passed for check in self.checks)
 
 
 @dataclass(frozen=True)
 class Verification:
-    frames: int  # that were judged
-    noise: dict[str, str]  # as measured, in words
-    blur_sigma: float  # of the Gaussian blur that the models are compared with
+    """The result of `verify`.
+
+    Attributes:
+        frames: how many frames were judged.
+        noise: the measured noise, in words.
+        blur_sigma: the sigma of the Gaussian blur that the models are compared with.
+        results: one for each model and mode.
+    """
+
+    frames: int
+    noise: dict[str, str]
+    blur_sigma: float
     results: list[ModelResult]
 
     @property
     def passed(self) -> bool:
+        """Whether every model passed every check."""
         return all(result.passed for result in self.results)
 
     def as_dict(self) -> dict[str, Any]:
-        """Everything but the pictures, ready for `json.dumps`."""
+        """Return everything but the pictures, ready for `json.dumps`."""
         results = [
             {
                 "model": result.model,

@@ -1,4 +1,4 @@
-"""The interface of a backend. It runs graphs on named tensors, and knows nothing about denoising."""
+"""The interface of a backend. It runs graphs on named tensors, and knows no denoising."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping

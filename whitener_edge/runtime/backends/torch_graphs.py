@@ -59,7 +59,7 @@ class TorchGraph:
     def __init__(
         self, model: onnx.ModelProto, device: str, learning: nn.Module | None = None
     ) -> None:
-        """If `learning` is given, each `Network` node runs that module instead of its own weights."""
+        """If `learning` is given, each `Network` node runs it instead of the stored weights."""
         constants = constants_of(model)
         self._outputs = [tensor.name for tensor in model.graph.output]
         self._steps: list[tuple[Callable[..., Tensor], list[Any], str]] = []

@@ -179,4 +179,4 @@ class LiveLoop(Thread):
         if self._sinks_failed == len(self._outlets):
             self.stop()
         elif not self.is_stopping:
-            self._notices.warn(f"an output failed, and the others go on: {first_line(error)}")
+            self._notices.warn(f"an output failed, and the others continue: {first_line(error)}")

@@ -55,4 +55,4 @@ class FrameChoice:
     def check_within(self, frames: int) -> None:
         """`frames` is the length of the longest study."""
         if (last := max((run.stop for run in self.runs), default=0)) > frames:
-            raise ArgumentError(f"--dip names frame {last}, and the input ends at frame {frames}")
+            raise ArgumentError(f"--dip names frame {last}, but the input ends at frame {frames}")

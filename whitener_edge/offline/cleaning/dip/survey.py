@@ -29,7 +29,7 @@ class _Seen(NamedTuple):
 def survey_of(
     plan: CleaningPlan, job: Workspace, cleaner: FileCleaner, choice: FrameChoice
 ) -> Survey:
-    """Survey the input once per job. If the input changes, drop work on frames chosen differently."""
+    """Survey the input once per job. If it changes, drop work on frames chosen differently."""
     checksum, frames, stored = json.loads(job.journal.fact("survey") or '["", 0, {}]')
     earlier = Survey(frames, {key: dict(pairs) for key, pairs in stored.items()})
     if checksum == plan.checksum():

@@ -91,7 +91,7 @@ class VideoWriter(Writer):
     def _mux(
         self, container: OutputContainer, packed: Iterable[bytes] | None, provenance: Provenance
     ) -> list[str]:
-        """Return messages about streams that are left out. With no `packed`, write only the header."""
+        """Write the file, or only its header if `packed` is None. Name the streams left out."""
         reader = self.reader
         with closing(OtherStreams(reader, self._muxing())) as others:
             stream = self._first_encoding.add_to(container)

@@ -23,7 +23,7 @@ class OpenCvCamera(Source):
         self._capture = capture = cv2.VideoCapture(self._number)
         if not capture.isOpened():
             raise NotFoundError(
-                f"cannot open camera {self._number}; plug it in, close what else uses it, "
+                f"cannot open camera {self._number}; plug it in, close other programs that use it, "
                 "and allow this program to use cameras"
             )
         settings = (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FPS)

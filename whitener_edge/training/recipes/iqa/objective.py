@@ -32,7 +32,7 @@ def earth_movers_distance(shares: Tensor, wanted: Tensor) -> Tensor:
 
 
 class ScorerObjective:
-    """`batch` gives crops (scene, version, H, W, 3) and their labels. Only `learning` is trained."""
+    """`batch` gives crops (scene, version, H, W, 3) and labels. Only `learning` is trained."""
 
     def __init__(
         self,
