@@ -30,7 +30,8 @@ def read_checkpoint(path: Path) -> tuple[Network, dict[str, JsonValue]]:
     except Exception as error:  # a damaged pickle can raise anything
         raise BundleError(
             f"{path} cannot be loaded: it is damaged, is in the format of torch 1.5, or holds more "
-            "than weights, and loading a model never runs its code; save the network's state_dict() with torch.save"
+            "than weights, and loading a model never runs its code; "
+            "save the network's state_dict() with torch.save"
         ) from error
     while isinstance(stored, Mapping) and (nests := [key for key in _NESTS if key in stored]):
         stored = stored[nests[0]]

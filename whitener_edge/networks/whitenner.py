@@ -27,7 +27,7 @@ class Shape(NamedTuple):
 
     @classmethod
     def of(cls, weights: Mapping[str, Tensor]) -> "Shape":
-        """Derive the widths from the tensors' real sizes, so a small file cannot ask for gigabytes."""
+        """Take the widths from the tensors' sizes, so a small file cannot ask for gigabytes."""
         square: list[Tensor] = []
         while (name := f"encoder.{len(square)}.2.weight") in weights:
             square.append(weights[name])
@@ -70,7 +70,7 @@ class WhiteNNer(nn.Module):
         self.draw = nn.Conv2d(upper[0], values, 1)
 
     def forward(self, blocks: Tensor) -> Tensor:
-        """Return only the signal. Blocks are (N, H / block, W / block, block * block * channels)."""
+        """Return the signal. Blocks are (N, H / block, W / block, block * block * channels)."""
         if self.shape.colours == 3:
             return self._signal(*self._encode(blocks))
         planes = blocks.unflatten(3, (self.block**2, -1)).permute(0, 4, 1, 2, 3).flatten(0, 1)

@@ -13,7 +13,7 @@ _MARGIN = 8  # a sum of cosines is mirrored at its edges, and so is stronger the
 
 
 def _cosines_blind_to_shading() -> Array:
-    """Remove linear and quadratic shading, which would leak into all cosines and look like stripes."""
+    """Remove linear and quadratic shading, which would otherwise be measured as stripes."""
     cosines: Array = cv2.dct(np.eye(PATCH), flags=cv2.DCT_ROWS).T.copy()
     for degree in (1, 2):
         leak = cosines @ np.linspace(-1, 1, PATCH) ** degree

@@ -96,7 +96,7 @@ class Calibration:
             yield self._graph(target, methods, rest), labels
 
     def _searched(self, methods: dict[str, str], target: Target) -> dict[str, str]:
-        """Try each method on each tensor. Some tensors need their extremes, and others fine steps."""
+        """Try each method on each tensor: some need their extremes, and others fine steps."""
         if len(self._candidates) > _MOST_SEARCHED:
             return methods
         best = self._psnr(methods, target)

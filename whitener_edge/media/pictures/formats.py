@@ -32,7 +32,7 @@ class PictureFormat(NamedTuple):
         return feature in self.holds.split()
 
     def bytes_of(self, page: PicturePage) -> bytes:
-        """A lookup table or an orientation that the format cannot store is applied to the pixels."""
+        """Encode a page. A lookup table or orientation that cannot be stored is applied."""
         page = page if self.can_hold("lookup") and page.colours.itemsize == 1 else page.in_colour()
         return self.encode(page if self.can_hold("exif") else _upright(page))
 
