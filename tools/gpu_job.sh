@@ -7,7 +7,7 @@
 #   tools/gpu_job.sh edge | temporal | iqa | dip-start RESULTS [OPTIONS OF train]
 #   tools/gpu_job.sh whitenner RESULTS [OPTIONS OF train whitenner]
 #
-# A stopped run goes on if its checkpoint, from RESULTS, is put in pack/.
+# A stopped run resumes if its checkpoint, from RESULTS, is put in pack/.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 if [[ -e pack/site.tar.xz && ! -d .pack-site ]]; then

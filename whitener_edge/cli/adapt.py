@@ -33,7 +33,7 @@ def adapt(
     from whitener_edge.training.adaptation.command import is_under_way
 
     if is_under_way(out):
-        print("going on from the checkpoint", file=sys.stderr)
+        print("resuming from the checkpoint", file=sys.stderr)
     try:
         with progress_line() as show:
             done = adaptation.adapt(

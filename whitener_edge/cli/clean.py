@@ -97,7 +97,7 @@ def clean(
             )  # fmt: skip
     except KeyboardInterrupt:
         command = "the same command" + " without --restart" * restart
-        print(f"stopped; {command} goes on from here", file=sys.stderr)
+        print(f"stopped; {command} resumes the job", file=sys.stderr)
         raise
     seconds, name = time.monotonic() - started, format_filename(target)
     print(f"wrote {outcome.frames} frames to {name} in {seconds:.1f} s with {outcome.info}")

@@ -59,7 +59,7 @@ def train(
 
     budget = Budget(minutes, steps)
     if checkpoint_of(out).exists():
-        print(f"going on from {checkpoint_of(out)}", file=sys.stderr)
+        print(f"resuming from {checkpoint_of(out)}", file=sys.stderr)
     with progress_line() as show:
         run = TrainingRun(
             data, out, budget, seed, start, learning_rate, overwrite, **own_options, report=show,

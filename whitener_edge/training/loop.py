@@ -115,7 +115,7 @@ def train(
     on_step: OnStep,
     method: Method | None = None,
 ) -> TrainingProgress:
-    """Train `objective.network` in place, going on from `checkpoint` if that exists.
+    """Train `objective.network` in place, resuming from `checkpoint` if that exists.
 
     `on_step` is called after each step, with the share of the budget that is spent.
     """

@@ -177,4 +177,4 @@ def test_ctrl_c_does_not_wait_for_a_long_fit(tmp_path, video):
         with pytest.raises(subprocess.TimeoutExpired):
             process.wait(1)
         process.send_signal(signal.SIGINT)
-        assert "the same command goes on" in process.communicate(timeout=20)[1]
+        assert "the same command resumes" in process.communicate(timeout=20)[1]

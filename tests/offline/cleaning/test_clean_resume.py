@@ -75,7 +75,7 @@ def test_ctrl_c_says_how_to_go_on(tmp_path, pictures):
             assert process.poll() is None
             time.sleep(0.005)
         process.send_signal(signal.SIGTERM)
-        assert "the same command goes on" in process.stderr.read()
+        assert "the same command resumes" in process.stderr.read()
     assert process.returncode
     assert not (tmp_path / "out.mkv").exists()
 
@@ -90,7 +90,7 @@ def test_a_full_disk_loses_nothing(tmp_path, pictures, room, frames_fit):
         capture_output=True, text=True, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
     )  # fmt: skip
     assert done.returncode == 1
-    assert "make room" in done.stderr.splitlines()[-1]
+    assert "free some space" in done.stderr.splitlines()[-1]
     assert not (tmp_path / "out.mkv").exists()
     outcome = clean(source, tmp_path / "out.mkv")
     assert (outcome.resumed == 64) == frames_fit

@@ -41,7 +41,7 @@ from whitener_edge.staging import refuse_same_file
 OnProgress = Callable[[float, int], None]  # the share done, and the frames done
 OnEstimate = Callable[[int, float], None]  # the frames left for DIP, and their seconds
 _FRAMES_PER_FIT = 1000  # one DIP fit takes about as long as this many ordinary frames
-_GOES_ON = "make room, and the same command goes on from here"
+_HOW_TO_RESUME = "free some space, and the same command resumes the job"
 
 
 @dataclass
@@ -173,9 +173,9 @@ def clean(
                 )
             job.is_over = True
     except sqlite3.OperationalError as error:
-        raise DiskError(f"cannot write {target}: {error}; {_GOES_ON}") from error
+        raise DiskError(f"cannot write {target}: {error}; {_HOW_TO_RESUME}") from error
     except DiskError as error:
-        raise DiskError(f"{error}; {_GOES_ON}") from error
+        raise DiskError(f"{error}; {_HOW_TO_RESUME}") from error
     return outcome
 
 
