@@ -151,12 +151,11 @@ class Stream:
         *,
         temporal: bool = True,
         values: ValueRange | None = None,
-        channels: str | None = None,
     ) -> None:
-        """Internal. `values` fixes the range of deep frames, and `channels` overrides the order."""
+        """Internal. `values` fixes the range of deep frames."""
         self.passed_through = False
         self._denoiser, self._wait = denoiser, wait
-        self._rgb = (channels or denoiser.channels) == "rgb"
+        self._rgb = denoiser.channels == "rgb"
         self._state = StreamState() if temporal and denoiser.info.temporal else None
         self._values = StreamRange(denoiser.bit_depth, values)
 

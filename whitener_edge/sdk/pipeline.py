@@ -180,8 +180,12 @@ def _seconds(what: str, milliseconds: float | None) -> float | None:
 
 
 def _new_process(denoiser: Denoiser) -> "Process":
-    # The live loop carries BGR, whatever order the user's own frames have.
-    fields = FieldStreams(partial(Stream, denoiser, wait=False, channels="bgr"))
+    def new_stream() -> Stream:
+        stream = denoiser.stream(wait=False)
+        stream._rgb = False  # the live loop carries BGR, whatever order the user's frames have
+        return stream
+
+    fields = FieldStreams(new_stream)
 
     def process(frame: "Captured") -> Array | None:
         result = fields(frame.pixels, frame.field_axis)

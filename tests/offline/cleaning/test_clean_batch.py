@@ -80,7 +80,7 @@ def test_no_output_replaces_an_input(tmp_path, pictures):
 @pytest.mark.parametrize(
     ("source", "target", "options", "cause"),
     [
-        ("study", "out.mkv", {}, "a folder gives a folder"),
+        ("study", "out.mkv", {}, "the output of a folder is a folder"),
         ("study", "out", {"format": "gif"}, "unknown format"),
         ("study", "out", {"report": "study/a.png"}, "name it .html"),
         ("study/a.png", "out.jpg", {"format": "png"}, "--format is png"),

@@ -140,7 +140,7 @@ def test_a_network_that_invents_more_never_goes_into_the_bundle(honest_up_to, sh
         judge=lambda network: cleaner_with(40 * int(network.add.bias[0] > honest_up_to)),
         gate=lambda network: GraphSet({}, provenance={"share": network.add.bias[0].item()}),
     )
-    assert choice.reduction.provenance["share"] == pytest.approx(share)
+    assert choice.graphs.provenance["share"] == pytest.approx(share)
     assert ("invents more" in str(choice.verdict)) == (share == 0)
 
 
