@@ -89,7 +89,7 @@ def test_a_bad_calibration_fails_the_gate_and_leaves_nothing(tmp_path, clip, mon
 
 
 def test_a_sensitive_layer_is_left_in_float(tmp_path, monkeypatch):
-    plan = quantise.Calibration(Bundle("fast").core("fp32", "cpu"))
+    plan = quantise.LayerPlan(Bundle("fast").core("fp32", "cpu"))
     (layer,) = (each for each in plan.layers.values() if each.label == "decode4.0")
     scale_ranges(monkeypatch, 60, only=layer.output)
     floats = export("fast", tmp_path / "new").calibration["layers_in_float"]
