@@ -9,6 +9,8 @@ import numpy as np
 
 from whitener_edge.errors import ArgumentError, first_line
 
+AnyPath = str | os.PathLike[str]
+
 
 def checked_number(name: str, value: object, low: float, high: float) -> float:
     if isinstance(value, bool) or not (isinstance(value, Real) and low <= float(value) <= high):

@@ -1,6 +1,7 @@
 """Small array helpers that several layers share."""
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,3 +28,8 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 def middle_of(frame: Array, height: int, width: int) -> Array:
     top, left = max(0, frame.shape[0] - height) // 2, max(0, frame.shape[1] - width) // 2
     return frame[top : top + height, left : left + width]
+
+
+def stacked(examples: Iterable[Sequence[Array]]) -> list[Array]:
+    """Turn examples of several arrays each into one batch for each of those arrays."""
+    return [np.stack(part) for part in zip(*examples, strict=True)]

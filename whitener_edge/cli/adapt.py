@@ -1,6 +1,5 @@
 """`whitener-edge adapt`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,7 @@ from typer import Argument, Option
 
 from whitener_edge.cli import options
 from whitener_edge.cli.gate import print_float_layers, print_gate
-from whitener_edge.cli.progress import progress_line
+from whitener_edge.cli.printing import note, progress_line
 from whitener_edge.extras import require_extra
 
 
@@ -33,7 +32,7 @@ def adapt(
     from whitener_edge.training.adaptation.command import is_under_way
 
     if is_under_way(out):
-        print("resuming from the checkpoint", file=sys.stderr)
+        note("resuming from the checkpoint")
     try:
         with progress_line() as show:
             done = adaptation.adapt(

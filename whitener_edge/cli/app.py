@@ -22,6 +22,7 @@ from whitener_edge.cli import (
     train,
     verify,
 )
+from whitener_edge.cli.printing import note
 from whitener_edge.errors import ArgumentError, WhitenerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -62,5 +63,5 @@ def main() -> None:
     try:
         app(prog_name="whitener-edge")
     except (WhitenerError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        note(f"error: {error}")
         sys.exit(2 if isinstance(error, ArgumentError) else 1)

@@ -1,12 +1,12 @@
 """`whitener-edge bench`."""
 
-import json
 from dataclasses import asdict
 from typing import Annotated
 
 from typer import Option
 
 from whitener_edge.cli import options
+from whitener_edge.cli.printing import print_json
 from whitener_edge.phantom import Phantom
 from whitener_edge.sdk.denoiser import Denoiser
 
@@ -32,7 +32,7 @@ def bench(
     ) as denoiser:
         timing = time_denoiser(denoiser, clip, frames, peer)
     if as_json:
-        print(json.dumps(asdict(denoiser.info) | asdict(timing), indent=2))
+        print_json(asdict(denoiser.info) | asdict(timing))
         return
     print(f"{denoiser.info} at {width}x{height}")
     print(

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, format_filename
 
 from whitener_edge.cli import options
-from whitener_edge.cli.progress import progress_line, quiet_parsers
+from whitener_edge.cli.printing import note, progress_line, quiet_parsers
 from whitener_edge.errors import some_of
 
 
@@ -28,12 +27,7 @@ class CleanCommand(options.Command):
 
 
 def clean(
-    source: Annotated[
-        Path,
-        Argument(
-            metavar="INPUT", help="A video, a picture, a DICOM file, or a folder of any of them."
-        ),
-    ],
+    source: options.Input,
     target: Annotated[
         Path,
         Argument(
@@ -46,8 +40,7 @@ def clean(
     strength: options.Strength = 1.0,
     temporal: options.Temporal = "on",
     sequence: Annotated[
-        bool,
-        Option("--sequence", help="Treat the pictures of each folder as one video."),
+        bool, Option("--sequence", help="Treat the pictures of each folder as one video.")
     ] = False,
     bit_depth: options.BitDepth = None,
     enhance: Annotated[bool, Option("--enhance", help="Brighten dark regions too.")] = False,
@@ -97,34 +90,30 @@ def clean(
             )  # fmt: skip
     except KeyboardInterrupt:
         command = "the same command" + " without --restart" * restart
-        print(f"stopped; {command} resumes the job", file=sys.stderr)
+        note(f"stopped; {command} resumes the job")
         raise
     seconds, name = time.monotonic() - started, format_filename(target)
     print(f"wrote {outcome.frames} frames to {name} in {seconds:.1f} s with {outcome.info}")
     if dip is not None:
         print(f"{outcome.fitted} of them went through Deep Image Prior")
     if outcome.diverged:
-        print(
+        note(
             "warning: the fit diverged, so the ordinary model's result is used, in part or all of: "
-            + some_of(list(map(format_filename, outcome.diverged))),
-            file=sys.stderr,
+            + some_of(list(map(format_filename, outcome.diverged)))
         )
     if outcome.resumed:
-        print(f"resumed: {outcome.resumed} frames were done by earlier runs", file=sys.stderr)
+        note(f"resumed: {outcome.resumed} frames were done by earlier runs")
     if outcome.skipped:
-        print(
-            f"skipped {outcome.skipped} files that are not pictures, videos or DICOM",
-            file=sys.stderr,
-        )
+        note(f"skipped {outcome.skipped} files that are not pictures, videos or DICOM")
     if outcome.already_cleaned:
         names = some_of(list(map(format_filename, outcome.already_cleaned)))
-        print(f"skipped the outputs of an earlier clean: {names}", file=sys.stderr)
+        note(f"skipped the outputs of an earlier clean: {names}")
     for problem in outcome.problems:
-        print(f"error: {problem}", file=sys.stderr)
+        note(f"error: {problem}")
     if outcome.problems:
         raise Exit(1)
 
 
 def _print_estimate(frames: int, seconds: float) -> None:
     span = timedelta(seconds=round(seconds))
-    print(f"fitting {frames} frames will take about {span}", file=sys.stderr, flush=True)
+    note(f"fitting {frames} frames will take about {span}")

@@ -1,11 +1,11 @@
 """`whitener-edge doctor`."""
 
-import json
 from dataclasses import asdict
 
 from typer import Exit
 
 from whitener_edge.cli import options
+from whitener_edge.cli.printing import print_json
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.runners.kinds import RUNNERS
 
@@ -14,14 +14,12 @@ def doctor(model: options.Model = "fast", as_json: options.Json = False) -> None
     """Show what is installed, which backends and cameras work, and the fix for the rest."""
     from whitener_edge.sdk import diagnosis
 
-    versions, backends = (
-        diagnosis.installed(),
-        list(diagnosis.backends(Bundle(model, *RUNNERS))),
-    )
+    versions = diagnosis.installed()
+    backends = list(diagnosis.backends(Bundle(model, *RUNNERS)))
     sections = {"backends": [diagnosis.gpu(), *backends], "cameras": list(diagnosis.cameras())}
     if as_json:
         found = {title: list(map(asdict, findings)) for title, findings in sections.items()}
-        print(json.dumps({"installed": versions, **found}, indent=2))
+        print_json({"installed": versions, **found})
     else:
         print("installed")
         for name, version in versions.items():

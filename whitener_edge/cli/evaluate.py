@@ -1,6 +1,5 @@
 """`whitener-edge eval`."""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
@@ -9,7 +8,7 @@ from typing import Annotated
 from typer import Argument
 
 from whitener_edge.cli import options
-from whitener_edge.cli.progress import progress_line
+from whitener_edge.cli.printing import print_json, progress_line
 from whitener_edge.sdk.denoiser import Denoiser
 
 
@@ -27,15 +26,10 @@ def evaluate(
     """Denoise NOISY, and give the mean PSNR and SSIM against CLEAN, before and after."""
     from whitener_edge.offline.evaluation import evaluate as score_frames
 
-    frames = []
+    frames, merging = [], options.temporal_of(temporal)
     with (
         Denoiser(
-            model,
-            backend,
-            precision,
-            strength,
-            bit_depth=bit_depth,
-            temporal=options.temporal_of(temporal),
+            model, backend, precision, strength, bit_depth=bit_depth, temporal=merging
         ) as denoiser,
         progress_line(bar=False) as show,
     ):
@@ -44,11 +38,7 @@ def evaluate(
             show(None, f"{len(frames)} frames")
     means = {key: fmean(frame[key] for frame in frames) for key in frames[0] if key != "name"}
     if as_json:
-        print(
-            json.dumps(
-                {**asdict(denoiser.info), **means, "count": len(frames), "frames": frames}, indent=2
-            )
-        )
+        print_json({**asdict(denoiser.info), **means, "count": len(frames), "frames": frames})
         return
     print(f"{len(frames)} frames, {denoiser.info}")
     print(f"noisy     PSNR {means['noisy_psnr']:6.2f} dB   SSIM {means['noisy_ssim']:.4f}")

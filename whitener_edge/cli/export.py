@@ -8,7 +8,7 @@ from typer import Argument, Option
 from whitener_edge.calibration.gates.denoiser import MEAN_PSNR
 from whitener_edge.cli import options
 from whitener_edge.cli.gate import print_float_layers, print_gate
-from whitener_edge.cli.progress import progress_line
+from whitener_edge.cli.printing import progress_line
 
 
 def export(

@@ -2,15 +2,20 @@
 
 import re
 from collections import Counter
+from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 from typer.core import TyperCommand
 
 from whitener_edge.errors import ArgumentError
 from whitener_edge.frames.checks import check_size
 from whitener_edge.runtime.backends import BACKEND_NAMES
 
+Input = Annotated[
+    Path,
+    Argument(metavar="INPUT", help="A video, a picture, a DICOM file, or a folder of any of them."),
+]
 Model = Annotated[str, Option(help="A shipped model's name, or a bundle's folder.")]
 Backend = Annotated[str, Option(help=f"One of: {', '.join(BACKEND_NAMES)}.")]
 Precision = Annotated[str, Option(help="auto, int8, fp16 or fp32.")]

@@ -1,5 +1,6 @@
-"""Progress on stderr."""
+"""What the commands print: progress and notes on stderr, and JSON on stdout."""
 
+import json
 import logging
 import sys
 import time
@@ -48,10 +49,15 @@ def progress_line(bar: bool = True) -> Iterator[Callable[[float | None, str], No
                 logged_at = time.monotonic()
                 left = progress.tasks[0].time_remaining
                 line = text if share is None else f"{share:.0%} {text}"
-                print(
-                    f"{line}, {timedelta(seconds=left)} left" if left else line,
-                    file=sys.stderr,
-                    flush=True,
-                )
+                note(f"{line}, {timedelta(seconds=left)} left" if left else line)
 
         yield show
+
+
+def note(text: str) -> None:
+    """Print to stderr, since stdout is for results."""
+    print(text, file=sys.stderr, flush=True)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from whitener_edge.cli import options
-from whitener_edge.cli.progress import progress_line
+from whitener_edge.cli.printing import note, progress_line
 from whitener_edge.errors import ArgumentError
 from whitener_edge.runtime.live.stats import Stats
 from whitener_edge.sdk.denoiser import Denoiser
@@ -104,18 +104,12 @@ def run(
     if stats:
         _check_stats_file(stats, files_among(chosen, *(output or ())), overwrite)
     outputs, url = _chosen_outputs(output or [], host, port, token, split=0.5 if demo else 0)
+    merging = options.temporal_of(temporal)
     with ExitStack() as stack:
         if stats:
             stack.enter_context(claimed(stats))
         denoiser = stack.enter_context(
-            Denoiser(
-                model,
-                backend,
-                precision,
-                strength,
-                bit_depth=bit_depth,
-                temporal=options.temporal_of(temporal),
-            )
+            Denoiser(model, backend, precision, strength, bit_depth=bit_depth, temporal=merging)
         )
         live = Pipeline(
             chosen, denoiser, outputs, frames=frames, overwrite=overwrite, reconnect=reconnect,
@@ -130,7 +124,7 @@ def run(
             )
         stack.enter_context(live)
         if url:
-            print(f"watch at {url} (Ctrl-C ends)", file=sys.stderr, flush=True)
+            note(f"watch at {url} (Ctrl-C ends)")
         if url and not (output or token):
             stack.enter_context(_in_browser(url))
         with _status_line(live):

@@ -1,25 +1,16 @@
 """`whitener-edge score`."""
 
-import json
 import statistics
-import sys
-from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Exit, format_filename
+from typer import Exit, format_filename
 
 from whitener_edge.cli import options
-from whitener_edge.cli.progress import progress_line, quiet_parsers
+from whitener_edge.cli.printing import note, print_json, progress_line, quiet_parsers
 from whitener_edge.sdk.scorer import QualityScorer
 
 
 def score(
-    source: Annotated[
-        Path,
-        Argument(
-            metavar="INPUT", help="A video, a picture, a DICOM file, or a folder of any of them."
-        ),
-    ],
+    source: options.Input,
     model: options.Model = "iqa",
     backend: options.Backend = "auto",
     precision: options.Precision = "auto",
@@ -43,12 +34,12 @@ def score(
         mean = statistics.fmean(row.score for row in rows)
         if as_json:
             frames = [row._asdict() for row in rows]
-            print(json.dumps({"model": str(scorer.info), "mean": mean, "frames": frames}, indent=2))
+            print_json({"model": str(scorer.info), "mean": mean, "frames": frames})
         else:
             for row in rows:
                 print(f"{row.score:.2f}  {row.frame:6}  {format_filename(row.file)}")
             print(f"{mean:.2f}  mean of {len(rows)} frames with {scorer.info}")
     for problem in problems or ([] if rows else [f"{source} holds no picture"]):
-        print(f"error: {problem}", file=sys.stderr)
+        note(f"error: {problem}")
     if problems or not rows:
         raise Exit(1)

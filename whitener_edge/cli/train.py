@@ -1,13 +1,12 @@
 """`whitener-edge train`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from whitener_edge.cli import options
-from whitener_edge.cli.progress import progress_line
+from whitener_edge.cli.printing import note, progress_line
 from whitener_edge.training.recipes import RECIPES, load_recipe
 
 
@@ -47,22 +46,17 @@ def train(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a model and write it as a bundle. The same command resumes a stopped run."""
-    own_options: dict[str, Any] = {
-        "large": large,
-        "preset": preset,
-        "width": width,
-        "latents": latents,
-    }
-    kind = load_recipe(recipe, **own_options)
+    own: dict[str, Any] = {"large": large, "preset": preset, "width": width, "latents": latents}
+    kind = load_recipe(recipe, **own)
     from whitener_edge.training.loop import Budget
     from whitener_edge.training.run import TrainingRun, checkpoint_of, run_recipe
 
     budget = Budget(minutes, steps)
     if checkpoint_of(out).exists():
-        print(f"resuming from {checkpoint_of(out)}", file=sys.stderr)
+        note(f"resuming from {checkpoint_of(out)}")
     with progress_line() as show:
         run = TrainingRun(
-            data, out, budget, seed, start, learning_rate, overwrite, **own_options, report=show,
+            data, out, budget, seed, start, learning_rate, overwrite, **own, report=show,
             on_step=lambda done, now: show(done, str(now)),
         )  # fmt: skip
         scores = run_recipe(kind, run)

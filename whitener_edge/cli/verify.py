@@ -1,13 +1,12 @@
 """`whitener-edge verify`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from whitener_edge.cli import options
-from whitener_edge.cli.progress import progress_line, quiet_parsers
+from whitener_edge.cli.printing import print_json, progress_line, quiet_parsers
 
 
 def verify(
@@ -36,7 +35,7 @@ def verify(
             overwrite=overwrite, progress=show,
         )  # fmt: skip
     if as_json:
-        print(json.dumps(verification.as_dict(), indent=2))
+        print_json(verification.as_dict())
     else:
         for result in verification.results:
             print(f"{result.model}, {result.mode}: {'pass' if result.passed else 'FAIL'}")

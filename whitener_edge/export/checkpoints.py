@@ -41,10 +41,9 @@ def read_checkpoint(path: Path) -> tuple[Network, dict[str, JsonValue]]:
         if isinstance(tensor, Tensor)
         and not str(name).startswith(("optimiser/", GRAPH_TENSORS, SELF_CHECK_TENSOR))
     }
+    training = {str(key): progress[key] for key in ("job", "steps") if key in progress}
     try:
-        return network_with(weights), {
-            key: progress[key] for key in ("job", "steps") if key in progress
-        }
+        return network_with(weights), training
     except BundleError as error:
         raise BundleError(f"{path}: {error}") from error
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast, get_args
 
 import numpy as np
 
-from whitener_edge.arguments import check_choice, check_flags, checked_number
+from whitener_edge.arguments import AnyPath, check_choice, check_flags, checked_number
 from whitener_edge.arrays import Array
 from whitener_edge.calibration import examples
 from whitener_edge.calibration.footage import Footage, footage_files, read_footage
@@ -63,11 +63,11 @@ def silent(share: float | None, text: str) -> None:
 
 
 def export(
-    model: "str | os.PathLike[str] | nn.Module",
-    out: str | os.PathLike[str],
+    model: "AnyPath | nn.Module",
+    out: AnyPath,
     *,
     precision: str = "int8",
-    calibration: str | os.PathLike[str] | None = None,
+    calibration: AnyPath | None = None,
     min_psnr: float = MEAN_PSNR,
     engine: bool = False,
     size: tuple[int, int] | None = None,
@@ -119,26 +119,14 @@ def export(
     if isinstance(model, str | os.PathLike) and model not in shipped_names():
         inputs.append(Path(model))
     with staged(target, overwrite, inputs) as folder:
-        manifest = write_gated(
-            source, folder, footage, cast(Precision, precision), min_psnr, report
-        )
+        graphs = gated(source, footage, cast(Precision, precision), min_psnr, report)
+        manifest = write_bundle(folder, source, graphs)
         if engine:
             report(None, "building engines")
             _build_engines(folder, manifest, footage, size)
     for name in GRAPH_FILES - {entry.file for entry in manifest.graphs}:
         (target / name).unlink(missing_ok=True)  # left over from the replaced bundle
     return manifest
-
-
-def write_gated(
-    source: ExportedModel,
-    folder: Path,
-    footage: Footage | None,
-    lowest: Precision = "int8",
-    min_psnr: float = MEAN_PSNR,
-    report: OnStatus = silent,
-) -> Manifest:
-    return write_bundle(folder, source, gated(source, footage, lowest, min_psnr, report))
 
 
 def gated(
@@ -162,12 +150,11 @@ def gated(
     if not all(row.passed for row in graphs.rows):
         raise GateError(graphs.rows)
     # Counts, and no file names: those may name a patient.
-    counts = {
+    graphs.provenance |= {
         "frames_read": footage.frames_read if footage else 0,
         "frames_calibrated_on": len(seen),
         "frames_held_out": len(held_out),
     }
-    graphs.provenance |= counts
     return graphs
 
 
@@ -182,7 +169,7 @@ def check_target(target: Path, *inputs: object, overwrite: bool) -> None:
         raise ArgumentError(f"{target} is a file, and a bundle is a folder; choose another name")
 
 
-def _source(model: "str | os.PathLike[str] | nn.Module", rgb: bool) -> ExportedModel:
+def _source(model: "AnyPath | nn.Module", rgb: bool) -> ExportedModel:
     if isinstance(model, str | os.PathLike):
         if model in shipped_names() or not Path(model).is_file():
             return ExportedModel.of(Bundle(model, *RUNNERS))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from whitener_edge.arguments import AnyPath
 from whitener_edge.arrays import Array, middle_of
 from whitener_edge.calibration.examples import core_inputs
 from whitener_edge.calibration.gates.base import Gate
@@ -17,7 +18,7 @@ from whitener_edge.export.source import ExportedModel
 from whitener_edge.runtime.graphs.builder import CORE_OUTPUT, SCORER_OUTPUT
 from whitener_edge.runtime.manifest import ModelKind, Precision, SizeRule
 from whitener_edge.sdk.denoiser import Denoiser
-from whitener_edge.sdk.options import ModelName, Temporal
+from whitener_edge.sdk.options import Temporal
 from whitener_edge.sdk.scorer import QualityScorer
 
 _WORK_PER_GATED_FRAME, _SMALLEST_GATED_SIDE = 2e10, 256  # multiplications, and pixels
@@ -61,7 +62,7 @@ def _temporal_gate(model: ExportedModel, frames: GateFrames, _: float) -> Tempor
 
 
 def _warm_up_denoiser(
-    model: ModelName, precision: Precision, frame: Array, temporal: Temporal = True
+    model: AnyPath, precision: Precision, frame: Array, temporal: Temporal = True
 ) -> None:
     with Denoiser(model, "tensorrt", precision, temporal=temporal) as denoise:
         denoise(frame)

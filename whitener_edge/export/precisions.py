@@ -54,10 +54,8 @@ def graphs_at_each_precision(
     ) -> list[str]:
         """Keep the first that passes, or else the last. Returns its layers in float."""
         for graph, floats in tries:
-            report(
-                None,
-                f"checking {name}" + (f" with {len(floats)} layers in float" if floats else ""),
-            )
+            in_float = f" with {len(floats)} layers in float" if floats else ""
+            report(None, f"checking {name}{in_float}")
             rows = gate(name, with_rounding_spelt_out(graph), target)
             if all(row.passed for row in rows):
                 break

@@ -24,13 +24,6 @@ class ExportedModel:
 
     @classmethod
     def of(cls, bundle: Bundle) -> "ExportedModel":
-        stated = bundle.manifest
-        return cls(
-            bundle.core("fp32", "cpu"),
-            stated.architecture,
-            stated.size_rule,
-            bundle.weights(),
-            stated.training,
-            stated.channels,
-            stated.kind,
-        )
+        stated, core = bundle.manifest, bundle.core("fp32", "cpu")
+        network = (stated.architecture, stated.size_rule, bundle.weights())
+        return cls(core, *network, stated.training, stated.channels, stated.kind)

@@ -4,7 +4,7 @@ import io
 import logging
 import warnings
 from contextlib import redirect_stderr
-from typing import Any
+from typing import Any, Literal
 
 import onnx
 import torch
@@ -17,11 +17,7 @@ from whitener_edge.export.source import ExportedModel
 from whitener_edge.export.user_modules import UserModule
 from whitener_edge.frames.blocks import COLOURS
 from whitener_edge.networks.catalogue import Network, network_with
-from whitener_edge.runtime.graphs.builder import (
-    CORE_INPUT,
-    OPSET,
-    GraphBuilder,
-)
+from whitener_edge.runtime.graphs.builder import CORE_INPUT, OPSET, GraphBuilder
 from whitener_edge.runtime.manifest import ModelKind, SizeRule
 
 _TRACED_SIDE = 64
@@ -39,15 +35,8 @@ def traced(network: nn.Module, training: dict[str, JsonValue], rgb: bool = False
     rule = SizeRule(block=plain.block, multiple=plain.size_multiple, reach=plain.reach)
     weights = {name: tensor.contiguous().numpy() for name, tensor in plain.state_dict().items()}
     core = trace(plain, rule, plain.grey, plain.kind)
-    return ExportedModel(
-        core,
-        plain.architecture,
-        rule,
-        weights,
-        training,
-        "each" if plain.grey else "bgr",
-        plain.kind,
-    )
+    channels: Literal["bgr", "each"] = "each" if plain.grey else "bgr"
+    return ExportedModel(core, plain.architecture, rule, weights, training, channels, plain.kind)
 
 
 def trace(

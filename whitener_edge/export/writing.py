@@ -32,10 +32,9 @@ _SELF_CHECK_SLACK_DB, _STRICTEST_SELF_CHECK_DB = 4, 50
 
 def write_bundle(folder: Path, source: ExportedModel, graph_set: GraphSet) -> Manifest:
     """This changes the graphs to point into the weights file, so each tensor is stored once."""
+    runner = RUNNERS[source.kind]
     results = [
-        RUNNERS[source.kind](
-            graph, source.size_rule, OnnxRuntime(target=entry.targets[0])
-        ).self_check_result()
+        runner(graph, source.size_rule, OnnxRuntime(target=entry.targets[0])).self_check_result()
         for entry, graph in graph_set.graphs.items()
     ]
     reference = np.ascontiguousarray(results[0])

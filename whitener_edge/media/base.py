@@ -1,15 +1,16 @@
 """What every kind of file offers to a reader: numbered frames, and a list of what is damaged."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import MediaError, WhitenerError, some_of
 from whitener_edge.frames.fields import FieldAxis
 from whitener_edge.media.narrowing import Narrowed
+from whitener_edge.resources import Resource
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class NoPictureError(MediaError):
     """The file is valid but holds no picture. In a folder, such a file is skipped."""
 
 
-class MediaFile(ABC):
+class MediaFile(Resource):
     """An open file. Read it once, with `frames`, `whole_frames` or `excerpts`."""
 
     is_still = False  # it holds exactly one frame
@@ -58,9 +59,6 @@ class MediaFile(ABC):
         """Describe what is damaged, and anything else in the file that was not read."""
         return self.damage(numbers)
 
-    @abstractmethod
-    def close(self) -> None: ...
-
     def whole_frames(self) -> Iterator[StoredFrame]:
         """Yield every frame, and then raise `MediaError` if the file was damaged."""
         numbers = []
@@ -69,12 +67,6 @@ class MediaFile(ABC):
             yield frame
         if damage := self.damage(numbers):
             raise MediaError(damage[0])
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 class CountedFile(MediaFile):

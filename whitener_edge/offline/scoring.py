@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from whitener_edge import media
-from whitener_edge.cores import usable_cores
 from whitener_edge.errors import WhitenerError, reading
 from whitener_edge.frames.value_range import StreamRange
 from whitener_edge.media.base import NoPictureError, StoredFrame
 from whitener_edge.media.listing import ListedFile, list_media
 from whitener_edge.offline.workers import map_ahead
+from whitener_edge.runtime.cores import usable_cores
 from whitener_edge.sdk.scorer import QualityScorer
 
 _MOST_THREADS = 8

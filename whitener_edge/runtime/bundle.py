@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import safetensors.numpy
 from google.protobuf.message import DecodeError
 from pydantic import ValidationError
 
-from whitener_edge.arguments import checked_path
+from whitener_edge.arguments import AnyPath, checked_path
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, BackendError, BundleError, NotFoundError
 from whitener_edge.runtime.manifest import (
@@ -41,7 +40,7 @@ def shipped_names(*kinds: ModelKind) -> list[str]:
 class Bundle:
     """A shipped model or a bundle folder, read whole and checked against its checksums."""
 
-    def __init__(self, model: str | os.PathLike[str], *kinds: ModelKind) -> None:
+    def __init__(self, model: AnyPath, *kinds: ModelKind) -> None:
         """If `kinds` are given, the model must be of one of them."""
         self.name = checked_path("the model", model)
         self.folder = _SHIPPED / model if model in shipped_names() else Path(model)

@@ -5,21 +5,22 @@ from typing import Any, cast
 
 import numpy as np
 
-from whitener_edge.arguments import check_flags
+from whitener_edge.arguments import AnyPath, check_flags
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, FrameError
 from whitener_edge.frames.checks import check_frame, check_shape_and_type
 from whitener_edge.frames.value_range import StreamRange, ValueRange
+from whitener_edge.resources import Resource
 from whitener_edge.runtime.backends import device_arrays
 from whitener_edge.runtime.backends.device_arrays import DeviceArray
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.runners.denoiser import DenoiserRunner
 from whitener_edge.runtime.runners.state import StreamState
 from whitener_edge.sdk.loading import load, temporal_core
-from whitener_edge.sdk.options import ModelName, ModelOptions, Temporal, checked_strength
+from whitener_edge.sdk.options import ModelOptions, Temporal, checked_strength
 
 
-class Denoiser:
+class Denoiser(Resource):
     """A blind denoiser: it needs no noise level. Threads may share one.
 
     Args:
@@ -45,7 +46,7 @@ class Denoiser:
 
     def __init__(
         self,
-        model: ModelName = "fast",
+        model: AnyPath = "fast",
         backend: str = "auto",
         precision: str = "auto",
         strength: float = 1.0,
@@ -120,12 +121,6 @@ class Denoiser:
         self._closed = True
         self._runner.backend.close()
         self._runner.release()
-
-    def __enter__(self) -> "Denoiser":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _open_runner(self) -> DenoiserRunner:
         if self._closed:

@@ -1,6 +1,7 @@
 """What works on this machine, found by trying it, and the fix for what does not."""
 
 import platform
+import timeit
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import closing, suppress
@@ -17,7 +18,7 @@ from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.live.sources import source_for
 from whitener_edge.runtime.live.v4l2.device import device_paths
 from whitener_edge.runtime.runners import self_check
-from whitener_edge.runtime.runners.selection import checked, seconds_per_call
+from whitener_edge.runtime.runners.selection import checked
 
 _CAMERA_SECONDS = 5
 _PACKAGES = (
@@ -71,7 +72,7 @@ def backends(bundle: Bundle) -> Iterator[Diagnosis]:
                 continue
             try:
                 result = checked(bundle, backend, precision)
-                milliseconds = 1000 * min(seconds_per_call(result.runner) for _ in range(3))
+                milliseconds = 1000 * min(timeit.repeat(result.runner.self_check_result, number=1))
             except Exception as error:
                 yield Diagnosis(f"{title}, {precision}", False, first_line(error))
             else:

@@ -1,10 +1,10 @@
 """The arguments that choose and set up a model. Every public class and command shares them."""
 
-import os
 from dataclasses import dataclass
 from typing import Self
 
 from whitener_edge.arguments import (
+    AnyPath,
     check_choice,
     checked_count,
     checked_number,
@@ -14,8 +14,7 @@ from whitener_edge.arguments import (
 from whitener_edge.runtime.backends import backends_named
 from whitener_edge.runtime.bundle import Bundle
 
-ModelName = str | os.PathLike[str]  # a shipped model's name, or a bundle's folder
-Temporal = bool | ModelName
+Temporal = bool | AnyPath
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class ModelOptions:
     @classmethod
     def checked(
         cls,
-        model: ModelName,
+        model: AnyPath,
         backend: str = "auto",
         precision: str = "auto",
         strength: float = 1.0,

@@ -2,18 +2,20 @@
 
 from typing import cast
 
+from whitener_edge.arguments import AnyPath
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, FrameTypeError
 from whitener_edge.frames.checks import check_frame
 from whitener_edge.frames.value_range import StreamRange, check_bit_depth
+from whitener_edge.resources import Resource
 from whitener_edge.runtime.backends.device_arrays import is_on_gpu
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.runners.scorer import ScorerRunner
 from whitener_edge.sdk.loading import load
-from whitener_edge.sdk.options import ModelName, ModelOptions, checked_bit_depth
+from whitener_edge.sdk.options import ModelOptions, checked_bit_depth
 
 
-class QualityScorer:
+class QualityScorer(Resource):
     """Scores a frame's quality from 0 to 10, with no reference. Threads may share one.
 
     Both noise and blur lower the score.
@@ -28,7 +30,7 @@ class QualityScorer:
 
     def __init__(
         self,
-        model: ModelName = "iqa",
+        model: AnyPath = "iqa",
         backend: str = "auto",
         precision: str = "auto",
         *,
@@ -73,9 +75,3 @@ class QualityScorer:
     def close(self) -> None:
         """Free the working memory. Later calls are errors."""
         self._runner = None
-
-    def __enter__(self) -> "QualityScorer":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

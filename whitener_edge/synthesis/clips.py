@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from whitener_edge.arrays import Array, log_uniform, to_float, to_uint8
+from whitener_edge.arrays import Array, log_uniform, stacked, to_float, to_uint8
 from whitener_edge.synthesis.enlarging import Enlarger
 from whitener_edge.synthesis.example import Example, in_8_bits
 from whitener_edge.synthesis.findings import MOST_FINDINGS, paint_spot
@@ -113,7 +113,7 @@ def _shot(scenes: Scenes, rng: np.random.Generator, side: int, length: int) -> l
         if len(highlights):
             clean += _glints(rng, highlights, side)[..., None]
         frames.append((clean.clip(0, 1), painted, findings))
-    return [np.stack(part) for part in zip(*frames, strict=True)]
+    return stacked(frames)
 
 
 def _seen(picture: Array, view: Array, interpolation: int) -> Array:

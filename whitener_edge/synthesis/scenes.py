@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array, log_uniform, to_float, to_uint8
-from whitener_edge.cores import usable_cores
+from whitener_edge.runtime.cores import usable_cores
 from whitener_edge.synthesis import procedural
 from whitener_edge.synthesis.enlarging import Enlarger
 from whitener_edge.synthesis.example import Example, in_8_bits

@@ -15,10 +15,10 @@ from torch.utils.data import DataLoader, Dataset
 
 from whitener_edge.arguments import checked_count, checked_number
 from whitener_edge.arrays import Array
-from whitener_edge.cores import usable_cores
 from whitener_edge.errors import ArgumentError, TrainingError
 from whitener_edge.networks.devices import has_bfloat16, learning_device
 from whitener_edge.networks.replay import Replay
+from whitener_edge.runtime.cores import usable_cores
 from whitener_edge.training.checkpoint import TrainingProgress, load_checkpoint, save_checkpoint
 from whitener_edge.training.data.replay_pool import echoed
 from whitener_edge.training.soap import Soap

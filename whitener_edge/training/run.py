@@ -8,12 +8,16 @@ from typing import ClassVar, NamedTuple
 
 from pydantic import JsonValue
 
+from whitener_edge.calibration.footage import Footage
 from whitener_edge.errors import ArgumentError
 from whitener_edge.export.checkpoints import read_checkpoint
-from whitener_edge.export.command import check_target, silent
+from whitener_edge.export.command import check_target, gated, silent
 from whitener_edge.export.precisions import OnStatus
+from whitener_edge.export.source import ExportedModel
+from whitener_edge.export.writing import write_bundle
 from whitener_edge.networks.catalogue import Network
 from whitener_edge.runtime.bundle import WEIGHTS_FILE, Bundle, shipped_names
+from whitener_edge.runtime.manifest import Precision
 from whitener_edge.runtime.runners.kinds import RUNNERS
 from whitener_edge.staging import staged
 from whitener_edge.training.checkpoint import TrainingProgress
@@ -49,10 +53,11 @@ class Stage(NamedTuple):
 
 
 class Recipe(ABC):
-    """One way to train one kind of model. The constructor reads the data and sets `pictures`."""
+    """One way to train one kind of model. The constructor reads the data and sets `stage`."""
 
     name: ClassVar[str]
     score_name: ClassVar[str] = "PSNR"
+    stage: Stage
     pictures: int  # how many pictures it learns from
 
     def __init__(self, run: TrainingRun) -> None:
@@ -66,9 +71,9 @@ class Recipe(ABC):
         network, self.notes["started_from"] = starting_point(self.run.start, kind)
         return network
 
-    @abstractmethod
     def stages(self) -> Iterator[Stage]:
-        """Each stage is trained before the next one is asked for."""
+        """Override this for several stages. Each is trained before the next one is asked for."""
+        yield self.stage
 
     @abstractmethod
     def export(self, folder: Path, training: Training) -> None: ...
@@ -83,17 +88,10 @@ def run_recipe(kind: type[Recipe], run: TrainingRun) -> dict[str, float]:
 
     check_target(run.out, run.data, overwrite=run.overwrite)
     recipe = kind(run)
-    stages = [
-        train(
-            objective,
-            run.budget.part(share),
-            run.seed,
-            checkpoint_of(run.out, name),
-            run.on_step,
-            method,
-        )
-        for objective, method, name, share in recipe.stages()
-    ]
+    stages = []
+    for objective, method, name, share in recipe.stages():
+        budget, checkpoint = run.budget.part(share), checkpoint_of(run.out, name)
+        stages.append(train(objective, budget, run.seed, checkpoint, run.on_step, method))
     run.report(None, "writing the bundle")
     with staged(run.out, run.overwrite, [run.data]) as folder:
         recipe.export(folder, record(kind.name, recipe.pictures, run.seed, *stages) | recipe.notes)
@@ -111,10 +109,8 @@ def starting_point[Wanted: Network](model: str, kind: type[Wanted]) -> tuple[Wan
         network, training = read_checkpoint(Path(model))
     else:
         bundle = Bundle(model, *RUNNERS)
-        network, training = (
-            read_checkpoint(bundle.folder / WEIGHTS_FILE)[0],
-            bundle.manifest.training,
-        )
+        network, _ = read_checkpoint(bundle.folder / WEIGHTS_FILE)
+        training = bundle.manifest.training
     if not isinstance(network, kind):
         raise ArgumentError(
             f"{model} holds the {network.architecture} network, and this trains the "
@@ -133,3 +129,9 @@ def record(recipe: str, pictures: int, seed: int, *stages: TrainingProgress) -> 
         "minutes": round(sum(stage.seconds for stage in stages) / 60, 1),
         "device": stages[-1].device,
     }
+
+
+def write_gated(
+    model: ExportedModel, folder: Path, footage: Footage | None, lowest: Precision = "int8"
+) -> None:
+    write_bundle(folder, model, gated(model, footage, lowest))

@@ -88,28 +88,15 @@ class DenoiserGate(Gate[_Results]):
                 row("PSNR, other scenes", _pooled(scenes), limit - _OTHER_SCENES_ALLOWANCE, "dB")
             )
         invented, most = self._inventions(got), self._most_inventions
+        cast = float(np.abs(got.colours - wanted.colours).max())
+        specks = (invented.strengthened_specks, most.strengthened_specks)
         return [
             *rows,
-            row(
-                "colour cast",
-                float(np.abs(got.colours - wanted.colours).max()),
-                _CAST_LEVELS,
-                "levels",
-            ),
-            row(
-                "banding",
-                _largest_step(got.ramps - wanted.ramps),
-                _BANDING_LEVELS,
-                "levels",
-            ),
+            row("colour cast", cast, _CAST_LEVELS, "levels"),
+            row("banding", _largest_step(got.ramps - wanted.ramps), _BANDING_LEVELS, "levels"),
             row("spot contrast lost", wanted.spot_percent - got.spot_percent, _SPOT_PERCENT, "%"),
             row("false spots", invented.false_spots, most.false_spots, "spots"),
-            row(
-                "strengthened specks",
-                invented.strengthened_specks,
-                most.strengthened_specks,
-                "spots",
-            ),
+            row("strengthened specks", *specks, "spots"),
         ]
 
     def measure(self, graph: onnx.ModelProto, target: Target) -> _Results:
@@ -129,16 +116,9 @@ class DenoiserGate(Gate[_Results]):
         means = [
             each.mean((0, 1), dtype=float) for each in (*frames, *map(denoised, _flat_colours()))
         ]
-        return _Results(
-            frames,
-            list(map(denoised, self._scenes)),
-            np.concatenate(means),
-            np.array(
-                [denoised(ramp, _RAMP_RANGE)[16:-16, 16:-16].mean((0, 2)) for ramp in _dark_ramps()]
-            ),
-            float(100 * kept),
-            false,
-        )
+        scenes, colours = list(map(denoised, self._scenes)), np.concatenate(means)
+        ramps = [denoised(ramp, _RAMP_RANGE)[16:-16, 16:-16].mean((0, 2)) for ramp in _dark_ramps()]
+        return _Results(frames, scenes, colours, np.array(ramps), float(100 * kept), false)
 
 
 def _count_of_strengthened(result: Array, reference: Array, frame: Array) -> int:

@@ -51,12 +51,11 @@ class TemporalGate(Gate[_Merged]):
 
     def compare(self, name: str, got: _Merged, wanted: _Merged) -> list[GateRow]:
         more_error = wanted.error_removed - got.error_removed
+        fading = wanted.spot_kept - got.spot_kept
         cuts = min(psnr(got.after_cuts, wanted.after_cuts), 99)
         return [
             GateRow.of(name, "error left in addition", more_error, _GAIN_PERCENT, "%"),
-            GateRow.of(
-                name, "spot contrast lost", wanted.spot_kept - got.spot_kept, _SPOT_PERCENT, "%"
-            ),
+            GateRow.of(name, "spot contrast lost", fading, _SPOT_PERCENT, "%"),
             GateRow.of(name, "PSNR, after cuts", cuts, _CUT_PSNR, "dB"),
         ]
 

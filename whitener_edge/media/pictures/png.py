@@ -11,12 +11,7 @@ from PIL import Image, PngImagePlugin
 from whitener_edge.errors import FrameError
 from whitener_edge.frames.checks import check_size
 from whitener_edge.media.pictures.page import PicturePage, Tags
-from whitener_edge.media.pictures.pillow_pages import (
-    page_of,
-    per_metre,
-    plainly_saved,
-    tags_of,
-)
+from whitener_edge.media.pictures.pillow_pages import page_of, per_metre, plainly_saved, tags_of
 
 _SRGB_GAMMA = (45455,)
 _SRGB_PRIMARIES = (31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000)

@@ -1,6 +1,5 @@
 """`clean`: it plans the job, cleans each file, and publishes the output."""
 
-import os
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
@@ -8,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from whitener_edge.arguments import check_flags, checked_path
+from whitener_edge.arguments import AnyPath, check_flags, checked_path
 from whitener_edge.errors import (
     ArgumentError,
     BackendError,
@@ -70,10 +69,10 @@ class Outcome:
 
 
 def clean(
-    source: str | os.PathLike[str],
-    target: str | os.PathLike[str],
+    source: AnyPath,
+    target: AnyPath,
     *,
-    model: str | os.PathLike[str] = "best",
+    model: AnyPath = "best",
     backend: str = "auto",
     precision: str = "auto",
     strength: float = 1.0,
@@ -83,10 +82,10 @@ def clean(
     enhance: bool = False,
     dip: str | None = None,
     dip_preset: str = "default",
-    dip_start: str | os.PathLike[str] | None = None,
-    dip_scorer: str | os.PathLike[str] = "iqa",
+    dip_start: AnyPath | None = None,
+    dip_scorer: AnyPath = "iqa",
     format: str | None = None,
-    report: str | os.PathLike[str] | None = None,
+    report: AnyPath | None = None,
     overwrite: bool = False,
     restart: bool = False,
     progress: OnProgress = lambda share, frames: None,
@@ -119,10 +118,8 @@ def clean(
         NotFoundError, MediaError, FrameError: nothing could be read or written.
         BackendError: the backend cannot run.
     """
-    source, target = (
-        Path(checked_path("the input", source)),
-        Path(checked_path("the output", target)),
-    )
+    source = Path(checked_path("the input", source))
+    target = Path(checked_path("the output", target))
     pages = [Path(checked_path("the report", report))] if report else []
     check_flags(sequence=sequence, enhance=enhance, overwrite=overwrite, restart=restart)
     refuse_same_file(source, target, *pages)

@@ -64,10 +64,7 @@ class FileCleaner:
         self, task: Task, for_noise: bool
     ) -> Generator[tuple[bool, StoredFrame, float], None, None]:
         """For each frame, yield whether the file is a still, the frame, and its noise if wanted."""
-        with (
-            self._job.temporary_folder() as scratch,
-            self._open(task, Path(scratch)) as file,
-        ):
+        with self._job.temporary_folder() as scratch, self._open(task, Path(scratch)) as file:
             treatment = Treatment(self._denoiser, None)
             for frame in file.frames():
                 noise = treatment(frame, frame.number).noise if for_noise else 0

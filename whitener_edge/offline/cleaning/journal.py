@@ -189,14 +189,8 @@ class JobJournal(_Database):
         return float((self._db.execute(query, (os.fsencode(study), slot)).fetchone() or [-1])[0])
 
     def set_sample(self, study: str, slot: int, task: Task, sample: Sample) -> None:
-        row = (
-            os.fsencode(study),
-            slot,
-            task.key,
-            sample.noise,
-            os.fsencode(sample.label),
-            *sample[2:],
-        )
+        noise, label, *pictures = sample
+        row = (os.fsencode(study), slot, task.key, noise, os.fsencode(label), *pictures)
         self._db.execute("REPLACE INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
         self.commit()  # commit before the frame counts as done, since it is not offered again
 

@@ -11,10 +11,7 @@ from itertools import groupby
 from pathlib import Path
 
 from whitener_edge.arguments import check_choice
-from whitener_edge.errors import (
-    ArgumentError,
-    NotFoundError,
-)
+from whitener_edge.errors import ArgumentError, NotFoundError
 from whitener_edge.media.file_kinds import FileKind, is_rare_picture, kind_by_name
 from whitener_edge.media.listing import ListedFile, list_media
 from whitener_edge.media.pictures import formats as picture_formats

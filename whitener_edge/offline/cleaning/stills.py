@@ -5,7 +5,6 @@ from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 from threading import Event
 
-from whitener_edge.cores import usable_cores
 from whitener_edge.media.base import MediaFile
 from whitener_edge.offline.cleaning.file_cleaner import FileCleaner, Still
 from whitener_edge.offline.cleaning.journal import Done
@@ -14,6 +13,7 @@ from whitener_edge.offline.cleaning.spans import first_needed_for
 from whitener_edge.offline.cleaning.stages import treat_and_pack
 from whitener_edge.offline.cleaning.treatment import Treated
 from whitener_edge.offline.workers import map_ahead
+from whitener_edge.runtime.cores import usable_cores
 
 _MOST_AT_ONCE = 6
 StillResult = tuple[Done, Treated] | Exception | None  # None for a file of several frames

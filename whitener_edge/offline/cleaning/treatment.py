@@ -67,16 +67,14 @@ class CleaningSettings:
         """If this is equal for two runs, their frames may go into the same output."""
         temporal, settings = self.options.temporal_bundle(), asdict(self)
         options: dict[str, object] = settings.pop("options")
-        return (
-            options
-            | settings
-            | {
-                "model": Bundle(self.options.model, "denoiser").checksum,
-                "temporal": temporal.checksum[:12] if temporal else "",
-                "dip": self.dip and f"{self.dip.frames}, {self.dip.method}",
-                "versions": [metadata.version(name) for name in ("whitener-edge", "av")],
-            }
-        )
+        return {
+            **options,
+            **settings,
+            "model": Bundle(self.options.model, "denoiser").checksum,
+            "temporal": temporal.checksum[:12] if temporal else "",
+            "dip": self.dip and f"{self.dip.frames}, {self.dip.method}",
+            "versions": [metadata.version(name) for name in ("whitener-edge", "av")],
+        }
 
     def provenance(self, denoiser: Denoiser) -> Provenance:
         return provenance_of(

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from whitener_edge.arrays import Array
-from whitener_edge.cores import usable_cores
 from whitener_edge.errors import BundleError
 from whitener_edge.networks.devices import has_bfloat16, learning_device
 from whitener_edge.networks.dip import GuidedSkipNet, PaperSkipNet, SkipNet
 from whitener_edge.networks.replay import Replay
 from whitener_edge.offline.dip.presets import DipPreset
 from whitener_edge.offline.dip.problems import GuidedProblem, PaperProblem, Question
+from whitener_edge.runtime.cores import usable_cores
 
 _MOST_CPU_LANES, _GPU_LANES = 16, 6
 

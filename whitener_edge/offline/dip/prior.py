@@ -1,6 +1,5 @@
 """`DeepImagePrior`: one picture in, and the fit that a blind score chose out."""
 
-import os
 import time
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, replace
@@ -11,6 +10,7 @@ from threading import Event
 import cv2
 import numpy as np
 
+from whitener_edge.arguments import AnyPath
 from whitener_edge.arrays import Array
 from whitener_edge.extras import require_extra
 from whitener_edge.frames.grey_areas import grey_areas, remove_tint
@@ -20,6 +20,7 @@ from whitener_edge.offline.dip.guide import mean_result, target_of, with_guides_
 from whitener_edge.offline.dip.presets import preset_named
 from whitener_edge.offline.dip.stop import Curve
 from whitener_edge.offline.dip.tile_fit import Learnt, fit_tile
+from whitener_edge.resources import Resource
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.sdk.options import ModelOptions
@@ -52,7 +53,7 @@ class DipResult:
         return any(curve.stop is None for curve in self.curves)
 
 
-class DeepImagePrior:
+class DeepImagePrior(Resource):
     """Denoises by fitting a small network to each picture. Threads may share one.
 
     Args:
@@ -69,7 +70,7 @@ class DeepImagePrior:
 
     def __init__(
         self,
-        model: str | os.PathLike[str] = "fast",
+        model: AnyPath = "fast",
         backend: str = "auto",
         precision: str = "auto",
         strength: float = 1.0,
@@ -77,8 +78,8 @@ class DeepImagePrior:
         channels: str = "bgr",
         bit_depth: int | None = None,
         preset: str = "default",
-        start: str | os.PathLike[str] | None = None,
-        scorer: str | os.PathLike[str] = "iqa",
+        start: AnyPath | None = None,
+        scorer: AnyPath = "iqa",
     ) -> None:
         options = ModelOptions.checked(model, backend, precision, strength, channels, bit_depth)
         self._preset, self.strength = preset_named(preset), options.strength
@@ -170,12 +171,6 @@ class DeepImagePrior:
         """Stop the fits' threads and free the models."""
         self._stack.close()
 
-    def __enter__(self) -> "DeepImagePrior":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def _as_colour(self, frame: Array) -> Array:
         picture = np.empty((*frame.shape[:2], 3), np.float32)
         picture[:] = np.atleast_3d(frame)[..., :: -1 if self._rgb else 1]
@@ -235,7 +230,7 @@ class DipStream:
         return self._prior._result(frame, abandoned, self._memory)
 
 
-def start_bundle(preset: str, start: str | os.PathLike[str] | None) -> Bundle | None:
+def start_bundle(preset: str, start: AnyPath | None) -> Bundle | None:
     """Return None for a cold start. No start is shipped for the paper's large network."""
     start = start or ("dip-start" if preset_named(preset).guided else "cold")
     return None if start == "cold" else Bundle(start, "dip-start")

@@ -77,6 +77,3 @@ class PaperProblem:
 
     def result(self, average: Tensor) -> Tensor:
         return average
-
-
-Problem = GuidedProblem | PaperProblem

@@ -1,11 +1,10 @@
 """`verify`: from footage and models to verdicts and a report."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from whitener_edge.arguments import check_flags, checked_path
+from whitener_edge.arguments import AnyPath, check_flags, checked_path
 from whitener_edge.errors import ArgumentError
 from whitener_edge.noise.summary import summary
 from whitener_edge.offline.cleaning.report import check_names
@@ -19,16 +18,16 @@ from whitener_edge.offline.verification.subject import Denoise, Subject
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.staging import refuse_to_replace
 
-Model = str | os.PathLike[str] | Denoise
+Model = AnyPath | Denoise
 
 
 def verify(
-    footage: str | os.PathLike[str],
+    footage: AnyPath,
     models: Sequence[Model] = ("fast",),
     *,
     backend: str = "auto",
     precision: str = "auto",
-    report: str | os.PathLike[str] | None = None,
+    report: AnyPath | None = None,
     overwrite: bool = False,
     progress: Callable[[float | None, str], None] = lambda share, text: None,
 ) -> Verification:

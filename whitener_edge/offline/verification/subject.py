@@ -30,10 +30,8 @@ class Subject(NamedTuple):
             # A copy, since a user's function may work in place.
             given = (frame[..., 0] if frame.shape[2] == 1 else frame).copy()
             result = denoise(given)
-            if not isinstance(result, np.ndarray) or (result.shape, result.dtype) != (
-                given.shape,
-                given.dtype,
-            ):
+            wanted = (given.shape, given.dtype)
+            if not isinstance(result, np.ndarray) or (result.shape, result.dtype) != wanted:
                 raise ArgumentError(
                     f"a model must return an array like its frame, {given.dtype} {given.shape}"
                 )

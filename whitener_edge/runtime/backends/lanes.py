@@ -7,8 +7,8 @@ from threading import Semaphore
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.cores import usable_cores
 from whitener_edge.runtime.backends.base import Program, Tensors
+from whitener_edge.runtime.cores import usable_cores
 
 _MOST_LANES = 2
 _BYTES_PER_COPIER = 1_000_000

@@ -15,11 +15,11 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from whitener_edge.cores import usable_cores
 from whitener_edge.errors import BackendError, FrameError, NotInstalledError, first_line
 from whitener_edge.runtime.backends.base import Backend, Program, Tensors, shape_and_type
 from whitener_edge.runtime.backends.cuda_driver import Gpu
 from whitener_edge.runtime.backends.device_arrays import DeviceArray
+from whitener_edge.runtime.cores import usable_cores
 from whitener_edge.runtime.manifest import Precision, Target
 
 _MOST_USEFUL_THREADS = 8

@@ -6,11 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from whitener_edge.frames.value_range import (
-    SIXTEEN_BITS,
-    neighbour_step,
-    sample_places,
-)
+from whitener_edge.frames.value_range import SIXTEEN_BITS, neighbour_step, sample_places
 from whitener_edge.runtime.graphs.builder import GraphBuilder
 from whitener_edge.runtime.graphs.tensor import GraphTensor, concat
 

@@ -1,7 +1,6 @@
 """Choosing a backend and a precision: the fastest that passes its self-check."""
 
 import logging
-import time
 from dataclasses import dataclass
 
 from whitener_edge.arrays import Array
@@ -15,7 +14,6 @@ from whitener_edge.runtime.manifest import Precision
 from whitener_edge.runtime.runners.kinds import RUNNERS, Runner
 
 _log = logging.getLogger(__name__)
-_TIMED_SECONDS = 0.004
 
 
 @dataclass(frozen=True)
@@ -71,16 +69,6 @@ def checked(bundle: Bundle, backend: Backend, precision: Precision) -> CheckedRu
             "is needed; use another backend or precision"
         )
     return CheckedRunner(precision, runner, reached)
-
-
-def seconds_per_call(runner: Runner) -> float:
-    """Return the shortest time of one or more calls on the built-in picture."""
-    spans: list[float] = []
-    while sum(spans) < _TIMED_SECONDS:
-        started = time.perf_counter()
-        runner.self_check_result()
-        spans.append(time.perf_counter() - started)
-    return min(spans)
 
 
 def _fastest(bundle: Bundle, backend: Backend, precision: Precision | None) -> CheckedRunner:

@@ -25,7 +25,5 @@ class TemporalRunner:
         self._runner = DenoiserRunner(graph.model(*ends), rule, backend, temporal=core)
 
     def self_check_result(self) -> Array:
-        return self_check.stored_part(self.last_result(self_check.picture(), self_check.picture(1)))
-
-    def last_result(self, *frames: Array) -> Array:
-        return self._runner.last_result(*frames)
+        result = self._runner.last_result(self_check.picture(), self_check.picture(1))
+        return self_check.stored_part(result)

@@ -117,15 +117,9 @@ def judge(
         errors = (_error(each, clean) for each in seconds)
         psnrs.append([10 * math.log10(255**2 / (error + _UNSEEN_ERROR)) for error in errors])
         chance = deviation_by_kind(local_contrast(255 * (again - clean)))
-        invented.append(
-            [
-                (
-                    len(false_spots(255 * second, 255 * clean, GATED_SPOT_LEVELS)),
-                    len(strengthened_specks(255 * first, 255 * noisy, chance)),
-                )
-                for first, second in zip(results.values(), seconds, strict=True)
-            ]
-        )
+        false = [len(false_spots(255 * each, 255 * clean, GATED_SPOT_LEVELS)) for each in seconds]
+        specks = (strengthened_specks(255 * each, 255 * noisy, chance) for each in results.values())
+        invented.append(list(zip(false, map(len, specks), strict=True)))
     invented_before, invented_after = (Inventions(*each) for each in np.sum(invented, 0).tolist())
     psnr_before, psnr_after = map(float, np.mean(psnrs, axis=0))
     spots_before, spots_after, contrast = map(float, np.sum(spots, axis=0) + 1e-9)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from whitener_edge.arguments import checked_count
+from whitener_edge.arguments import AnyPath, checked_count
 from whitener_edge.calibration.footage import footage_files, read_footage, repeated_share
 from whitener_edge.export.command import check_target, gated, silent
 from whitener_edge.export.precisions import OnStatus
@@ -54,12 +54,12 @@ class Adaptation:
 
 
 def adapt(
-    footage: str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    footage: AnyPath,
+    out: AnyPath,
     *,
     minutes: float = 5,
     steps: int | None = None,
-    start: str | os.PathLike[str] = "fast",
+    start: AnyPath = "fast",
     seed: int = 0,
     overwrite: bool = False,
     report: OnStatus = silent,

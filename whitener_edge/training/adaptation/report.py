@@ -1,13 +1,9 @@
 """The report of `adapt`: one HTML page that needs no other file."""
 
-import base64
 import io
 from collections.abc import Iterator, Sequence
-from importlib.resources import files
 
-import cv2
 import numpy as np
-from jinja2 import Environment
 from matplotlib.figure import Figure
 
 from whitener_edge.arrays import Array, to_float, to_uint8
@@ -15,6 +11,7 @@ from whitener_edge.networks.edge import EdgeDenoiser
 from whitener_edge.noise.device import BRIGHTNESS, DeviceNoise
 from whitener_edge.noise.noisy_frames import NoisyFrames
 from whitener_edge.noise.summary import summary
+from whitener_edge.offline.pages import rendered
 from whitener_edge.runtime.manifest import Manifest
 from whitener_edge.training.adaptation.check import Verdict
 from whitener_edge.training.adaptation.examples import denoised
@@ -31,24 +28,20 @@ def report_page(
     verdict: Verdict,
     manifest: Manifest,
 ) -> str:
-    template = (files(__package__) / "report.html").read_text(encoding="utf-8")
-    return (
-        Environment(autoescape=True)
-        .from_string(template)
-        .render(
-            name=name,
-            verdict=verdict,
-            frames=len(footage.frames),
-            held_out=len(held_out),
-            facts=summary(footage.noise, repeated_share),
-            plots=_plots(footage.noise),
-            crops=_crops(footage, held_out, networks),
-            gate=manifest.gate,
-        )
+    return rendered(
+        __package__,
+        name=name,
+        verdict=verdict,
+        frames=len(footage.frames),
+        held_out=len(held_out),
+        facts=summary(footage.noise, repeated_share),
+        plots=_plots(footage.noise),
+        crops=_crops(footage, held_out, networks),
+        gate=manifest.gate,
     )
 
 
-def _plots(noise: DeviceNoise) -> str:
+def _plots(noise: DeviceNoise) -> bytes:
     figure = Figure((11, 3.2), layout="constrained")
     level, spatial, colour = figure.subplots(1, 3)
     names = ("blue", "green", "red") if noise.deviation.shape[1] == 3 else ("grey",)
@@ -75,12 +68,12 @@ def _plots(noise: DeviceNoise) -> str:
     colour.set(xticklabels=names, yticklabels=names)
     png = io.BytesIO()
     figure.savefig(png, format="png")
-    return base64.b64encode(png.getvalue()).decode()
+    return png.getvalue()
 
 
 def _crops(
     footage: NoisyFrames, held_out: Sequence[int], networks: Sequence[EdgeDenoiser]
-) -> Iterator[list[str]]:
+) -> Iterator[list[Array]]:
     rng = np.random.default_rng(0)
     for place in np.linspace(0, len(held_out) - 1, min(_CROPS, 2 * len(held_out))):
         number = held_out[round(place)]
@@ -92,8 +85,4 @@ def _crops(
         live = footage.live[number][window][..., None]
         before, after = (denoised(network, noisy) for network in networks)
         shown = (noisy, before, after, 0.5 + 2 * (noisy - after))
-        yield [_png(live * picture) for picture in shown]
-
-
-def _png(picture: Array) -> str:
-    return base64.b64encode(cv2.imencode(".png", to_uint8(picture))[1].tobytes()).decode()
+        yield [to_uint8(live * picture) for picture in shown]

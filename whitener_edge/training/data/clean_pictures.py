@@ -33,8 +33,6 @@ def _read_clean(path: Path) -> Array:
     if picture.itemsize > 1:
         values = range_of(picture).nominal()
         picture = to_uint8(values.above_black(picture) / values.span)
-    return (
-        cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
-        if picture.ndim == 2
-        else np.ascontiguousarray(picture)
-    )
+    if picture.ndim == 2:
+        return cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
+    return np.ascontiguousarray(picture)

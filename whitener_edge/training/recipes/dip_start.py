@@ -1,6 +1,6 @@
 """The `dip-start` recipes: weights from which a fit needs few steps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from whitener_edge.arrays import Array, middle_of, to_float
+from whitener_edge.arrays import Array, middle_of, stacked, to_float
 from whitener_edge.export.writing import write_start
 from whitener_edge.offline.dip.fitting import skip_network
 from whitener_edge.offline.dip.presets import preset_named
@@ -34,31 +34,23 @@ class DipStartRecipe(Recipe):
     def __init__(self, run: TrainingRun) -> None:
         super().__init__(run)
         self.notes["preset"] = preset_name = run.preset or "default"
-        preset, start = (
-            preset_named(preset_name),
-            Bundle(run.start, "dip-start") if run.start else None,
-        )
+        preset = preset_named(preset_name)
+        start = Bundle(run.start, "dip-start") if run.start else None
         self._network = network = skip_network(preset, start.weights() if start else None, run.seed)
         pictures, _ = read_clean_pictures(run.data)
         if preset.guided:
             self.pictures = len(pictures)
-            self._stage = Stage(GuidedStartObjective(camera_scenes(pictures, run.seed), network))
+            self.stage = Stage(GuidedStartObjective(camera_scenes(pictures, run.seed), network))
         else:
             self.pictures = 1
-            picture = padded(
-                middle_of(pictures[0], _PAPER_SIDE, _PAPER_SIDE), network.size_multiple
-            )
-            self._stage = Stage(
-                PaperStartObjective(to_float(picture), network), adam(1, decaying=False)
-            )
+            middle = middle_of(pictures[0], _PAPER_SIDE, _PAPER_SIDE)
+            picture = to_float(padded(middle, network.size_multiple))
+            self.stage = Stage(PaperStartObjective(picture, network), adam(1, decaying=False))
         if start:
-            self._stage.objective.identity += f", {from_weights(network.head.weight)}"
+            self.stage.objective.identity += f", {from_weights(network.head.weight)}"
             self.notes["started_from"] = start.manifest.training
         if run.learning_rate is not None:
-            self._stage.objective.learning_rate = run.learning_rate
-
-    def stages(self) -> Iterator[Stage]:
-        yield self._stage
+            self.stage.objective.learning_rate = run.learning_rate
 
     def export(self, folder: Path, training: Training) -> None:
         network = self._network
@@ -92,7 +84,7 @@ def _draw_guided(scenes: Scenes, rng: np.random.Generator, crops: int) -> Sequen
         target = np.flip(clean, tuple(axis - 2 for axis in flipped))
         return given[0].permute(1, 2, 0).numpy(), level[0].numpy(), target
 
-    return [np.stack(part) for part in zip(*(draw() for _ in range(crops)), strict=True)]
+    return stacked(draw() for _ in range(crops))
 
 
 class PaperStartObjective:

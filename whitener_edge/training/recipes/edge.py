@@ -1,6 +1,6 @@
 """The `edge` recipe: supervised training of the edge denoiser on synthetic camera noise."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from whitener_edge.arrays import Array, to_uint8
+from whitener_edge.arrays import Array, stacked, to_uint8
 from whitener_edge.calibration.footage import Footage
 from whitener_edge.errors import ArgumentError
-from whitener_edge.export.command import write_gated
 from whitener_edge.export.tracing import traced
 from whitener_edge.frames.blocks import COLOURS
 from whitener_edge.metrics import psnr
@@ -26,7 +25,7 @@ from whitener_edge.training.checkpoint import from_weights, pictures_checksum
 from whitener_edge.training.data.clean_pictures import read_clean_pictures
 from whitener_edge.training.invention import strictness_for
 from whitener_edge.training.losses import FADING_WEIGHT, LARGE_FADING_WEIGHT, clinical_loss
-from whitener_edge.training.run import Recipe, Stage, Training, TrainingRun
+from whitener_edge.training.run import Recipe, Stage, Training, TrainingRun, write_gated
 
 CROP_SIDE = 128
 _PLACE_IN_BLOCKS = (
@@ -48,9 +47,7 @@ class EdgeRecipe(Recipe):
         seen, self._held_out = read_clean_pictures(run.data)
         self.pictures, self._scenes = len(seen), camera_scenes(seen, run.seed)
         self._objective = EdgeObjective(self._scenes, run.seed, start, run.learning_rate, run.large)
-
-    def stages(self) -> Iterator[Stage]:
-        yield Stage(self._objective)
+        self.stage = Stage(self._objective)
 
     def export(self, folder: Path, training: Training) -> None:
         noisy = [to_uint8(example.noisy) for example in _examples(self._scenes, self.run.seed)]
@@ -120,8 +117,7 @@ def _in_eight_bits(_layer: nn.Module, _inputs: object, features: Tensor) -> Tens
 
 
 def _draw_batch(scenes: Scenes, rng: np.random.Generator, crops: int) -> Sequence[Array]:
-    examples = [packed(scenes.draw(rng, CROP_SIDE)) for _ in range(crops)]
-    return [np.stack(part) for part in zip(*examples, strict=True)]
+    return stacked(packed(scenes.draw(rng, CROP_SIDE)) for _ in range(crops))
 
 
 def packed(example: Example) -> Sequence[Array]:

@@ -1,6 +1,6 @@
 """The `temporal` recipe: it learns the weight of the previous result, on synthetic motion."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -9,8 +9,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from whitener_edge.arrays import Array, to_uint8
-from whitener_edge.export.command import write_gated
+from whitener_edge.arrays import Array, stacked, to_uint8
 from whitener_edge.export.tracing import traced
 from whitener_edge.frames.blocks import COLOURS
 from whitener_edge.metrics import psnr
@@ -30,7 +29,7 @@ from whitener_edge.training.data.guides import denoised_by
 from whitener_edge.training.loop import Method
 from whitener_edge.training.losses import clinical_loss, merging_loss
 from whitener_edge.training.recipes.edge import CROP_SIDE, PACKED_WHITE, packed
-from whitener_edge.training.run import Recipe, Stage, Training, TrainingRun
+from whitener_edge.training.run import Recipe, Stage, Training, TrainingRun, write_gated
 
 METHOD = Method(examples=1, bfloat16=False, echoes=4)
 _FRAMES = 9
@@ -46,13 +45,10 @@ class TemporalRecipe(Recipe):
         start = self.start_network(TemporalNetwork)
         seen, self._held_out = read_clean_pictures(run.data)
         self.pictures, scenes = len(seen), camera_scenes(seen, run.seed)
-        self._objective = TemporalObjective(scenes, run.seed, start, run.learning_rate)
-
-    def stages(self) -> Iterator[Stage]:
-        yield Stage(self._objective, METHOD)
+        self.stage = Stage(TemporalObjective(scenes, run.seed, start, run.learning_rate), METHOD)
 
     def export(self, folder: Path, training: Training) -> None:
-        write_gated(traced(self._objective.network, training), folder, None)
+        write_gated(traced(self.stage.objective.network, training), folder, None)
 
     def scores(self) -> dict[str, float]:
         """The denoiser is `fast`."""
@@ -145,5 +141,5 @@ def _draw_batch(scenes: Scenes, rng: np.random.Generator, count: int) -> Sequenc
             (denoised_by(model, to_uint8(frame.noisy), "int8"), *packed(frame))
             for frame in draw_clip(scenes, rng, CROP_SIDE, _FRAMES)
         ]
-        clips.append([np.stack(part) for part in zip(*frames, strict=True)])
-    return [np.stack(part) for part in zip(*clips, strict=True)]
+        clips.append(stacked(frames))
+    return stacked(clips)

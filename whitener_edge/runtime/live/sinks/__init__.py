@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from whitener_edge.arguments import AnyPath
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError
 from whitener_edge.runtime.live.addresses import scheme_of
@@ -16,7 +17,7 @@ from whitener_edge.runtime.live.sinks.v4l2_output import V4l2Output
 from whitener_edge.runtime.live.sinks.window import Window
 from whitener_edge.runtime.live.v4l2.device import is_device
 
-Output = str | os.PathLike[str] | Callable[[Array], object] | Sink
+Output = AnyPath | Callable[[Array], object] | Sink
 
 
 def open_sink(output: Output, overwrite: bool, rgb: bool, origin: Callable[[], Origin]) -> Sink:

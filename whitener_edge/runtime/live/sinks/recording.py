@@ -10,9 +10,9 @@ from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
-from whitener_edge.cores import give_way
 from whitener_edge.errors import writing
 from whitener_edge.media.video.encoding import check_video_name
+from whitener_edge.runtime.cores import give_way
 from whitener_edge.runtime.live.frame import STATUS_LABELS, Frame
 from whitener_edge.runtime.live.sinks.base import Sink
 from whitener_edge.runtime.live.sinks.video_writer import LiveVideoWriter

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from whitener_edge.arguments import AnyPath
 from whitener_edge.errors import ArgumentError
 from whitener_edge.runtime.live.addresses import scheme_of
 from whitener_edge.runtime.live.sources import gstreamer
@@ -20,7 +21,7 @@ from whitener_edge.runtime.live.v4l2.device import is_device
 
 DEMO = "demo://"
 
-Input = int | str | os.PathLike[str] | Camera | Feed | OwnFrames | Callable[[], OwnFrames]
+Input = int | AnyPath | Camera | Feed | OwnFrames | Callable[[], OwnFrames]
 
 
 def source_for(given: Input, rgb: bool = False, bit_depth: int | None = None) -> Source:

@@ -5,13 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from os import PathLike
 from threading import Event
 from typing import NamedTuple
 
 import numpy as np
 
-from whitener_edge.arguments import checked_count, checked_number
+from whitener_edge.arguments import AnyPath, checked_count, checked_number
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError
 from whitener_edge.frames.checks import check_size
@@ -62,7 +61,7 @@ class Camera:
         ArgumentError, FrameError: `size` or `fps` is out of range.
     """
 
-    device: int | str | PathLike[str] | None = None
+    device: int | AnyPath | None = None
     size: tuple[int, int] | None = None
     fps: float | None = None
     pixel_format: str | None = None

@@ -9,7 +9,6 @@ import torch
 from safetensors.torch import load_file
 
 from whitener_edge.errors import TrainingError, first_line
-from whitener_edge.export.command import write_gated
 from whitener_edge.export.tracing import traced
 from whitener_edge.extras import require_extra
 from whitener_edge.metrics import rank_correlation
@@ -22,12 +21,7 @@ from whitener_edge.training.data.clean_pictures import read_clean_pictures
 from whitener_edge.training.data.guides import draw_guided
 from whitener_edge.training.recipes.iqa.examples import draw_versions, trajectories
 from whitener_edge.training.recipes.iqa.objective import METHOD, ScorerObjective
-from whitener_edge.training.run import (
-    Recipe,
-    Stage,
-    Training,
-    TrainingRun,
-)
+from whitener_edge.training.run import Recipe, Stage, Training, TrainingRun, write_gated
 
 IMAGENET = "timm/mobilenetv3_small_100.lamb_in1k"
 _HEAD_SHARE = 0.03  # of the budget
@@ -58,13 +52,10 @@ class IqaRecipe(Recipe):
         identity = f"iqa ({pictures_checksum(seen):08x}), {from_weights(network.stem.conv.weight)}"
         rate = 1e-3 if run.learning_rate is None else run.learning_rate
         # The new head learns alone first, since its random gradients would spoil the features.
-        for name, part, share in (
-            (".head", network.head, _HEAD_SHARE),
-            ("", network, 1 - _HEAD_SHARE),
-        ):
-            yield Stage(
-                ScorerObjective(network, [part], batch, identity + name, rate), METHOD, name, share
-            )
+        stages = ((".head", network.head, _HEAD_SHARE), ("", network, 1 - _HEAD_SHARE))
+        for name, part, share in stages:
+            objective = ScorerObjective(network, [part], batch, identity + name, rate)
+            yield Stage(objective, METHOD, name, share)
 
     def export(self, folder: Path, training: Training) -> None:
         write_gated(traced(self._network, training), folder, None, "fp32")

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from whitener_edge.arrays import Array, to_float
+from whitener_edge.arrays import Array, stacked, to_float
 from whitener_edge.networks.edge import from_blocks, to_blocks
 from whitener_edge.networks.whitenner import Shape, WhiteNNer
 from whitener_edge.noise.noisy_frames import NoisyFrames
@@ -153,7 +153,7 @@ class _Crops:
     def __call__(self, rng: np.random.Generator, count: int) -> Sequence[Array]:
         # A probed crop goes through the network twice.
         examples = [self._example(rng) for _ in range(count // 2 if self._probing else count)]
-        return [np.stack(part) for part in zip(*examples, strict=True)]
+        return stacked(examples)
 
     def _example(self, rng: np.random.Generator) -> Sequence[Array]:
         place = int(rng.integers(len(self._frames)))

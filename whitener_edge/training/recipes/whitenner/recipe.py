@@ -1,7 +1,6 @@
 """`train whitenner`: from noisy footage to a bundle."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 
 import torch
@@ -9,18 +8,12 @@ import torch
 from whitener_edge.arrays import Array
 from whitener_edge.calibration.footage import footage_files, read_files
 from whitener_edge.errors import ArgumentError
-from whitener_edge.export.command import write_gated
 from whitener_edge.export.tracing import traced
 from whitener_edge.extras import require_extra
 from whitener_edge.networks.whitenner import WhiteNNer
 from whitener_edge.noise.noisy_frames import NoisyFrames, all_grey
 from whitener_edge.training.recipes.whitenner.objective import PRESETS, WhitennerObjective
-from whitener_edge.training.run import (
-    Recipe,
-    Stage,
-    Training,
-    TrainingRun,
-)
+from whitener_edge.training.run import Recipe, Stage, Training, TrainingRun, write_gated
 
 _MOST_BYTES = 400 << 20  # of frames
 
@@ -44,14 +37,11 @@ class WhitennerRecipe(Recipe):
         network = start or WhiteNNer(preset.shape(1 if grey else 3, run.width, run.latents or 2))
         devices = [NoisyFrames.of(frames, network.shape.colours == 1) for frames in groups]
         rate = preset.learning_rate if run.learning_rate is None else run.learning_rate
-        self._stage = Stage(WhitennerObjective(devices, network, preset.terms, rate), preset.method)
-
-    def stages(self) -> Iterator[Stage]:
-        yield self._stage
+        self.stage = Stage(WhitennerObjective(devices, network, preset.terms, rate), preset.method)
 
     def export(self, folder: Path, training: Training) -> None:
         """The bundle has only FP32. `export` adds the other precisions."""
-        write_gated(traced(self._stage.objective.network, training), folder, None, "fp32")
+        write_gated(traced(self.stage.objective.network, training), folder, None, "fp32")
 
 
 def _frames_by_subfolder(data: Path) -> list[list[Array]]:
