@@ -210,5 +210,5 @@ def test_a_frame_that_claims_another_size_is_not_decoded(tmp_path, saved, pictur
     source = saved(jpeg_dataset(pictures[:1]))
     sizes = (struct.pack(">BHH", 8, *size) for size in [(96, 128), (60_000, 60_000)])
     source.write_bytes(source.read_bytes().replace(*sizes))
-    with pytest.raises(WhitenerError, match="another size"):
+    with pytest.raises(WhitenerError, match="a different size from the one in the header"):
         clean(source, tmp_path / "out.dcm")

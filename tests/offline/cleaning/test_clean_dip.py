@@ -148,7 +148,7 @@ def test_a_noisier_file_added_later_takes_the_place(tmp_path, folder, frames):
 
 
 def test_a_frame_past_the_end_is_refused_before_any_work(tmp_path, video):
-    with pytest.raises(ArgumentError, match="names frame 13, and the input ends at frame 12"):
+    with pytest.raises(ArgumentError, match="names frame 13, but the input ends at frame 12"):
         clean(video, tmp_path / "out.mkv", dip="1,13")
     with pytest.raises(ArgumentError, match="need --dip"):
         clean(video, tmp_path / "out.mkv", dip_preset="paper")
