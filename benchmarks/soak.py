@@ -64,8 +64,8 @@ class Faulty(Denoiser):
         self.made, self._next_at = Counter(), time.monotonic() + SECONDS_PER_FAULT
         self._kinds = cycle(("error", "stall"))
 
-    def stream(self, wait=True):
-        stream = super().stream(wait)
+    def _live_stream(self, layout, field):
+        stream = super()._live_stream(layout, field)
 
         def call(frame):
             if time.monotonic() > self._next_at:

@@ -13,7 +13,8 @@ from whitener_edge.phantom import Phantom
 from whitener_edge.runtime.backends import cuda_driver
 from whitener_edge.runtime.backends.engines import Engines
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.graphs.wrapping import FrameFormat, wrap
+from whitener_edge.runtime.graphs.frame_format import FrameFormat
+from whitener_edge.runtime.graphs.wrapping import wrap
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -66,7 +67,7 @@ def rtx_build_if_here(request):
     """Builds each of a bundle's TensorRT graphs."""
 
     def build(folder):
-        bundle, frames = Bundle(folder), FrameFormat(101, 203, 3, blend=True)
+        bundle, frames = Bundle(folder), FrameFormat(101, 203, blend=True)
         for precision in bundle.precisions("tensorrt") if find_spec("tensorrt_rtx") else ():
             core = bundle.core(precision, "tensorrt")
             request.getfixturevalue("rtx_build")(

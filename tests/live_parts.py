@@ -13,7 +13,10 @@ import numpy as np
 import pytest
 
 from whitener_edge import Pipeline
+from whitener_edge.frames.blend import FULL_BLEND
+from whitener_edge.frames.pixel_layouts import BGR
 from whitener_edge.live import Feed, Sink
+from whitener_edge.sdk.controls import Adjustable
 from whitener_edge.sdk.loading import ModelInfo
 
 
@@ -51,10 +54,10 @@ def endless(period=0.01):
         time.sleep(period)
 
 
-class Backend:
+class Backend(Adjustable):
     """Stands in for a `Denoiser`. It copies each frame, after calling `before` with it."""
 
-    channels, bit_depth, strength, passed_through = "bgr", None, 1.0, False
+    _layout, _blend, bit_depth, passed_through = BGR, FULL_BLEND, None, False
 
     info = ModelInfo("copy", "numpy", "cpu", "fp32")
     model_label, temporal_label = "copy", "off"
@@ -62,7 +65,10 @@ class Backend:
     def __init__(self, before=lambda frame: None):
         self.before = before
 
-    def stream(self, wait):
+    def _adjust(self, **controls):
+        self._blend = self._blend.changed(**controls)
+
+    def _live_stream(self, layout, field):
         return self
 
     def __call__(self, frame):

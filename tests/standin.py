@@ -30,6 +30,7 @@ class Machine:
         self.may_build = threading.Event()
         self.may_build.set()
         self.build_error = None
+        self.refuses = lambda graph: True  # which graphs get that error
         self.engine_tag = b"engine 1:"
         self.spoil = lambda graph, result: result
         self.on_execute = lambda: None
@@ -105,7 +106,8 @@ class Stream(Queue):
 class DeviceAllocation:
     def __init__(self, size):
         need_context()
-        self._bytes, self._machine = np.full(size, 0xCD, np.uint8), machine
+        memory, self._machine = np.full(size + 256, 0xCD, np.uint8), machine
+        self._bytes = memory[-memory.ctypes.data % 256 :][:size]  # aligned, as CUDA's is
         machine.counts["allocated"] += 1
 
     def __int__(self):
@@ -134,7 +136,7 @@ def pagelocked_empty(shape, dtype, mem_flags=0):
 def _copy(stream, address, host, to_device):
     need_context()
     assert isinstance(host.base, PagelockedHostAllocation), "the host memory is not pinned"
-    machine.counts["transfers"] += host.nbytes > 4
+    machine.counts["transfers"] += host.nbytes > 32  # the controls do not count
     ends = memory_at(address, host.nbytes), host.reshape(-1).view(np.uint8)
     stream.put(lambda: np.copyto(*(ends if to_device else ends[::-1])))
 
@@ -163,6 +165,7 @@ class Memcpy2D:
                 ctypes.memmove(target, source, self.width_in_bytes)
 
         need_context()
+        machine.counts["device copies"] += 1
         stream.put(copy)
 
 
@@ -259,7 +262,8 @@ class Builder:
             if not config.progress_monitor.step_complete("build", 0):
                 machine.counts["cancelled"] += 1
                 return None
-        if machine.build_error:
+        machine.counts["attempts"] += 1
+        if machine.build_error and machine.refuses(network._model.graph):
             return self._logger.log(ILogger.ERROR, machine.build_error)
         machine.counts["builds"] += 1
         return memoryview(machine.engine_tag + network._model.SerializeToString())

@@ -41,9 +41,9 @@ def test_no_two_classes_share_a_name():
 
 def test_the_manual_lists_exactly_the_public_names():
     stated = {
-        dotted(path): sorted(importlib.import_module(dotted(path)).__all__)
+        dotted(path): sorted(ast.literal_eval(found[1]))
         for path in MODULES
-        if re.search(r"^__all__ = ", path.read_text(), re.M)
+        if (found := re.search(r"^__all__ = (\[[^]]*\])", path.read_text(), re.M))
     }
     assert stated == {module: sorted(names) for module, names in PUBLIC.items()}
 
@@ -61,6 +61,8 @@ def test_the_manual_and_the_examples_import_only_public_names():
 
 @pytest.mark.parametrize("module", PUBLIC)
 def test_each_public_class_and_function_explains_its_arguments(module):
+    if module.endswith("holoscan"):
+        pytest.importorskip("holoscan", reason="needs Holoscan")
     for name in PUBLIC[module]:
         public = getattr(importlib.import_module(module), name)
         (definition,) = ast.parse(inspect.getsource(public)).body

@@ -6,12 +6,7 @@
 #   tools/install.sh dicom,train  with those extras
 set -euo pipefail
 cd "$(dirname "$0")/.."
-uv=.venv-uv/bin/uv
-if [[ ! -x $uv ]]; then
-    # From outside the checkout, where pyenv does not insist on .python-version.
-    (cd / && python3 -m venv "$OLDPWD/.venv-uv")
-    .venv-uv/bin/pip install --quiet "uv>=0.14"
-fi
+source tools/with_uv.sh
 [[ -e .venv ]] || $uv venv --quiet --seed .venv
 if [[ $(.venv/bin/python --version 2>/dev/null) != "Python $(<.python-version)."* ]]; then
     echo "error: .venv does not have Python $(<.python-version); delete it and try again" >&2

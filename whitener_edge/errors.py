@@ -21,7 +21,7 @@ class FrameError(WhitenerError, ValueError):
 
 
 class FrameTypeError(FrameError, TypeError):
-    """A frame is not a uint8 or uint16 array."""
+    """A frame is not an array, or its values have a type that cannot be denoised."""
 
 
 class NotFoundError(WhitenerError, FileNotFoundError):

@@ -124,6 +124,13 @@ def test_engines_built_ahead_are_the_ones_that_a_run_asks_for(tmp_path, clip, ma
     assert denoise.info.backend == "tensorrt"
     assert machine.counts["builds"] == built
 
+    camera = {"pixel_format": "yuyv", "yuv": "bt709"}
+    export("fast", tmp_path / "yuyv", precision="fp32", engine=True, size=(64, 48), **camera)
+    built = machine.counts["builds"]
+    with Denoiser(tmp_path / "yuyv", **camera) as denoise:
+        denoise.stream()(np.zeros((48, 64, 2), np.uint8))
+    assert machine.counts["builds"] == built
+
     shutil.rmtree(tmp_path / "cache")
     (tmp_path / "cache").touch()
     with pytest.raises(WhitenerError, match="XDG_CACHE_HOME"):
@@ -145,6 +152,13 @@ def test_engines_built_ahead_are_the_ones_that_a_run_asks_for(tmp_path, clip, ma
         ({"calibration": "mine/model.json"}, "as a video"),
         ({"precision": "int4"}, "int4"),
         ({"size": (640, 480)}, "--engine"),
+        ({"standalone": True}, "--size"),
+        ({"standalone": True, "size": (64, 47), "pixel_format": "nv12"}, "even"),
+        ({"standalone": True, "size": (64, 48), "model": "iqa"}, "needs a denoiser"),
+        (
+            {"standalone": True, "size": (8, 8), "pixel_format": "bayer_rggb", "bit_depth": 10},
+            "--black-level",
+        ),
         ({"engine": True}, "no NVIDIA driver"),
     ],
 )

@@ -15,12 +15,15 @@ from whitener_edge.export import export
 from whitener_edge.export.checkpoints import read_checkpoint
 from whitener_edge.export.precisions import graphs_at_each_precision
 from whitener_edge.export.tracing import trace
+from whitener_edge.frames.blend import Blend
+from whitener_edge.frames.pixel_layouts import BGR, GREY, RGB
 from whitener_edge.frames.value_range import range_of
 from whitener_edge.metrics import psnr
 from whitener_edge.runtime.backends.onnx_runtime import open_session
 from whitener_edge.runtime.backends.torch_graphs import TorchGraph, network_core
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.graphs.wrapping import FrameFormat, wrap
+from whitener_edge.runtime.graphs.frame_format import FrameFormat, controls_of
+from whitener_edge.runtime.graphs.wrapping import wrap
 from whitener_edge.runtime.manifest import SizeRule
 
 pytestmark = pytest.mark.usefixtures("quick_calibration")
@@ -230,14 +233,16 @@ def test_a_cut_foreign_or_misshapen_checkpoint_is_refused(tmp_path, weights):
 @pytest.mark.parametrize(
     "frames",
     [
-        FrameFormat(37, 51, 3, blend=True, rgb=True),
-        FrameFormat(3, 2, 1),
-        FrameFormat(37, 51, 3, deep=True, byte_pairs=True),
+        FrameFormat(37, 51, RGB, blend=True),
+        FrameFormat(3, 2, GREY),
+        FrameFormat(37, 51, BGR, "uint16", byte_pairs=True),
     ],
     ids=str,
 )
 def test_the_torch_backends_graph_gives_onnx_runtimes_picture(phantom, precision, close, frames):
-    frame = phantom.noisy(0)[99 : 99 + frames.height, 99 : 99 + frames.width, : frames.channels]
+    frame = phantom.noisy(0)[
+        99 : 99 + frames.height, 99 : 99 + frames.width, : frames.model_channels
+    ]
     frame = frame * np.uint16(257) if frames.deep else frame.copy()
     bundle, strength = Bundle("fast"), 0.5 if frames.blend else 1.0
     graph = wrap(network_core(bundle, precision), bundle.manifest.size_rule, frames, True)
@@ -247,9 +252,11 @@ def test_the_torch_backends_graph_gives_onnx_runtimes_picture(phantom, precision
         "frame": pixels,
         "black": float(values.black),
         "span": float(values.span),
-        "strength": strength,
+        "controls": controls_of(Blend(strength)),
     }
     result = TorchGraph(graph, "cpu")({name: torch.tensor(each) for name, each in inputs.items()})
     result = result["result"].contiguous().numpy().view(frame.dtype).reshape(frame.shape)
-    exact = Denoiser(precision="fp32", strength=strength, channels="rgb" if frames.rgb else "bgr")
+    exact = Denoiser(
+        precision="fp32", strength=strength, channels="rgb" if frames.layout == RGB else "bgr"
+    )
     assert psnr(result, exact(frame), np.iinfo(frame.dtype).max) > close - 10 * (frames.height == 3)

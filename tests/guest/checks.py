@@ -19,6 +19,7 @@ from live_parts import Backend, Collector, wait_until
 from whitener_edge import Pipeline, WhitenerError
 from whitener_edge.cli.app import app
 from whitener_edge.live import Camera, Feed
+from whitener_edge.media.conversion import to_bgr
 from whitener_edge.runtime.live.sources import source_for
 from whitener_edge.runtime.live.v4l2.device import Device
 from whitener_edge.sdk import diagnosis
@@ -56,7 +57,8 @@ def opened(camera):
 
 def first_frame(camera):
     with opened(camera) as (source, frames):
-        return next(frames).pixels, source.description
+        frame = next(frames)
+        return to_bgr(frame.pixels, frame.layout), source.description
 
 
 def refusal(source, *outputs):

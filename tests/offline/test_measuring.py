@@ -1,5 +1,6 @@
 """`eval`, `bench` and the metrics behind them."""
 
+import hashlib
 import json
 
 import cv2
@@ -8,6 +9,7 @@ import pytest
 from samples import write_video
 
 from whitener_edge.metrics import psnr, ssim
+from whitener_edge.runtime.bundle import Bundle
 
 
 @pytest.fixture
@@ -61,4 +63,14 @@ def test_bench_reports_its_time_beside_the_peers(cli):
     timing = json.loads(cli("bench", "--size", "65x48", "--frames", 3, "--json").stdout)
     assert (timing["width"], timing["height"], timing["precision"]) == (65, 48, "int8")
     assert timing["speedup"] == pytest.approx(timing["opencv_nlm_ms"] / timing["p50_ms"])
+    latency = timing["latency_ms"]
+    assert timing["p50_ms"] == latency["p50"] <= latency["p90"] <= latency["p99"] <= latency["max"]
+    assert timing["installed"]["numpy"] == np.__version__
+    weights = (Bundle("fast").folder / "weights.safetensors").read_bytes()
+    assert hashlib.sha256(weights).hexdigest() in timing["models"][0]["sha256"].values()
+    checks = timing["self_checks"]
+    assert [each["model"] for each in checks if each["psnr"] >= each["least_psnr"]] == [
+        "fast",
+        "temporal",
+    ]
     assert "1280x720" in cli("bench", "--size", "large", status=2).stderr

@@ -152,9 +152,9 @@ def test_threads_may_share_a_denoiser(denoise, phantom):
     [
         (np.zeros((1, 8193), np.uint8), "8193x1.*8192"),
         (np.zeros((0, 5, 3), np.uint8), "5x0"),
-        (np.zeros((8, 8, 4), np.uint8), r"\(8, 8, 4\)"),
+        (np.zeros((8, 8, 5), np.uint8), r"\(8, 8, 5\)"),
         (np.zeros(8, np.uint8), "shape"),
-        (np.zeros((8, 8), np.float32), "float32"),
+        (np.zeros((8, 8), np.float64), "float64"),
         (np.zeros((8, 8), np.int16), "int16"),
         (None, "NoneType"),
     ],

@@ -8,6 +8,7 @@ from typer import Option
 from whitener_edge.cli import options
 from whitener_edge.cli.printing import print_json
 from whitener_edge.phantom import Phantom
+from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.sdk.denoiser import Denoiser
 
 
@@ -20,19 +21,29 @@ def bench(
     precision: options.Precision = "auto",
     strength: options.Strength = 1.0,
     temporal: options.Temporal = "on",
+    pixel_format: options.DeviceFormat = None,
     as_json: options.Json = False,
 ) -> None:
     """Time a stream on this machine, from a uint8 colour frame to a uint8 colour frame."""
     from whitener_edge.offline.bench import time_denoiser
+    from whitener_edge.sdk.diagnosis import acceptance_record
 
     width, height = options.width_and_height(size)
     clip = list(map(Phantom(height, width).noisy, range(3)))
     with Denoiser(
-        model, backend, precision, strength, temporal=options.temporal_of(temporal)
+        model,
+        backend,
+        precision,
+        strength,
+        temporal=options.temporal_of(temporal),
+        pixel_format=pixel_format,
     ) as denoiser:
         timing = time_denoiser(denoiser, clip, frames, peer)
     if as_json:
-        print_json(asdict(denoiser.info) | asdict(timing))
+        checks = denoiser._self_checks
+        record = acceptance_record(*(Bundle(each.model) for each in checks))
+        record |= {"self_checks": list(map(asdict, checks)), "pixel_format": pixel_format or "bgr"}
+        print_json(asdict(denoiser.info) | asdict(timing) | record)
         return
     print(f"{denoiser.info} at {width}x{height}")
     print(

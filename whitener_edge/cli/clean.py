@@ -39,6 +39,9 @@ def clean(
     precision: options.Precision = "auto",
     strength: options.Strength = 1.0,
     temporal: options.Temporal = "on",
+    chroma_strength: options.ChromaStrength = None,
+    temporal_strength: options.TemporalStrength = 1.0,
+    region: options.RegionText = None,
     sequence: Annotated[
         bool, Option("--sequence", help="Treat the pictures of each folder as one video.")
     ] = False,
@@ -84,6 +87,8 @@ def clean(
                 source, target, model=model, backend=backend, precision=precision,
                 strength=strength, bit_depth=bit_depth, enhance=enhance, format=output_format,
                 temporal=options.temporal_of(temporal), sequence=sequence, restart=restart,
+                chroma_strength=chroma_strength, temporal_strength=temporal_strength,
+                region=options.region_of(region),
                 dip=dip, dip_preset=dip_preset, dip_start=dip_start, dip_scorer=dip_scorer,
                 report=report, overwrite=overwrite, on_estimate=_print_estimate,
                 progress=lambda share, frames: show(share, f"{frames} frames"),

@@ -14,15 +14,15 @@ def doctor(model: options.Model = "fast", as_json: options.Json = False) -> None
     """Show what is installed, which backends and cameras work, and the fix for the rest."""
     from whitener_edge.sdk import diagnosis
 
-    versions = diagnosis.installed()
-    backends = list(diagnosis.backends(Bundle(model, *RUNNERS)))
+    bundle = Bundle(model, *RUNNERS)
+    backends = list(diagnosis.backends(bundle))
     sections = {"backends": [diagnosis.gpu(), *backends], "cameras": list(diagnosis.cameras())}
     if as_json:
         found = {title: list(map(asdict, findings)) for title, findings in sections.items()}
-        print_json({"installed": versions, **found})
+        print_json(diagnosis.acceptance_record(bundle) | found)
     else:
         print("installed")
-        for name, version in versions.items():
+        for name, version in diagnosis.installed().items():
             print(f"  {name:18}{version or '-'}")
         for title, findings in sections.items():
             print(title)

@@ -9,7 +9,9 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from whitener_edge.errors import ArgumentError
+from whitener_edge.frames.blend import Region
 from whitener_edge.frames.checks import check_size
+from whitener_edge.frames.pixel_layouts import DEVICE_FORMATS, YUV_CODINGS
 from whitener_edge.runtime.backends import BACKEND_NAMES
 
 Input = Annotated[
@@ -20,6 +22,24 @@ Model = Annotated[str, Option(help="A shipped model's name, or a bundle's folder
 Backend = Annotated[str, Option(help=f"One of: {', '.join(BACKEND_NAMES)}.")]
 Precision = Annotated[str, Option(help="auto, int8, fp16 or fp32.")]
 Strength = Annotated[float, Option(help="From 0 (the input) to 1 (fully denoised).")]
+ChromaStrength = Annotated[
+    float | None,
+    Option(help="The strength for colour noise alone. It follows --strength by default."),
+]
+TemporalStrength = Annotated[
+    float, Option(help="How much of the gain from earlier frames is used. 0 is single frames.")
+]
+RegionText = Annotated[
+    str | None,
+    Option(
+        metavar="X,Y,W,H",
+        help="Denoise only this part. Pixels outside it stay exactly as they are.",
+    ),
+]
+DeviceFormat = Annotated[
+    str | None, Option(help=f"Give the model frames in one of: {', '.join(DEVICE_FORMATS)}.")
+]
+Yuv = Annotated[str, Option(help=f"For a YUV format, one of: {', '.join(YUV_CODINGS)}.")]
 Temporal = Annotated[
     str, Option(help="Use earlier frames: on, off, or the folder of a temporal model's bundle.")
 ]
@@ -48,6 +68,14 @@ class Command(TyperCommand):
 
 def temporal_of(option: str) -> bool | str:
     return {"on": True, "off": False}.get(option, option)
+
+
+def region_of(option: str | None) -> Region | None:
+    if option is not None and not re.fullmatch(r"(\s*-?\d+\s*,){3}\s*-?\d+\s*", option):
+        raise ArgumentError(
+            f"--region is {option!r}; write x, y, width and height like 160,0,960,720"
+        )
+    return None if option is None else Region.checked(list(map(int, option.split(","))))
 
 
 def width_and_height(size: str) -> tuple[int, int]:

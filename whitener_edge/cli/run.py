@@ -63,6 +63,9 @@ def run(
         str | None, _option("Source", "Ask the camera for yuyv, mjpeg, nv12 or grey.")
     ] = None,
     frames: Annotated[int | None, _option("Source", "End after this many frames.", min=1)] = None,
+    loop: Annotated[
+        bool, _option("Source", "Play a video file again and again.", "--loop")
+    ] = False,
     reconnect: Annotated[bool, _option("Source", "Wait for a lost source to return.")] = True,
     no_signal_ms: Annotated[
         float | None, _option("Source", "Show NO SIGNAL after this long without a frame.")
@@ -71,8 +74,8 @@ def run(
         list[str] | None,
         _option(
             "Outputs",
-            "A .mkv, .mp4 or .mov file, rtsp://..., /dev/videoN, window, page or null. "
-            "Repeatable. Without it, the picture is shown.",
+            "A .mkv, .mp4 or .mov file, rtsp://..., gst://PIPELINE, /dev/videoN, window, page or "
+            "null. Repeatable. Without it, the picture is shown.",
             envvar="WHITENER_EDGE_OUTPUT",
         ),
     ] = None,
@@ -93,6 +96,9 @@ def run(
     precision: options.Precision = "auto",
     strength: options.Strength = 1.0,
     temporal: options.Temporal = "on",
+    chroma_strength: options.ChromaStrength = None,
+    temporal_strength: options.TemporalStrength = 1.0,
+    region: options.RegionText = None,
     bit_depth: options.BitDepth = None,
     deadline_ms: Annotated[
         float | None, Option(help="Send the raw frame if denoising takes longer than this.")
@@ -101,19 +107,22 @@ def run(
     """Denoise live video. Ctrl-C ends it."""
     mode = (options.width_and_height(size) if size else None, fps, pixel_format)
     chosen = _chosen_source(source, camera, demo, mode)
+    merging, part = options.temporal_of(temporal), options.region_of(region)
     if stats:
         _check_stats_file(stats, files_among(chosen, *(output or ())), overwrite)
-    outputs, url = _chosen_outputs(output or [], host, port, token, split=0.5 if demo else 0)
-    merging = options.temporal_of(temporal)
+    outputs, url = _chosen_outputs(output or [], host, port, token, demo)
     with ExitStack() as stack:
         if stats:
             stack.enter_context(claimed(stats))
         denoiser = stack.enter_context(
-            Denoiser(model, backend, precision, strength, bit_depth=bit_depth, temporal=merging)
-        )
+            Denoiser(
+                model, backend, precision, strength, bit_depth=bit_depth, temporal=merging,
+                chroma_strength=chroma_strength, temporal_strength=temporal_strength, region=part,
+            )
+        )  # fmt: skip
         live = Pipeline(
             chosen, denoiser, outputs, frames=frames, overwrite=overwrite, reconnect=reconnect,
-            deadline_ms=deadline_ms, no_signal_ms=no_signal_ms,
+            loop=loop, deadline_ms=deadline_ms, no_signal_ms=no_signal_ms,
         )  # fmt: skip
         _stop_on_signals(live)
         # Runs after the pipeline has closed, and also if it failed.
@@ -144,20 +153,20 @@ def _chosen_source(
 
 
 def _chosen_outputs(
-    names: list[str], host: str, port: int, token: str | None, split: float
+    names: list[str], host: str, port: int, token: str | None, demo: bool
 ) -> tuple[list["Output"], str | None]:
     """Return the outputs, and the page's address if there is a page."""
     from whitener_edge.runtime.live.sinks.window import Window, can_open_window
 
     names = names or ["window" if host == _LOOPBACK and can_open_window() else "page"]
-    outputs: list[Output] = [Window(split) if name == "window" else name for name in names]
+    outputs: list[Output] = [Window(0.5 * demo) if name == "window" else name for name in names]
     if "page" not in names:
         if host != _LOOPBACK:
             raise ArgumentError("--host is for the page; add --output page")
         return outputs, None
-    from whitener_edge.runtime.live.sinks.page import Page
+    from whitener_edge.runtime.live.sinks.page.server import Page
 
-    page = Page(host, port, token, split)
+    page = Page(host, port, token, split=0.5)
     return [page, *(each for each in outputs if each != "page")], page.url
 
 

@@ -19,6 +19,7 @@ def verify(
     ] = None,
     backend: options.Backend = "auto",
     precision: options.Precision = "auto",
+    pixel_format: options.DeviceFormat = None,
     report: Annotated[
         Path | None, Option(help="Write an HTML page with charts and the worst cases.")
     ] = None,
@@ -32,7 +33,7 @@ def verify(
     with progress_line() as show:
         verification = run_trials(
             footage, model or ["fast"], backend=backend, precision=precision, report=report,
-            overwrite=overwrite, progress=show,
+            pixel_format=pixel_format, overwrite=overwrite, progress=show,
         )  # fmt: skip
     if as_json:
         print_json(verification.as_dict())

@@ -13,6 +13,7 @@ from whitener_edge.calibration.footage import Footage, footage_files, read_foota
 from whitener_edge.calibration.gates.denoiser import MEAN_PSNR
 from whitener_edge.calibration.precision.statistics import tensors_on
 from whitener_edge.errors import ArgumentError, ExportError, first_line
+from whitener_edge.export.device_frames import DeviceFrames
 from whitener_edge.export.kinds import MODEL_KINDS, GateFrames
 from whitener_edge.export.precisions import (
     GRAPH_FILES,
@@ -21,14 +22,16 @@ from whitener_edge.export.precisions import (
     graphs_at_each_precision,
 )
 from whitener_edge.export.source import ExportedModel
+from whitener_edge.export.standalone import remove_stale_files, write_standalone
 from whitener_edge.export.writing import write_bundle
 from whitener_edge.extras import require_extra
-from whitener_edge.frames.checks import check_size
+from whitener_edge.frames.pixel_layouts import PixelLayout
 from whitener_edge.runtime.backends.cuda_driver import find_gpu
 from whitener_edge.runtime.backends.tensorrt import TensorRt
 from whitener_edge.runtime.bundle import WEIGHTS_FILE, Bundle, shipped_names
 from whitener_edge.runtime.manifest import GateRow, Manifest, Precision
 from whitener_edge.runtime.runners.kinds import RUNNERS
+from whitener_edge.sdk.options import ModelOptions, Temporal
 from whitener_edge.staging import refuse_same_file, refuse_to_replace, staged
 
 if TYPE_CHECKING:
@@ -70,7 +73,13 @@ def export(
     calibration: AnyPath | None = None,
     min_psnr: float = MEAN_PSNR,
     engine: bool = False,
+    standalone: bool = False,
     size: tuple[int, int] | None = None,
+    pixel_format: str | None = None,
+    yuv: str = "bt601",
+    bit_depth: int | None = None,
+    black_level: int | None = None,
+    temporal: Temporal = True,
     channels: str = "rgb",
     overwrite: bool = False,
     report: OnStatus = silent,
@@ -85,7 +94,13 @@ def export(
         calibration: a video, a DICOM file or a folder, recorded with the device.
         min_psnr: the mean PSNR against FP32 that the gate requires.
         engine: also build the TensorRT engines for this machine's GPU.
-        size: the engines' width and height. The default is the footage's, or 1920x1080.
+        standalone: also write each graph as one file that runs a whole stream, in `out`/standalone.
+        size: the frames' width and height, for `engine` and `standalone`. For engines, the default
+            is the footage's, or 1920x1080.
+        pixel_format: the frames' format: one of `Denoiser`, or "bgr", "rgb", "bgra", "rgba" or
+            "grey".
+        yuv, bit_depth, black_level: describe the frames further, as for `Denoiser`.
+        temporal: as for `Denoiser`, for the standalone files.
         channels: "rgb" or "bgr", the order that a module of your own expects.
         overwrite: allow `out` to replace an existing bundle.
         report: is called with the share that is done, if known, and a short text.
@@ -100,12 +115,23 @@ def export(
     """
     check_choice("precision", precision, get_args(Precision))
     check_choice("channels", channels, ("bgr", "rgb"))
-    check_flags(engine=engine, overwrite=overwrite)
+    check_flags(engine=engine, standalone=standalone, overwrite=overwrite)
     checked_number("the least PSNR", min_psnr, 1, 89)
-    if size:
-        if not engine:
-            raise ArgumentError("--size is the size of the engines; pass --engine too")
-        check_size(size[1], size[0])
+    layout = PixelLayout.named(pixel_format or "bgr", yuv, black_level)
+    is_described = bool(pixel_format or bit_depth)
+    if (size or is_described) and not (engine or standalone):
+        raise ArgumentError(
+            "--size, --pixel-format and --bit-depth describe a device's frames; "
+            "pass --engine or --standalone too"
+        )
+    if not size and (standalone or is_described):
+        raise ArgumentError("give the frames' size too, as in --size 1280x720")
+    frames = DeviceFrames.checked(size, layout, bit_depth) if size else None
+    if standalone and layout.bayer_order and (bit_depth or 8) > 8 and black_level is None:
+        raise ArgumentError("a standalone graph cannot find a sensor's black; give --black-level")
+    merge = (
+        ModelOptions.checked("fast", temporal=temporal).temporal_bundle() if standalone else None
+    )
     target = Path(out)
     check_target(target, model, calibration, overwrite=overwrite)
     if engine:  # check the GPU now, not after the long calibration
@@ -113,6 +139,8 @@ def export(
 
     report(None, "reading the model")
     source = _source(model, rgb=channels == "rgb")
+    if standalone and source.kind != "denoiser":
+        raise ArgumentError(f"--standalone needs a denoiser, and this is a {source.kind} model")
     report(None, "choosing frames")
     footage = None if calibration is None else read_footage(Path(calibration))
     inputs = [] if calibration is None else footage_files(Path(calibration))
@@ -123,8 +151,14 @@ def export(
         manifest = write_bundle(folder, source, graphs)
         if engine:
             report(None, "building engines")
-            _build_engines(folder, manifest, footage, size)
-    for name in GRAPH_FILES - {entry.file for entry in manifest.graphs}:
+            frame = frames.example(0) if frames and is_described else _blank(footage, size)
+            _build_engines(folder, manifest, frame, layout)
+        if standalone and frames:
+            report(None, "writing the standalone files")
+            write_standalone(folder, frames, merge)
+    written = [entry.file for entry in manifest.graphs]
+    remove_stale_files(target, written * standalone)
+    for name in GRAPH_FILES - set(written):
         (target / name).unlink(missing_ok=True)  # left over from the replaced bundle
     return manifest
 
@@ -200,12 +234,13 @@ def _check_runs(source: ExportedModel, inputs: list[Array]) -> None:
         raise ExportError("the model gives NaN or infinity in FP32; its training may have diverged")
 
 
-def _build_engines(
-    bundle: Path, manifest: Manifest, footage: Footage | None, size: tuple[int, int] | None
-) -> None:
-    """Run a frame through the model, which fills the cache with the engines that it needs."""
+def _blank(footage: Footage | None, size: tuple[int, int] | None) -> Array:
     like = footage.blank if footage else np.zeros((*_USUAL_SIZE[::-1], 3), np.uint8)
-    frame = np.zeros((*(size[::-1] if size else like.shape[:2]), *like.shape[2:]), like.dtype)
+    return np.zeros((*(size[::-1] if size else like.shape[:2]), *like.shape[2:]), like.dtype)
+
+
+def _build_engines(bundle: Path, manifest: Manifest, frame: Array, layout: PixelLayout) -> None:
+    """Run a frame through the model, which fills the cache with the engines that it needs."""
     precisions = [entry.precision for entry in manifest.graphs if "tensorrt" in entry.targets]
     for precision in precisions[1:] or precisions:
-        MODEL_KINDS[manifest.kind].warm_up(bundle, precision, frame)
+        MODEL_KINDS[manifest.kind].warm_up(bundle, precision, frame, layout)

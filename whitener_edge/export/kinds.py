@@ -15,11 +15,14 @@ from whitener_edge.calibration.gates.temporal import TemporalGate, changes_in
 from whitener_edge.calibration.precision.layers import LayerPlan
 from whitener_edge.calibration.precision.statistics import work_on
 from whitener_edge.export.source import ExportedModel
+from whitener_edge.frames.pixel_layouts import PixelLayout
+from whitener_edge.media.conversion import to_bgr
 from whitener_edge.runtime.graphs.builder import CORE_OUTPUT, SCORER_OUTPUT
 from whitener_edge.runtime.manifest import ModelKind, Precision, SizeRule
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.sdk.options import Temporal
 from whitener_edge.sdk.scorer import QualityScorer
+from whitener_edge.sdk.stream import Stream
 
 _WORK_PER_GATED_FRAME, _SMALLEST_GATED_SIDE = 2e10, 256  # multiplications, and pixels
 
@@ -34,7 +37,7 @@ class KindEntry(NamedTuple):
     examples: Callable[[Sequence[Array], SizeRule], list[Array]]  # from frames to the core's inputs
     gate: Callable[[ExportedModel, GateFrames, float], Gate[Any]]  # the float is the least PSNR
     # Opens a bundle on TensorRT and gives it a frame, which builds the engines that it needs.
-    warm_up: Callable[[Path, Precision, Array], None]
+    warm_up: Callable[[Path, Precision, Array, PixelLayout], None]
     output: str = CORE_OUTPUT
     has_fixed_size: bool = False
     float_layers: int = 0  # this many first layers are never quantised
@@ -62,20 +65,26 @@ def _temporal_gate(model: ExportedModel, frames: GateFrames, _: float) -> Tempor
 
 
 def _warm_up_denoiser(
-    model: AnyPath, precision: Precision, frame: Array, temporal: Temporal = True
+    model: AnyPath,
+    precision: Precision,
+    frame: Array,
+    layout: PixelLayout,
+    temporal: Temporal = True,
 ) -> None:
     with Denoiser(model, "tensorrt", precision, temporal=temporal) as denoise:
-        denoise(frame)
-        denoise.stream()(frame)
+        for merges in (False, True):
+            Stream(denoise, temporal=merges, layout=layout)(frame)
 
 
-def _warm_up_temporal(bundle: Path, precision: Precision, frame: Array) -> None:
-    _warm_up_denoiser("fast", precision, frame, bundle)
+def _warm_up_temporal(
+    bundle: Path, precision: Precision, frame: Array, layout: PixelLayout
+) -> None:
+    _warm_up_denoiser("fast", precision, frame, layout, bundle)
 
 
-def _warm_up_scorer(bundle: Path, precision: Precision, frame: Array) -> None:
+def _warm_up_scorer(bundle: Path, precision: Precision, frame: Array, layout: PixelLayout) -> None:
     with QualityScorer(bundle, "tensorrt", precision) as score:
-        score(frame)
+        score(to_bgr(frame, layout))
 
 
 MODEL_KINDS: dict[ModelKind, KindEntry] = {

@@ -3,39 +3,54 @@
 A network works out colour and brightness together, and can leave a faint tint at sharp edges.
 """
 
-import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
+from whitener_edge.frames.pixel_layouts import PixelLayout
 
 _SAMPLED_SIDE = 24
-_NEIGHBOURS = np.ones((5, 5), np.uint8)  # a single pixel of a colour picture can be grey by chance
+_REACH = 2  # a single pixel of a colour picture can be grey by chance, so its neighbours must agree
 
 
 def grey_areas(frame: Array) -> Array | None:
-    """Return a mask of the grey areas if most of the frame is grey, and otherwise None."""
+    """Return a mask of the grey areas if most of a BGR or RGB frame is grey, and otherwise None."""
     if frame.shape[2] == 1:
         return None
-    down, across = (max(1, length // _SAMPLED_SIDE) for length in frame.shape[:2])
-    first, second, third = frame[::down, ::across].reshape(-1, 3).T
-    coloured = (first != second) | (second != third)
-    # Black borders are grey in every picture, so they do not count.
-    if 2 * np.count_nonzero(coloured) > np.count_nonzero(coloured | (second > second.max() // 8)):
+    first, green, third = (_sampled(frame[..., channel]) for channel in range(3))
+    if not _is_mostly_grey((first != green) | (green != third), green):
         return None
-    pixels = np.ascontiguousarray(frame, frame.dtype.type)
-    differs = (pixels != _as_grey(pixels)).view(np.uint8) * np.uint8(255)
-    colour = cv2.cvtColor(differs, cv2.COLOR_BGR2GRAY)  # above 0 if any channel differs
-    return cv2.erode((colour == 0).view(np.uint8), _NEIGHBOURS)
+    # Comparing each value with the next one reads memory in order, which is several times as fast.
+    values = frame.reshape(-1)
+    equals_next = np.append(values[:-1] == values[1:], [False, False])
+    grey = (equals_next[:-1] & equals_next[1:]).reshape(frame.shape)[..., 0].copy()
+    for lines in (grey, grey.T) * _REACH:
+        pairs = lines[:-1] & lines[1:]
+        lines[:-1] = pairs
+        lines[1:] &= pairs
+    return grey
 
 
 def remove_tint(result: Array, areas: Array) -> None:
-    """Make `areas` of `result` exactly grey, in place."""
-    pixels = np.ascontiguousarray(result, result.dtype.type)
-    cv2.copyTo(_as_grey(pixels), areas, pixels)
-    if pixels is not result:
-        np.copyto(result, pixels)
+    """Make `areas` of `result` exactly grey, in place. The middle channel is always green."""
+    green = result[..., 1].copy()
+    for channel in (0, 2):
+        np.copyto(result[..., channel], green, where=areas)
 
 
-def _as_grey(pixels: Array) -> Array:
-    """Copy the middle channel to all three. It is green in both BGR and RGB."""
-    return cv2.cvtColor(cv2.extractChannel(pixels, 1), cv2.COLOR_GRAY2BGR)
+def is_grey_yuv(frame: Array, layout: PixelLayout, white: int) -> bool:
+    """Return whether most of a YUV frame has no colour at all."""
+    channels, level = layout.channels_of(frame), (white + 1) // 256
+    y = channels["Y"][:: layout.planes[-1].rows, ::2]
+    u, v = (_sampled(channels[letter]) != 128 * level for letter in "UV")
+    return _is_mostly_grey(u | v, _sampled(y) - layout.coding.zero[:1] * level)
+
+
+def _sampled(plane: Array) -> Array:
+    down, across = (max(1, length // _SAMPLED_SIDE) for length in plane.shape)
+    return plane[::down, ::across]
+
+
+def _is_mostly_grey(is_coloured: Array, brightness: Array) -> bool:
+    """Black borders are grey in every picture, so they do not count."""
+    counted = is_coloured | (brightness > brightness.max() / 8)
+    return bool(2 * np.count_nonzero(is_coloured) <= np.count_nonzero(counted))

@@ -22,6 +22,7 @@ _TAIL_SHARE = 0.003  # the share of sampled pairs that is ignored at each end of
 # A value is an outlier if its distance from the bulk of the picture is above both limits: one in
 # units of the noise, and one in units of the bulk's width.
 _FENCE_IN_NOISE, _FENCE_IN_SPANS = 6, 0.25
+_LINEAR_HEADROOM = 4
 _FRAMES_REMEMBERED = 25
 _FRAMES_TO_LAST = 3  # a value that appears in fewer frames is a flash, which later frames ignore
 _MOST_SLACK = 1.1  # a stream keeps its range until that is this much wider than it needs
@@ -77,6 +78,7 @@ class ValueRange(NamedTuple):
 
 
 EIGHT_BITS, SIXTEEN_BITS = ValueRange(0, 255), ValueRange(0, 65535)
+FLOATS = ValueRange(0, 1)
 
 
 class Extent(NamedTuple):
@@ -86,6 +88,11 @@ class Extent(NamedTuple):
     high: float
     smallest: float  # including the outliers
     largest: float
+
+    def with_highlights(self) -> "Extent":
+        """Widen the range of linear values, whose highlights are far above most of the picture."""
+        widest = self.low + _LINEAR_HEADROOM * (self.high - self.low)
+        return self._replace(high=min(self.largest, widest))
 
 
 def neighbour_step(shape: tuple[int, ...]) -> int:
@@ -166,6 +173,12 @@ def white_holding(high: float) -> int:
     return max(255, white_at(int(high).bit_length()))
 
 
+def even_white_holding(high: float) -> int:
+    """Like `white_holding`, but for an even bit depth, as sensors and video formats have."""
+    bits = white_holding(high).bit_length()
+    return white_at(bits + bits % 2)
+
+
 def white_at(bit_depth: int) -> int:
     return (1 << bit_depth) - 1
 
@@ -181,7 +194,7 @@ def check_bit_depth(largest: float, bit_depth: int | None) -> None:
 class StreamRange:
     """The black and white of one video's frames. They change slowly, so they cause no flicker.
 
-    Give every frame, in order, to either `range_for` or `white_for`.
+    Give every frame, in order, to one of `range_for`, `whole_range_for` and `white_for`.
 
     Args:
         bit_depth: the bit depth that the user has stated, if any.
@@ -208,6 +221,28 @@ class StreamRange:
         # The stated bit depth is not the range: a dark frame's noise would be too fine for INT8.
         values = self._steady_range(extent)
         return values, extent.smallest < values.black or extent.largest > values.white
+
+    def whole_range_for(
+        self, frame: Any, black: int, find_extent: Callable[[Any], Extent] = extent_of
+    ) -> ValueRange:
+        """Return the range from `black` to the top of the frame's bit depth."""
+        if self._fixed:
+            return self._fixed
+        white = 255
+        if frame.dtype.itemsize > 1:
+            largest = find_extent(frame).largest
+            check_bit_depth(largest, self._bit_depth)
+            # A black level is never as much as a quarter of the range, even if the frame is dark.
+            white = (
+                white_at(self._bit_depth)
+                if self._bit_depth
+                else even_white_holding(max(largest, 4 * black))
+            )
+        if black > white // 2:
+            raise FrameError(
+                f"the black level is {black}, which is too high for values up to {white}"
+            )
+        return ValueRange(black, white)
 
     def white_for(self, frame: Array, file_bits: int | None = None) -> int:
         """Return full brightness, for showing or scoring the frame. Outliers may be above it.

@@ -24,6 +24,7 @@ class StoredFrame:
     bits: int | None = None  # the bit depth, if the file states it
     turns: int = 0  # quarter turns to the left that show it upright
     field_axis: FieldAxis = None  # set if it is interlaced
+    chroma_pitch: tuple[int, int] = (1, 1)  # the rows and columns that share their chroma
     inverted: bool = False  # its largest value is shown as black
     unrelated: bool = False  # it is not part of a video, so it is denoised alone
     origin: Any = None  # the frame as it was decoded, for the writer of the same kind of file

@@ -72,6 +72,10 @@ class Bundle:
     def precisions(self, target: Target) -> list[Precision]:
         return [entry.precision for entry in self.manifest.graphs if target in entry.targets]
 
+    def precision_beside(self, precision: str, target: Target) -> Precision:
+        """Return the precision to run beside a model of this one: the same, or else FP32."""
+        return next((each for each in self.precisions(target) if each == precision), "fp32")
+
     def entry(self, precision: Precision, target: Target) -> GraphEntry:
         for entry in self.manifest.graphs:
             if entry.precision == precision and target in entry.targets:

@@ -2,15 +2,24 @@
 
 import os
 import sys
-
-import cv2
+from contextlib import suppress
+from pathlib import Path
 
 _BACKGROUND_NICENESS = 5
+_CGROUP = "/sys/fs/cgroup"
+_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))  # versions 2 and 1
 
 
 def usable_cores() -> int:
     """Unlike `os.cpu_count`, this respects the affinity mask and a container's CPU quota."""
-    return cv2.getNumberOfCPUs()
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    # OpenCV and joblib do the same, but the core install must stay small and start fast.
+    for files in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # with no quota, the file is missing or says "max"
+            quota, period = map(int, " ".join(Path(_CGROUP, f).read_text() for f in files).split())
+            if quota > 0:
+                cores = min(cores, max(1, quota // period))
+    return cores
 
 
 def give_way() -> None:

@@ -27,6 +27,9 @@ class SizeRule(BaseModel, frozen=True):
             raise ValueError("multiple must be a multiple of block")
         return self
 
+    def has_grid_of(self, other: "SizeRule") -> bool:
+        return (self.block, self.multiple) == (other.block, other.multiple)
+
 
 class GraphEntry(BaseModel, frozen=True):
     file: FileName

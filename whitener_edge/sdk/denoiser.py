@@ -1,40 +1,47 @@
-"""`Denoiser` and its streams."""
+"""`Denoiser`: a model on a backend, with its controls."""
 
 from dataclasses import replace
 from typing import Any, cast
 
-import numpy as np
-
-from whitener_edge.arguments import AnyPath, check_flags
-from whitener_edge.arrays import Array
-from whitener_edge.errors import ArgumentError, FrameError
-from whitener_edge.frames.checks import check_frame, check_shape_and_type
-from whitener_edge.frames.value_range import StreamRange, ValueRange
+from whitener_edge.arguments import AnyPath, check_choice, check_flags
+from whitener_edge.errors import ArgumentError
+from whitener_edge.frames.blend import FULL_BLEND, Blend, Box
+from whitener_edge.frames.fields import Field
+from whitener_edge.frames.pixel_layouts import DEVICE_FORMATS, PixelLayout
 from whitener_edge.resources import Resource
-from whitener_edge.runtime.backends import device_arrays
-from whitener_edge.runtime.backends.device_arrays import DeviceArray
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.runners.denoiser import DenoiserRunner
-from whitener_edge.runtime.runners.state import StreamState
-from whitener_edge.sdk.loading import load, temporal_core
-from whitener_edge.sdk.options import ModelOptions, Temporal, checked_strength
+from whitener_edge.runtime.runners.temporal import TemporalRunner
+from whitener_edge.sdk.controls import Adjustable
+from whitener_edge.sdk.loading import load, load_temporal
+from whitener_edge.sdk.options import ModelOptions, Temporal
+from whitener_edge.sdk.stream import Stream
 
 
-class Denoiser(Resource):
+class Denoiser(Adjustable, Resource):
     """A blind denoiser: it needs no noise level. Threads may share one.
 
     Args:
         model: a shipped model's name, or a bundle's folder.
         backend: "auto", "tensorrt", "torch" or "onnxruntime".
         precision: "auto", "int8", "fp16" or "fp32".
-        strength: from 0 (exactly the input) to 1 (fully denoised). It can be changed later.
+        strength: from 0 (exactly the input) to 1 (fully denoised).
         channels: "bgr" or "rgb", the channel order of colour frames.
         bit_depth: how many low bits of a uint16 frame are used, 8 to 16. If it is given, a larger
             value in a frame is an error.
         temporal: whether streams use earlier frames. It may also be a temporal model's folder.
         threads: CPU threads for one call. The default is one per core, up to eight.
+        pixel_format: "nv12", "i420", "yuyv", "uyvy", "bayer_rggb", "bayer_bggr", "bayer_grbg" or
+            "bayer_gbrg", if frames are not BGR, RGB or grey. They are shaped as OpenCV has them.
+        yuv: the colour matrix of YUV frames: "bt601", "bt709" or "bt2020". Add "-full" for the full
+            range, as in "bt601-full".
+        black_level: the value of black in Bayer frames. By default it is found in the frames.
+        region: x, y, width and height. Every pixel outside comes back exactly.
+        chroma_strength: the strength for colour noise alone. None follows `strength`.
+        temporal_strength: how much of the gain from earlier frames is used. 0 is single frames.
 
     Attributes:
+        strength, chroma_strength, temporal_strength, region: any thread may set these at any time.
         info: the model, backend, device and precision that are in use.
 
     Raises:
@@ -55,55 +62,70 @@ class Denoiser(Resource):
         bit_depth: int | None = None,
         temporal: Temporal = True,
         threads: int | None = None,
+        pixel_format: str | None = None,
+        yuv: str = "bt601",
+        black_level: int | None = None,
+        region: Box | None = None,
+        chroma_strength: float | None = None,
+        temporal_strength: float = 1.0,
     ) -> None:
         options = ModelOptions.checked(
             model, backend, precision, strength, channels, bit_depth, temporal, threads
         )
-        self.strength, self.channels, self.bit_depth = strength, channels, options.bit_depth
+        if pixel_format is not None:
+            check_choice("pixel format", pixel_format, DEVICE_FORMATS)
+            if channels != "bgr":
+                raise ArgumentError("give channels or pixel_format, not both")
+        self._layout = PixelLayout.named(pixel_format or channels, yuv, black_level)
+        self._controls: dict[str, Any] = {}
+        self._adjust(
+            strength=strength, chroma_strength=chroma_strength, temporal_strength=temporal_strength,
+            region=region,
+        )  # fmt: skip
+        self.channels, self.pixel_format, self.bit_depth = channels, pixel_format, options.bit_depth
         temporal_bundle, core = options.temporal_bundle(), None
         bundle = Bundle(model, "denoiser")
-        runner, self.info = load(bundle, options)
+        chosen, self.info = load(bundle, options)
+        runner, self._self_checks = chosen.runner, [chosen.check]
         # An output's provenance names its models by these labels.
         self.model_label = f"{bundle.folder.resolve().name} (weights {bundle.checksum[:12]})"
         self.temporal_label = "off"
         if temporal_bundle and (
-            core := temporal_core(
+            merge := load_temporal(
                 temporal_bundle, runner.backend, self.info.precision, temporal is not True
             )
         ):
+            core = cast(TemporalRunner, merge.runner).core
+            self._self_checks.append(merge.check)
             self.info = replace(self.info, temporal=temporal_bundle.name)
             self.temporal_label = temporal_bundle.checksum[:12]
-        self._runner = cast(DenoiserRunner, runner).with_temporal(core)
+        # In FP32 and FP16, a CPU runs the very graph that `export --standalone` writes for any
+        # device.
+        portable = self.info.precision != "int8"
+        self._runner = cast(DenoiserRunner, runner).with_temporal(core, portable)
         self._closed = False
-
-    @property
-    def strength(self) -> float:
-        """From 0 (exactly the input) to 1 (fully denoised). Any thread may set it."""
-        return self._strength
-
-    @strength.setter
-    def strength(self, strength: float) -> None:
-        self._strength = checked_strength(strength)
 
     def __call__[Pixels](self, frame: Pixels, out: Pixels | None = None) -> Pixels:
         """Denoise one picture, with no memory of earlier calls.
 
         Args:
-            frame: HxWx3 or HxW, uint8 or uint16, 1 to 8192 pixels per side, with any strides. On a
-                GPU backend it may be on the GPU, with packed rows.
+            frame: HxWx3, HxWx4 or HxW, or in the `pixel_format`, with 1 to 8192 pixels per side and
+                any strides. It is uint8, uint16, or float32 from 0 to 1. It is a numpy array, or
+                any array with DLPack. On a GPU backend it may be on the GPU, with packed rows.
             out: an array to write the result to. It may be `frame` itself.
 
         Returns:
             An array of the same shape and type, on the same device. The caller may keep it.
 
         Raises:
-            FrameError: `frame` or `out` has a wrong shape, type or value.
+            FrameError: `frame` or `out` has a wrong shape, type or value, or the region is not
+                inside.
             BackendError: the backend failed.
             ArgumentError: the denoiser is closed.
         """
         return Stream(self, temporal=False)(frame, out)
 
-    def stream(self, wait: bool = True) -> "Stream":
+    def stream(self, wait: bool = True) -> Stream:
         """Start a video. Use one stream per video, and call it from one thread at a time.
 
         Args:
@@ -122,85 +144,19 @@ class Denoiser(Resource):
         self._runner.backend.close()
         self._runner.release()
 
+    @property
+    def _blend(self) -> Blend:
+        return Blend(**self._controls)
+
+    def _adjust(self, **controls: Any) -> None:
+        """One update of a dict is atomic, so threads that set different controls need no lock."""
+        checked = FULL_BLEND.changed(**controls)
+        self._controls.update({name: getattr(checked, name) for name in controls})
+
+    def _live_stream(self, layout: PixelLayout, field: Field) -> Stream:
+        return Stream(self, wait=False, layout=layout, field=field)
+
     def _open_runner(self) -> DenoiserRunner:
         if self._closed:
             raise ArgumentError("this Denoiser is closed; use it inside its `with` block")
         return self._runner
-
-
-class Stream:
-    """Denoises the frames of one video, in order. Get one from `Denoiser.stream`.
-
-    Each result uses the earlier frames wherever they show the same thing. A stream never waits for
-    a later frame.
-
-    Attributes:
-        passed_through: the last frame came back unchanged, because its engine was not ready or the
-            strength was 0.
-    """
-
-    def __init__(
-        self,
-        denoiser: Denoiser,
-        wait: bool = True,
-        *,
-        temporal: bool = True,
-        values: ValueRange | None = None,
-    ) -> None:
-        """Internal. `values` fixes the range of deep frames."""
-        self.passed_through = False
-        self._denoiser, self._wait = denoiser, wait
-        self._rgb = denoiser.channels == "rgb"
-        self._state = StreamState() if temporal and denoiser.info.temporal else None
-        self._values = StreamRange(denoiser.bit_depth, values)
-
-    def __call__[Pixels](self, frame: Pixels, out: Pixels | None = None) -> Pixels:
-        """Denoise the next frame. Arguments, result and errors are as for calling a `Denoiser`."""
-        denoise = self._on_gpu if device_arrays.is_on_gpu(frame) else self._on_host
-        return cast(
-            Pixels, denoise(self._denoiser._open_runner(), cast(Any, frame), cast(Any, out))
-        )
-
-    def reset(self) -> None:
-        """Forget the earlier frames. This is not needed at a cut."""
-        self._state = self._state and StreamState()
-        self._values.reset()
-
-    def _on_host(self, runner: DenoiserRunner, frame: Array, out: Array | None) -> Array:
-        check_frame(frame)
-        if out is None:
-            out = np.empty(frame.shape, frame.dtype)
-        elif not (isinstance(out, np.ndarray) and out.flags.writeable and _alike(frame, out)):
-            raise FrameError(f"out must be a writable {frame.dtype} array of shape {frame.shape}")
-        (values, has_outliers), strength = self._values.range_for(frame), self._denoiser.strength
-        self.passed_through = strength == 0 or not (
-            self._wait or runner.is_ready_for(frame, strength, self._state, self._rgb)
-        )
-        if self.passed_through:
-            np.copyto(out, frame)
-            self.reset()
-        else:
-            runner.run(frame, out, values, strength, self._state, has_outliers, self._rgb)
-        return out
-
-    def _on_gpu(self, runner: DenoiserRunner, frame: Any, out: Any) -> Any:
-        if not runner.backend.on_gpu:
-            raise FrameError(f"the frame is on the GPU, but the denoiser is {self._denoiser.info}")
-        source = device_arrays.view_of(frame)
-        check_shape_and_type(source)
-        out = device_arrays.empty_like(frame) if out is None else out
-        if not (
-            device_arrays.is_on_gpu(out) and _alike(source, target := device_arrays.view_of(out))
-        ):
-            raise FrameError(
-                f"out must be a {source.dtype} array of shape {source.shape} on the GPU"
-            )
-        values, _ = self._values.range_for(source, runner.extent_on_gpu)
-        strength = self._denoiser.strength
-        self.passed_through = strength == 0
-        runner.run_on_gpu(source, target, values, strength, self._state, self._rgb)
-        return out
-
-
-def _alike(one: Array | DeviceArray, other: Array | DeviceArray) -> bool:
-    return (one.shape, one.dtype) == (other.shape, other.dtype)

@@ -2,25 +2,29 @@
 
 import platform
 import timeit
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from importlib import metadata
+from pathlib import Path
 from threading import Event, Thread
 
 import cv2
+import numpy as np
 
 from whitener_edge.errors import MediaError, first_line
 from whitener_edge.runtime.backends import BACKENDS, open_backend
 from whitener_edge.runtime.backends.cuda_driver import find_gpu
 from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.cores import usable_cores
 from whitener_edge.runtime.live.sources import source_for
 from whitener_edge.runtime.live.v4l2.device import device_paths
 from whitener_edge.runtime.runners import self_check
-from whitener_edge.runtime.runners.selection import checked
+from whitener_edge.runtime.runners.selection import SelfCheck, checked
 
-_CAMERA_SECONDS = 5
+_CAMERA_SECONDS, _TIMED_CALLS = 5, 10
 _PACKAGES = (
     "whitener-edge", "numpy", "onnx", "av", "onnxruntime", "onnxruntime-gpu", "tensorrt",
     "tensorrt-rtx", "pycuda", "torch",
@@ -32,6 +36,32 @@ class Diagnosis:
     name: str
     works: bool
     detail: str  # for what does not work, the cause and the fix
+    self_check: SelfCheck | None = None
+    latency_ms: dict[str, float] | None = None  # of the self-check
+
+
+def acceptance_record(*bundles: Bundle) -> dict[str, object]:
+    """Return what a test of a board must state besides its results: when, on what and with what."""
+    board = Path("/proc/device-tree/model")
+    return {
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "machine": {
+            "system": platform.platform(),
+            "board": board.read_text().strip("\0") if board.exists() else None,
+            "cores": usable_cores(),
+            "gpu": found.detail if (found := gpu()).works else None,
+        },
+        "installed": installed(),
+        "models": [
+            {"name": each.name, "kind": each.manifest.kind, "sha256": each.manifest.sha256}
+            for each in bundles
+        ],
+    }
+
+
+def percentiles(values: Sequence[float]) -> dict[str, float]:
+    found = np.percentile(values, (50, 90, 95, 99, 100)).round(3).tolist()
+    return dict(zip(("p50", "p90", "p95", "p99", "max"), found, strict=True))
 
 
 def installed() -> dict[str, str | None]:
@@ -72,13 +102,16 @@ def backends(bundle: Bundle) -> Iterator[Diagnosis]:
                 continue
             try:
                 result = checked(bundle, backend, precision)
-                milliseconds = 1000 * min(timeit.repeat(result.runner.self_check_result, number=1))
+                spans = timeit.repeat(
+                    result.runner.self_check_result, number=1, repeat=_TIMED_CALLS
+                )
             except Exception as error:
                 yield Diagnosis(f"{title}, {precision}", False, first_line(error))
             else:
                 size = "x".join(map(str, self_check.SIZE[::-1]))
-                detail = f"self-check {result.psnr:.1f} dB, {milliseconds:.2f} ms at {size}"
-                yield Diagnosis(f"{title}, {precision}", True, detail)
+                latency = percentiles([1000 * each for each in spans])
+                detail = f"self-check {result.check.psnr:.1f} dB, {latency['p50']:.2f} ms at {size}"
+                yield Diagnosis(f"{title}, {precision}", True, detail, result.check, latency)
 
 
 def cameras() -> Iterator[Diagnosis]:

@@ -5,19 +5,23 @@ import os
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from whitener_edge.arguments import check_flags, checked_count, checked_number
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError
+from whitener_edge.frames.blend import Blend
 from whitener_edge.frames.fields import FieldStreams
+from whitener_edge.frames.pixel_layouts import PixelLayout
 from whitener_edge.runtime.live.addresses import scheme_of, without_secrets
 from whitener_edge.runtime.live.stats import Stats
-from whitener_edge.sdk.denoiser import Denoiser, Stream
+from whitener_edge.sdk.controls import Adjustable
+from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.sdk.provenance import provenance_of
+from whitener_edge.sdk.stream import Stream
 from whitener_edge.staging import refuse_same_file
 
 if TYPE_CHECKING:
@@ -27,7 +31,7 @@ if TYPE_CHECKING:
     from whitener_edge.runtime.live.sources.base import Captured
 
 
-class Pipeline:
+class Pipeline(Adjustable):
     """Denoises a live source and sends the frames to outputs. It starts when it is created.
 
     If denoising cannot keep up, the newest frame is taken and the others are counted as dropped.
@@ -36,16 +40,22 @@ class Pipeline:
         source: a camera's number or path, a `Camera`, a video file (played at its own speed), an
             rtsp://, csi://, gst:// or demo:// address, or your own frames: an iterable, a function
             that returns one, or a `Feed`.
-        denoiser: stays open afterwards. Your own frames and outputs use its channel order.
-        outputs: video files, rtsp:// addresses, V4L2 devices, "window", "page", functions that take
-            a frame, and `Sink` objects. Each has its own thread.
+        denoiser: stays open afterwards. Your own frames and outputs use its channel order or pixel
+            format.
+        outputs: video files, rtsp:// and gst:// addresses, V4L2 devices, "window", "page",
+            functions that take a frame, and `Sink` objects. Each has its own thread.
         frames: end after this many frames from the source.
         overwrite: allow a recording to replace an existing file.
+        loop: play a video file again each time that it ends.
         reconnect: if false, a lost source ends the run with an error.
         deadline_ms: how long denoising may take before the raw frame is sent instead. The default
             is three times the usual time, from 150 to 1000.
         no_signal_ms: how long the source may be silent before NO SIGNAL is sent. The default is
             three times the usual gap between frames, from 500 to 2000.
+
+    Attributes:
+        strength, chroma_strength, temporal_strength, region: those of the denoiser, which can be
+            set while the pipeline runs. Pipelines that share a denoiser share them too.
 
     Raises:
         ArgumentError: an argument has a wrong value or type.
@@ -61,6 +71,7 @@ class Pipeline:
         *,
         frames: int | None = None,
         overwrite: bool = False,
+        loop: bool = False,
         reconnect: bool = True,
         deadline_ms: float | None = None,
         no_signal_ms: float | None = None,
@@ -74,10 +85,10 @@ class Pipeline:
 
         def origin() -> Origin:
             files = [each for each in files_among(source) if each.is_file()]
-            return Origin(provenance_of(denoiser, live=True).text, self.strength, files)
+            return Origin(provenance_of(denoiser, live=True).text, self._blend, files)
 
         frames = checked_count("frames", frames, 1)
-        check_flags(overwrite=overwrite, reconnect=reconnect)
+        check_flags(overwrite=overwrite, loop=loop, reconnect=reconnect)
         if not isinstance(outputs, Iterable):
             raise ArgumentError("outputs must be a list; put this one in square brackets")
         if isinstance(outputs, str):
@@ -85,18 +96,18 @@ class Pipeline:
         deadline = _seconds("the deadline", deadline_ms)
         silence = _seconds("the time until NO SIGNAL", no_signal_ms)
         refuse_same_file(*files_among(source, *outputs))
-        self._denoiser, rgb = denoiser, denoiser.channels == "rgb"
+        self._denoiser, layout = denoiser, denoiser._layout
         with ExitStack() as unless_started:
             sinks = []
             for output in outputs:
-                sinks.append(open_sink(output, overwrite, rgb, origin))
+                sinks.append(open_sink(output, overwrite, layout, origin))
                 unless_started.callback(sinks[-1].close)
-            opened = source_for(source, rgb, denoiser.bit_depth)
+            opened = source_for(source, layout, denoiser.bit_depth, loop)
             unless_started.callback(opened.close)
             opened.connect(Event())
             rules = Rules(frames, reconnect, deadline, silence)
             self._loop = LiveLoop(
-                opened, partial(_new_process, denoiser), lambda: self.strength, sinks, rules
+                opened, partial(_new_process, denoiser), lambda: self._blend, sinks, rules
             )
             for sink in sinks:
                 sink.attach(self)
@@ -108,15 +119,6 @@ class Pipeline:
     def stats(self) -> Stats:
         """The counts, rates and latencies so far."""
         return self._loop.stats
-
-    @property
-    def strength(self) -> float:
-        """The denoiser's strength. Pipelines that share a denoiser share it too."""
-        return self._denoiser.strength
-
-    @strength.setter
-    def strength(self, strength: float) -> None:
-        self._denoiser.strength = strength
 
     @property
     def bypass(self) -> bool:
@@ -166,6 +168,13 @@ class Pipeline:
         self.stop()
         self.wait()
 
+    @property
+    def _blend(self) -> Blend:
+        return self._denoiser._blend
+
+    def _adjust(self, **controls: Any) -> None:
+        self._denoiser._adjust(**controls)
+
 
 def files_among(*ends: object) -> list[Path]:
     """Return those of a pipeline's source and outputs that are paths."""
@@ -180,14 +189,14 @@ def _seconds(what: str, milliseconds: float | None) -> float | None:
 
 
 def _new_process(denoiser: Denoiser) -> "Process":
-    def new_stream() -> Stream:
-        stream = denoiser.stream(wait=False)
-        stream._rgb = False  # the live loop carries BGR, whatever order the user's frames have
-        return stream
-
-    fields = FieldStreams(new_stream)
+    @lru_cache(1)  # a source may come back in another layout
+    def streams_for(layout: PixelLayout) -> FieldStreams[Stream]:
+        return FieldStreams(partial(denoiser._live_stream, layout))
 
     def process(frame: "Captured") -> Array | None:
+        if frame.field_axis is not None and (region := denoiser._blend.region):
+            region.check_inside(*frame.pixels.shape[:2])
+        fields = streams_for(frame.layout)
         result = fields(frame.pixels, frame.field_axis)
         return None if any(stream.passed_through for stream in fields.streams) else result
 

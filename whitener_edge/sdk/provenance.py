@@ -21,15 +21,15 @@ class Provenance(NamedTuple):
 
 
 def provenance_of(denoiser: Denoiser, *settings: str, live: bool = False) -> Provenance:
-    info, strength = denoiser.info, denoiser.strength
+    info, blend = denoiser.info, denoiser._blend
     parts = [
         f"model {denoiser.model_label}",
         f"{info.precision} with {info.backend} on {info.device}",
-        f"strength {strength:g}" + " (not denoised)" * (strength == 0),
+        f"{blend}" + " (not denoised)" * blend.is_off,
         *settings,
         f"temporal {denoiser.temporal_label}",
         f"bit depth {denoiser.bit_depth}" if denoiser.bit_depth else "",
     ]
     maker = f"whitener-edge {metadata.version('whitener-edge')}" + " live" * live
     text = f"{maker}: {', '.join(filter(None, parts))}"
-    return Provenance(text.encode("ascii", "replace").decode(), strength > 0)
+    return Provenance(text.encode("ascii", "replace").decode(), not blend.is_off)

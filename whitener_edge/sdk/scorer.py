@@ -42,8 +42,8 @@ class QualityScorer(Resource):
             model, backend, precision, channels=channels, bit_depth=bit_depth, threads=threads
         )
         self.bit_depth, self._rgb = options.bit_depth, channels == "rgb"
-        runner, self.info = load(Bundle(model, "scorer"), options)
-        self._runner = cast(ScorerRunner | None, runner)
+        chosen, self.info = load(Bundle(model, "scorer"), options)
+        self._runner = cast(ScorerRunner | None, chosen.runner)
 
     def __call__(self, frame: Array, bit_depth: int | None = None) -> float:
         """Score one frame.

@@ -12,6 +12,8 @@ from live_parts import check_pipelines_at_once
 
 from whitener_edge import Denoiser, QualityScorer, WhitenerError
 from whitener_edge.errors import NotInstalledError
+from whitener_edge.export.device_frames import DeviceFrames
+from whitener_edge.frames.pixel_layouts import PixelLayout
 from whitener_edge.metrics import psnr
 from whitener_edge.runtime import backends
 
@@ -117,6 +119,22 @@ def test_rgb_strength_and_tiny_frames(exact, gpu, frame):
         for each in (frame, frame[:1, :3]):
             blended = 0.75 * each + 0.25 * exact(each)
             assert np.abs(denoise(each[..., ::-1])[..., ::-1] - blended).max() < 1.5
+
+
+@pytest.mark.parametrize(
+    ("name", "bits"), [("nv12", 8), ("i420", 10), ("yuyv", 8), ("bayer_gbrg", 12), ("bgra", 8)]
+)
+def test_a_devices_pixels_and_the_controls_work_on_the_gpu(gpu, upload, name, bits):
+    frames = DeviceFrames(70, 50, PixelLayout(name), bits)
+    frame, options = frames.example(0), {"region": (9, 5, 40, 30), "chroma_strength": 0.5}
+    options["pixel_format"] = None if name == "bgra" else name
+    wanted = alone(backend="onnxruntime", precision="fp32", **options)(frame)
+    with alone(backend=gpu, precision="fp32", **options) as denoise:
+        for result in (denoise(frame), denoise(upload(frame.copy())).get()):
+            assert psnr(result, wanted, frames.values.white) > 60
+            assert np.array_equal(result[:5], frame[:5])
+        denoise.strength = denoise.chroma_strength = 0
+        assert np.array_equal(denoise(upload(frame.copy())).get(), frame)
 
 
 @pytest.mark.parametrize("deep", [False, True])

@@ -1,6 +1,7 @@
 """What is particular to the TensorRT backend, on the stand-ins: its cache, memory and builds."""
 
 import gc
+import re
 import sys
 import threading
 import time
@@ -87,6 +88,59 @@ def test_a_jetson_and_a_frame_on_the_gpu_need_no_transfer(machine, phantom):
     assert machine.counts["transfers"] == before
 
 
+@pytest.mark.parametrize("is_jetson", [False, True])
+def test_a_streams_state_is_used_where_it_is(machine, phantom, is_jetson):
+    machine.integrated = is_jetson
+    with opened(temporal=True) as denoise:
+        stream, before = denoise.stream(), machine.counts.copy()
+        for number in range(3):
+            stream(phantom.noisy(number))
+    used = machine.counts - before
+    assert (used["device copies"], used["pinned"]) == (0, 3)  # the frame, the controls, the result
+
+
+def test_a_build_that_failed_for_good_is_not_tried_at_the_next_start(machine, caplog):
+    machine.build_error, machine.refuses = "Could not infer output types", is_int8
+    assert Denoiser(temporal=False).info.precision == "fp16"
+    attempts = machine.counts["attempts"]
+    assert Denoiser(temporal=False).info.precision == "fp16"
+    assert machine.counts["attempts"] == attempts
+    assert "to try again" in caplog.text
+
+
+def test_int8_is_built_with_fp32_scales_if_fp16_scales_are_refused(machine, phantom):
+    machine.build_error = "Could not infer output types for operation: dequantize"
+    machine.refuses = lambda graph: any(
+        t.data_type == TensorProto.FLOAT16 for t in graph.initializer
+    )
+    assert builds_for(machine, phantom.noisy(0)) == 2
+    attempts = machine.counts["attempts"]
+    assert builds_for(machine, phantom.noisy(0)) == 0
+    assert machine.counts["attempts"] == attempts
+
+
+@pytest.mark.parametrize("broken", ["tensorrt", "pycuda.driver"])
+@pytest.mark.parametrize("cause", ["raise ImportError('libnvdla.so')", "import libnvdla"])
+def test_a_library_that_fails_to_load_is_not_called_missing(
+    machine, monkeypatch, tmp_path, caplog, broken, cause
+):
+    file = tmp_path / f"{broken.replace('.', '/')}.py"
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(cause)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys.modules["pycuda"], "__path__", [str(file.parent)], raising=False)
+    monkeypatch.delitem(sys.modules, broken)
+    assert Denoiser(temporal=False).info.device == "cpu"
+    assert re.search(f"{broken} is installed, but does not load: .*libnvdla", caplog.text)
+
+
+def test_a_gpu_that_this_user_may_not_open_gets_one_warning(machine, monkeypatch, caplog):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(standin.Driver, "cuInit", lambda *_: 801, raising=False)
+    assert Denoiser(temporal=False).info.device == "cpu"
+    assert caplog.text.count("render") == 1
+
+
 def test_a_frame_with_only_dlpack_is_read_in_place(machine, phantom):
     class Tensor:
         def __init__(self, values):
@@ -164,7 +218,7 @@ def test_a_failed_build_gives_its_reason_and_does_not_end_a_pipeline(machine, ph
 
 
 def test_a_pipeline_recovers_from_a_build_that_failed_once(machine, monkeypatch):
-    monkeypatch.setattr("whitener_edge.runtime.runners.denoiser._SECONDS_UNTIL_REBUILD", 0.1)
+    monkeypatch.setattr("whitener_edge.runtime.runners.programs._SECONDS_UNTIL_REBUILD", 0.1)
     with opened() as denoise:
         machine.build_error = "out of memory"
         with Pipeline("demo://", denoise, ["null"]) as live:

@@ -4,9 +4,12 @@ import pytest
 from onnx import TensorProto, shape_inference
 
 from whitener_edge import WhitenerError
+from whitener_edge.frames.pixel_layouts import BGR, GREY, RGB, PixelLayout
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.graphs.deep_frames import extent_graph
-from whitener_edge.runtime.graphs.wrapping import FrameFormat, wrap
+from whitener_edge.runtime.graphs.frame_format import FrameFormat
+from whitener_edge.runtime.graphs.rewriting import with_fp32_scales
+from whitener_edge.runtime.graphs.wrapping import wrap
 
 
 def wrapped(precision, frames):
@@ -25,15 +28,47 @@ def wrapped(precision, frames):
 @pytest.mark.parametrize(
     "frames",
     [
-        FrameFormat(1080, 1920, 3, blend=True, rgb=True, temporal=True),
-        FrameFormat(1080, 1920, 3, deep=True, blend=True, byte_pairs=True),
-        FrameFormat(575, 577, 1, blend=True),
-        FrameFormat(3, 5, 1, deep=True, blend=True, byte_pairs=True, temporal=True),
+        FrameFormat(1080, 1920, RGB, blend=True, temporal=True),
+        FrameFormat(1080, 1920, BGR, "uint16", blend=True, byte_pairs=True),
+        FrameFormat(575, 577, GREY, blend=True),
+        FrameFormat(3, 5, GREY, "uint16", blend=True, byte_pairs=True, temporal=True),
     ],
     ids=str,
 )
 def test_tensorrt_builds_an_engine(rtx_build, precision, frames):
     assert len(rtx_build(wrapped(precision, frames))) > 100_000
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        ("nv12", "uint8"),
+        ("i420", "uint16"),
+        ("uyvy", "uint8"),
+        ("bayer_grbg", "uint16"),
+        ("bgra", "float32"),
+    ],
+)
+def test_tensorrt_builds_an_engine_for_a_devices_pixels(rtx_build, name, dtype):
+    frames = FrameFormat(1080, 1920, PixelLayout(name), dtype, True, byte_pairs=dtype == "uint16")
+    assert len(rtx_build(wrapped("int8", frames))) > 100_000
+
+
+def test_tensorrt_builds_int8_with_fp32_scales(rtx_build):
+    assert rtx_build(with_fp32_scales(wrapped("int8", FrameFormat(64, 64, temporal=True))))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+def test_no_convolution_has_weights_that_the_graph_computes(precision):
+    graph = wrapped(precision, FrameFormat(32, 32, temporal=True)).graph
+    made_by = {node.output[0]: node.op_type for node in graph.node}
+    sources = {
+        made_by.get(name)
+        for node in graph.node
+        if node.op_type == "Conv"
+        for name in node.input[1:]
+    }
+    assert sources <= {None, "DequantizeLinear"}
 
 
 def test_tensorrt_builds_the_search_for_a_frames_range(rtx_build):
@@ -47,7 +82,7 @@ def test_tensorrt_says_why_it_refuses_a_graph(rtx_build):
 
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
 def test_features_are_in_fp16_and_pixels_in_fp32(precision):
-    graph = shape_inference.infer_shapes(wrapped(precision, FrameFormat(32, 32, 3))).graph
+    graph = shape_inference.infer_shapes(wrapped(precision, FrameFormat(32, 32))).graph
     types = {each.name: each.type.tensor_type.elem_type for each in graph.value_info}
 
     def made(kind):

@@ -8,17 +8,17 @@ import socket
 import time
 from contextlib import closing, contextmanager
 from threading import Event
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import cv2
 import numpy as np
 import pytest
 from aiohttp.test_utils import make_mocked_request
-from live_parts import Backend, endless, lacking, program, wait_until
+from live_parts import Backend, Collector, endless, lacking, program, wait_until
 
 from whitener_edge import Denoiser, Pipeline, WhitenerError
-from whitener_edge.live import Page
-from whitener_edge.runtime.live.sinks.page_access import Access
+from whitener_edge.live import Feed, Page
+from whitener_edge.runtime.live.sinks.page.access import Access
 
 TOKEN = "correct-horse-battery"
 JSON = {"Content-Type": "application/json"}
@@ -66,6 +66,8 @@ def test_a_wrong_setting_changes_nothing():
             assert ask(page, "/state", body, JSON)[0] == 400
         assert ask(page, "/state", '{"bypass": true}', {"Content-Type": "text/plain"})[0] == 415
         assert ask(page, "/frame.jpg?split=nan")[0] == 400
+        assert ask(page, "/state", '{"region": [0, 0, 65, 9], "bypass": true}', JSON)[0] == 400
+        assert ask(page, "/held.png?number=99999")[0] == 410
         assert (live.strength, live.bypass) == (1, False)
         assert json.loads(ask(page, "/state", '{"strength": 0}', JSON)[1])["strength"] == 0
 
@@ -139,6 +141,10 @@ def element(browser, name):
     return browser.find_element("id", name)
 
 
+def says(browser, status):
+    wait_until(lambda: element(browser, "status").text == status)
+
+
 def canvas_of(browser):
     data = browser.execute_script("return document.querySelector('canvas').toDataURL()")
     return cv2.imdecode(np.frombuffer(base64.b64decode(data.partition(",")[2]), np.uint8), 1)
@@ -160,14 +166,11 @@ def test_the_controls_do_what_they_say(browser, phantom):
             time.sleep(0.05)
         raise OSError("unplugged")
 
-    def says(status):
-        wait_until(lambda: element(browser, "status").text == status)
-
     plugged_in.set()
     page = Page()
     with Denoiser() as denoise, Pipeline(camera, denoise, [page], deadline_ms=9000) as live:
         browser.get(page.url)
-        says("Denoised")
+        says(browser, "Denoised")
         # A browser asks for the page itself without the token.
         assert all("401" in each["message"] for each in browser.get_log("browser"))
         assert np.abs(canvas_of(browser) - denoise(phantom.noisy(0)).astype(int)).mean() < 1.5
@@ -189,33 +192,147 @@ def test_the_controls_do_what_they_say(browser, phantom):
         live.strength = 0.5
         wait_until(lambda: element(browser, "percent").text == "50%")
 
+        browser.find_element("tag name", "summary").click()
+        element(browser, "separate").click()
+        element(browser, "temporal").send_keys(Keys.HOME)
+        element(browser, "region").send_keys("10,20,30,40\n")
+        wait_until(lambda: live.region == (10, 20, 30, 40))
+        assert (live.chroma_strength, live.temporal_strength) == (0.5, 0)
+
         element(browser, "bypass").click()
-        says("NOT DENOISED (bypass)")
+        says(browser, "NOT DENOISED (bypass)")
         assert live.bypass
         element(browser, "bypass").click()
-        says("Denoised")
+        says(browser, "Denoised")
 
         plugged_in.clear()
-        says("NO SIGNAL")
+        says(browser, "NO SIGNAL")
         assert not browser.find_element("tag name", "canvas").is_displayed()
         plugged_in.set()
-        says("Denoised")
+        says(browser, "Denoised")
         assert browser.get_log("browser") == []
-    says("NO SIGNAL")
+    says(browser, "STOPPED")
     assert element(browser, "lost").is_displayed()
+    assert not element(browser, "strength").is_enabled()
 
 
 def test_the_token_is_typed_in_or_comes_in_a_link(browser):
     with serving(token=TOKEN) as (page, _):
         browser.get(page.url)
         wait_until(element(browser, "token").is_displayed)
-        assert element(browser, "status").text == "NO SIGNAL"
+        assert browser.switch_to.active_element == element(browser, "token")
+        for wrong, answer in (("wrong", "is wrong."), ("\u2019quoted\u2019", "no spaces.")):
+            element(browser, "token").send_keys(wrong)
+            browser.find_element("css selector", "#login button").click()
+            wait_until(lambda: element(browser, "refusal").text.endswith(answer))  # noqa: B023
+        browser.refresh()
+        wait_until(element(browser, "token").is_displayed)
         element(browser, "token").send_keys(f"{TOKEN}\n")
-        wait_until(lambda: element(browser, "status").text == "Denoised")
-    with serving(token=TOKEN) as (page, _):
-        browser.get(f"{page.url}#token={TOKEN}")
-        wait_until(lambda: element(browser, "status").text == "Denoised")
+        says(browser, "Denoised")
+    with serving(token=(token := f"{TOKEN}<+&%>")) as (page, _):
+        browser.get(f"{page.url}#token={quote(token, '+&')}")
+        says(browser, "Denoised")
         assert browser.current_url == page.url
+
+
+def choose(browser, name, value):
+    browser.find_element("css selector", f"#{name} option[value='{value}']").click()
+
+
+def screen_of(browser):
+    return cv2.imdecode(np.frombuffer(browser.get_screenshot_as_png(), np.uint8), 1)
+
+
+def holds(screen, part):
+    """Whether the screen shows exactly these pixels somewhere."""
+    _, _, (left, top), _ = cv2.minMaxLoc(cv2.matchTemplate(screen, part, cv2.TM_SQDIFF))
+    return np.array_equal(screen[top:, left:][: len(part), : part.shape[1]], part)
+
+
+def test_a_held_frame_is_exact_at_any_zoom_and_shows_what_was_removed(browser, phantom, denoise):
+    browser.set_window_size(1200, 900)
+    feed, seen, page = Feed(), Collector(), Page(split=0.25)
+    with Pipeline(feed, denoise, [page, seen], deadline_ms=9000, no_signal_ms=60_000):
+        feed.put(raw := phantom.noisy(0))
+        browser.get(page.url)
+        says(browser, "Denoised")
+        assert [element(browser, name).text for name in ("before", "after")] == [
+            "Input",
+            "Denoised",
+        ]
+        element(browser, "hold").click()
+        says(browser, "HELD: Denoised")
+        feed.put(255 - raw)
+        wait_until(lambda: len(seen.pictures) == 2)
+        result = seen.pictures[0].pixels
+        wait_until(
+            lambda: np.array_equal(canvas_of(browser), np.hstack([raw[:, :80], result[:, 80:]]))
+        )
+        assert element(browser, "held").is_displayed()
+        assert not element(browser, "strength").is_enabled()
+
+        middle = result[108:132, 148:172]
+        for zoom in (1, 4):
+            choose(browser, "zoom", zoom)
+            wait_until(lambda: holds(screen_of(browser), middle.repeat(zoom, 0).repeat(zoom, 1)))  # noqa: B023
+
+        element(browser, "removed").click()
+        choose(browser, "gain", 16)
+        removed = raw - result.astype(int)
+        wait_until(lambda: np.array_equal(canvas_of(browser), (128 + 16 * removed).clip(0, 255)))
+        assert "x16" in (legend := element(browser, "legend").text)
+        assert f"{np.sqrt(np.mean(removed**2)):.2f} levels" in legend
+        assert not element(browser, "split").is_enabled()
+
+        element(browser, "removed").click()
+        element(browser, "hold").click()
+        says(browser, "Denoised")
+        wait_until(lambda: abs(canvas_of(browser).mean() - (255 - raw.mean())) < 2)
+        feed.close()
+        says(browser, "END OF VIDEO")
+
+
+def test_a_slow_link_gets_a_smaller_picture_and_a_lost_one_is_named(browser):
+    noise = np.random.default_rng(0).integers(256, size=(720, 1280, 3), dtype=np.uint8)
+    feed, page = Feed(), Page()
+    with Pipeline(feed, Backend(), [page], no_signal_ms=60_000):
+        feed.put(noise)
+        browser.get(page.url)
+        says(browser, "Denoised")
+        try:
+            browser.set_network_conditions(latency=5, throughput=500_000)
+            wait_until(element(browser, "reduced").is_displayed)
+            browser.set_network_conditions(offline=True, latency=0, throughput=0)
+            says(browser, "NOT CONNECTED")
+            assert not element(browser, "bypass").is_enabled()
+        finally:
+            browser.delete_network_conditions()
+        says(browser, "Denoised")
+
+
+@pytest.mark.parametrize(("width", "height", "least"), [(390, 800, 44), (3840, 2160, 80)])
+def test_a_failed_output_and_the_controls_are_plain_on_any_screen(browser, width, height, least):
+    class Away(Collector):
+        reconnects = True
+
+        def write(self, frame):
+            raise OSError("<b>no route</b>")
+
+    screen = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 500}
+    live = Pipeline(endless(), Backend(), [page := Page(), Away()])
+    try:
+        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+        browser.get(page.url)
+        says(browser, "Denoised")
+        assert element(browser, "problems").text == "OUTPUT FAILED: Away. <b>no route</b>"
+        assert all(element(browser, name).size["height"] >= least for name in ("hold", "strength"))
+        assert element(browser, "stage").size["height"] >= 0.4 * height
+        assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+    finally:
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+        live.stop()
+        with pytest.raises(WhitenerError, match="no route"):
+            live.wait()
 
 
 def test_a_page_of_another_origin_gets_no_picture(browser):

@@ -23,7 +23,7 @@ from whitener_edge.metrics import psnr
 from whitener_edge.phantom import Phantom
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.manifest import GateRow, SizeRule, Target
-from whitener_edge.runtime.runners.denoiser import DenoiserRunner
+from whitener_edge.runtime.runners.denoiser import CallSettings, DenoiserRunner
 
 MEAN_PSNR = 48.0  # at worst, this lowers a result of 37 dB by 0.3 dB
 _WORST_FRAME_ALLOWANCE, _OTHER_SCENES_ALLOWANCE = 5.0, 2.0  # dB below the mean's limit
@@ -105,7 +105,7 @@ class DenoiserGate(Gate[_Results]):
         def denoised(frame: Array, values: ValueRange | None = None) -> Array:
             """8-bit frames go through deep, so that rounding neither hides nor adds an error."""
             deep = np.rint(65535 * (values or range_of(frame)).scaled(frame)).astype(np.uint16)
-            runner.run(deep, deep, SIXTEEN_BITS)
+            runner.run(deep, deep, CallSettings(values=SIXTEEN_BITS))
             return np.asarray(np.atleast_3d(deep) / np.float32(257))
 
         frames = list(map(denoised, self._frames))

@@ -11,8 +11,8 @@ from pydicom import uid
 from pydicom.pixels.processing import apply_color_lut
 
 from whitener_edge.errors import FrameError, reading, writing
-from whitener_edge.frames.checks import swapped
 from whitener_edge.media.base import CountedFile, MediaFile, StoredFrame
+from whitener_edge.media.conversion import swapped
 from whitener_edge.media.dicom.codecs import FrameDecoder
 from whitener_edge.media.dicom.file import DicomFile
 from whitener_edge.media.dicom.header import frame_count, frame_seconds, is_video, padding_in

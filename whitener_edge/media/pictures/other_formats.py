@@ -11,7 +11,8 @@ from PIL import Image, UnidentifiedImageError
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError
-from whitener_edge.frames.checks import check_size, swapped
+from whitener_edge.frames.checks import check_size
+from whitener_edge.media.conversion import swapped
 from whitener_edge.media.pictures.page import PROVENANCE, PicturePage
 from whitener_edge.media.pictures.pillow_pages import embedded, image_of, page_of, tags_of
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.frames.checks import swapped
+from whitener_edge.media.conversion import swapped
 
 PROVENANCE = "whitener-edge"  # the key of the text that says what made a file
 FURTHER_PICTURES = "further pictures"  # a native tag: how many the file has beside its first

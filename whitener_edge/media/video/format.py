@@ -10,6 +10,7 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from whitener_edge.arrays import Array
+from whitener_edge.frames.pixel_layouts import BGR, PixelLayout
 from whitener_edge.media.video import frame_probes, yuv
 from whitener_edge.media.video.planes import bytes_of
 
@@ -123,6 +124,11 @@ class Converter:
     def __init__(self, video: VideoFormat) -> None:
         self._video = video
         self._reformatter = VideoReformatter()
+        self._coding = yuv.coding_of(video.colorspace, video.color_range == ColorRange.JPEG)
+
+    def for_a_model(self, frame: av.VideoFrame) -> tuple[Array, PixelLayout]:
+        """Return the frame in its own layout if a model takes that, or else as `to_pixels`."""
+        return yuv.in_own_layout(frame, self._coding) or (self.to_pixels(frame), BGR)
 
     def to_pixels(self, frame: av.VideoFrame) -> Array:
         if not (frame.interlaced_frame and frame.format.chroma_height(4) < 4 <= frame.height):
@@ -137,7 +143,7 @@ class Converter:
     def _pixels_of(self, frame: av.VideoFrame) -> Array:
         video = self._video
         if video.frame_format == "bgr24" and yuv.can_convert(frame):
-            return yuv.to_bgr(frame, video.colorspace, video.color_range == ColorRange.JPEG)
+            return yuv.to_bgr(frame, self._coding)
         # Grey values are left as stored, whatever their range.
         plain_range = video.color_range if video.is_grey else ColorRange.JPEG
         pixels = self._convert(

@@ -43,11 +43,14 @@ class VideoMedia(MediaFile):
         self.reader.close()
 
     def _frame(self, number: int, decoded: av.VideoFrame, share: float) -> StoredFrame:
+        is_interlaced = self.reader.is_interlaced(decoded)
         return StoredFrame(
             number,
             self._converter.to_pixels(decoded).copy(),  # a writer paints over the decoded frame
             share,
             bits=self.reader.format.stated_bits,
             turns=round(self.reader.rotation / 90),
-            field_axis=0 if self.reader.is_interlaced(decoded) else None,
+            field_axis=0 if is_interlaced else None,
+            # An output may have less chroma than its input, so this is for 4:2:0 or coarser.
+            chroma_pitch=(4 if is_interlaced else 2, max(2, 4 // decoded.format.chroma_width(4))),
         )

@@ -1,59 +1,67 @@
-"""Converting 8-bit YUV to BGR as accurately as swscale's exact mode, and three times as fast."""
+"""Decoded 8-bit frames as arrays: in their own layout, or converted from YUV to BGR.
 
-from functools import cache
+That conversion is as accurate as swscale's exact mode, and three times as fast.
+"""
 
 import av
 import cv2
-import numpy as np
 
 from whitener_edge.arrays import Array
+from whitener_edge.frames.pixel_layouts import DEVICE_FORMATS, YUV_CODINGS, PixelLayout, YuvCoding
+from whitener_edge.media.conversion import yuv_to_bgr
 from whitener_edge.media.video.planes import bytes_of
 
 _PLANAR = {f"yuv{kind}{chroma}p" for kind in ("", "j") for chroma in (420, 422, 444)}
 _FORMATS = {*_PLANAR, "nv12", "nv16", "yuyv422", "uyvy422"}
-# The shares of red and blue in luma, by FFmpeg's colour space tag. Any other tag means BT.601.
-_SHARES = {
-    1: (0.2126, 0.0722), 4: (0.30, 0.11), 7: (0.212, 0.087),
-    9: (0.2627, 0.0593), 10: (0.2627, 0.0593),
+# By FFmpeg's colour space tag. Any other tag means BT.601.
+_CODINGS = {
+    1: YUV_CODINGS["bt709"], 4: YuvCoding(0.30, 0.11), 7: YuvCoding(0.212, 0.087),
+    9: YUV_CODINGS["bt2020"], 10: YUV_CODINGS["bt2020"],
+}  # fmt: skip
+# From FFmpeg's names to those of the layouts that a model takes.
+_LAYOUTS = {
+    "yuv420p": "i420", "yuvj420p": "i420", "nv12": "nv12", "yuyv422": "yuyv", "uyvy422": "uyvy",
+    **{f"{name}8": name for name in DEVICE_FORMATS if name.startswith("bayer")},
 }  # fmt: skip
 
 
+def coding_of(colorspace: int, is_full_range: bool) -> YuvCoding:
+    return _CODINGS.get(colorspace, YUV_CODINGS["bt601"])._replace(is_full_range=is_full_range)
+
+
 def can_convert(frame: av.VideoFrame) -> bool:
-    return frame.format.name in _FORMATS and frame.width % 2 == frame.height % 2 == 0
+    return frame.format.name in _FORMATS and _has_even_sides(frame)
 
 
-def to_bgr(frame: av.VideoFrame, colorspace: int, is_full_range: bool) -> Array:
-    """Chroma samples are repeated, so averaging them on the way back restores them exactly."""
-    name, size = frame.format.name, (frame.width, frame.height)
+def to_bgr(frame: av.VideoFrame, coding: YuvCoding) -> Array:
+    name = frame.format.name
     if name in _PLANAR:
-        luma, *both = (_rows(plane, 1) for plane in frame.planes)
-        chroma = cv2.merge(both)
-    elif name.startswith("nv"):
-        luma, chroma = _rows(frame.planes[0], 1), _rows(frame.planes[1], 2)
+        return yuv_to_bgr([_rows(plane, 1)[..., 0] for plane in frame.planes], coding)
+    if name.startswith("nv"):
+        luma, chroma = _rows(frame.planes[0], 1)[..., 0], _rows(frame.planes[1], 2)
     else:
         luma, pairs = cv2.split(_rows(frame.planes[0], 2))[:: 1 if name == "yuyv422" else -1]
         chroma = pairs.reshape(frame.height, -1, 2)
-    if chroma.shape[1::-1] != size:
-        chroma = cv2.resize(chroma, size, interpolation=cv2.INTER_NEAREST)
-    pixels = cv2.merge([luma, *cv2.split(chroma)])
-    return cv2.transform(pixels, _matrix(colorspace, is_full_range))
+    return yuv_to_bgr([luma, *cv2.split(chroma)], coding)
+
+
+def in_own_layout(frame: av.VideoFrame, coding: YuvCoding) -> tuple[Array, PixelLayout] | None:
+    """Return a copy of the frame as it is stored, or None if a model does not take that layout."""
+    if frame.format.name not in _LAYOUTS or frame.interlaced_frame or not _has_even_sides(frame):
+        return None
+    layout = PixelLayout(_LAYOUTS[frame.format.name])
+    layout = PixelLayout(layout.name, coding) if layout.is_yuv else layout
+    shapes = layout.plane_shapes(frame.height, frame.width)
+    planes = [
+        bytes_of(plane)[:, : shape[1] * shape[2]].reshape(shape)
+        for plane, shape in zip(frame.planes, shapes, strict=True)
+    ]
+    return layout.joined(planes), layout
+
+
+def _has_even_sides(frame: av.VideoFrame) -> bool:
+    return frame.width % 2 == frame.height % 2 == 0
 
 
 def _rows(plane: av.video.plane.VideoPlane, channels: int) -> Array:
     return bytes_of(plane)[:, : channels * plane.width].reshape(plane.height, plane.width, channels)
-
-
-@cache
-def _matrix(colorspace: int, is_full_range: bool) -> Array:
-    red, blue = _SHARES.get(colorspace, (0.299, 0.114))
-    green = 1 - red - blue
-    from_u, from_v = 2 * (1 - blue), 2 * (1 - red)
-    matrix = np.array(
-        [[1, from_u, 0], [1, -from_u * blue / green, -from_v * red / green], [1, 0, from_v]]
-    )
-    if not is_full_range:
-        matrix *= (255 / 219, 255 / 224, 255 / 224)
-    # OpenCV rounds the coefficients to ten bits. The offsets must use the rounded values, or grey
-    # would be tinted.
-    matrix = np.round(1024 * matrix) / 1024
-    return np.column_stack([matrix, -matrix @ (0 if is_full_range else 16, 128, 128)])

@@ -18,6 +18,7 @@ from whitener_edge.errors import (
     writing,
 )
 from whitener_edge.extras import require_extra
+from whitener_edge.frames.blend import Blend, Box
 from whitener_edge.media.base import NoPictureError
 from whitener_edge.offline.cleaning import report as reports
 from whitener_edge.offline.cleaning.dip.choice import FrameChoice
@@ -78,6 +79,9 @@ def clean(
     strength: float = 1.0,
     bit_depth: int | None = None,
     temporal: Temporal = True,
+    chroma_strength: float | None = None,
+    temporal_strength: float = 1.0,
+    region: Box | None = None,
     sequence: bool = False,
     enhance: bool = False,
     dip: str | None = None,
@@ -97,6 +101,7 @@ def clean(
         source: a video, a picture, a DICOM file, or a folder of them.
         target: the output, of the same kind.
         model, backend, precision, strength, bit_depth, temporal: as for `Denoiser`.
+        chroma_strength, temporal_strength, region: likewise.
         sequence: treat the pictures of each folder as the frames of one video.
         enhance: also brighten dark regions.
         dip: the frames of each study that get Deep Image Prior, such as "all", "worst:20" or
@@ -134,7 +139,10 @@ def clean(
     elif (dip_preset, dip_start, dip_scorer) != ("default", None, "iqa"):
         raise ArgumentError("--dip-preset, --dip-start and --dip-scorer need --dip")
     options = ModelOptions.checked(model, backend, precision, strength, "bgr", bit_depth, temporal)
-    settings = CleaningSettings(options, bool(enhance), bool(sequence), format, fits)
+    blend = Blend(options.strength).changed(
+        chroma_strength=chroma_strength, temporal_strength=temporal_strength, region=region
+    )
+    settings = CleaningSettings(options, blend, bool(enhance), bool(sequence), format, fits)
     plan = plan_for(source, target, format)
     if sequence or fits or pages:
         group_stills(plan, sequence)

@@ -14,7 +14,7 @@ import numpy as np
 from whitener_edge import media
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError, WhitenerError, writing
-from whitener_edge.frames.value_range import extent_of, white_at, white_holding
+from whitener_edge.frames.value_range import even_white_holding, extent_of
 from whitener_edge.media.base import MediaFile, StoredFrame
 from whitener_edge.offline.cleaning.dip.runs import fitted_frames, run_start
 from whitener_edge.offline.cleaning.journal import Done, FrameJournal, Note
@@ -225,12 +225,8 @@ class FileCleaner:
 
 
 def _white_of(frames: Iterable[StoredFrame]) -> int:
-    """Return one white for all these frames, so that their brightening is steady.
-
-    The bit depth is rounded up to an even number, as sensors have.
-    """
+    """Return one white for all these frames, so that their brightening is steady."""
     extents = (extent_of(frame.pixels) for frame in frames)
     # Blank frames count only if there are no others.
     _, high = max((each.low < each.high, each.high) for each in extents)
-    bits = white_holding(high).bit_length()
-    return white_at(bits + bits % 2)
+    return even_white_holding(high)

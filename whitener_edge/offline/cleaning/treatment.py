@@ -12,7 +12,9 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.frames.fields import FieldStreams, fields_of
+from whitener_edge.frames.blend import Blend
+from whitener_edge.frames.fields import Field, FieldStreams, fields_of
+from whitener_edge.frames.pixel_layouts import BGR
 from whitener_edge.frames.value_range import StreamRange, ValueRange, white_at
 from whitener_edge.media.base import StoredFrame
 from whitener_edge.offline.cleaning.dip.choice import FrameChoice
@@ -21,9 +23,10 @@ from whitener_edge.offline.cleaning.spans import spans_with
 from whitener_edge.offline.dip.prior import DeepImagePrior, DipStream, start_bundle
 from whitener_edge.offline.dip.stop import Curve
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.sdk.denoiser import Denoiser, Stream
+from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.sdk.options import ModelOptions
 from whitener_edge.sdk.provenance import Provenance, provenance_of
+from whitener_edge.sdk.stream import Stream
 
 
 @dataclass(frozen=True)
@@ -45,32 +48,34 @@ class DipSettings:
 @dataclass(frozen=True)
 class CleaningSettings:
     options: ModelOptions
+    blend: Blend
     enhance: bool
     sequence: bool
     format: str | None
     dip: DipSettings | None = None
 
     def open_denoiser(self, **changes: Any) -> Denoiser:
-        return Denoiser(**asdict(replace(self.options, **changes)))
+        return Denoiser(**asdict(replace(self.options, **changes)) | self.blend._asdict())
 
     def open_prior(self, denoiser: Denoiser) -> AbstractContextManager[DeepImagePrior | None]:
         if not self.dip:
             return nullcontext()
         return DeepImagePrior(
-            self.options.model, denoiser.info.backend, denoiser.info.precision, denoiser.strength,
-            bit_depth=denoiser.bit_depth, preset=self.dip.preset, start=self.dip.start,
-            scorer=self.dip.scorer,
+            self.options.model, denoiser.info.backend, denoiser.info.precision,
+            _dip_strength(self.blend), bit_depth=denoiser.bit_depth, preset=self.dip.preset,
+            start=self.dip.start, scorer=self.dip.scorer,
         )  # fmt: skip
 
     @cached_property
     def identity(self) -> dict[str, object]:
         """If this is equal for two runs, their frames may go into the same output."""
         temporal, settings = self.options.temporal_bundle(), asdict(self)
-        options: dict[str, object] = settings.pop("options")
+        options: dict[str, object] = settings.pop("options") | settings.pop("blend")._asdict()
         return {
             **options,
             **settings,
             "model": Bundle(self.options.model, "denoiser").checksum,
+            "region": str(self.blend.region),
             "temporal": temporal.checksum[:12] if temporal else "",
             "dip": self.dip and f"{self.dip.frames}, {self.dip.method}",
             "versions": [metadata.version(name) for name in ("whitener-edge", "av")],
@@ -110,10 +115,12 @@ class Treatment:
     def __call__(self, frame: StoredFrame, number: int) -> Treated:
         """`number` is the frame's place in its file or sequence."""
         given, scale = self._given(frame)
+        if region := self._denoiser._blend.region:
+            region.check_inside(*given.shape[:2])
         if frame.unrelated or scale != self._scale:
             self._spans, self._scale = {}, scale
             self._values.reset()
-        new_stream = partial(self._new_stream, scale, temporal=not frame.unrelated)
+        new_stream = partial(self._new_stream, scale, not frame.unrelated)
         self._spans = {
             span: self._spans.get(span) or FieldStreams(new_stream)
             for span in spans_with(0 if frame.unrelated else number)
@@ -132,14 +139,15 @@ class Treatment:
         denoised = np.empty_like(given)
         for field in fields_of(given, frame.field_axis):
             fit = prior(given[field], abandoned)
-            single = self._new_stream(scale, temporal=False)(given[field])
-            denoised[field] = _joined(fit.frame, single, plain.denoised[field], plain.white * scale)
+            single = self._new_stream(scale, False, field)(given[field])
+            fitted = _blended(given[field], fit.frame, self._denoiser._blend)
+            denoised[field] = _joined(fitted, single, plain.denoised[field], plain.white * scale)
             curves += fit.curves
         return self._finished(frame, given, denoised, scale, plain.white)._replace(curves=curves)
 
-    def _new_stream(self, scale: int, temporal: bool) -> Stream:
+    def _new_stream(self, scale: int, temporal: bool, field: Field) -> Stream:
         values = ValueRange(0, 255 * scale) if scale > 1 else None
-        return Stream(self._denoiser, temporal=temporal, values=values)
+        return Stream(self._denoiser, temporal=temporal, values=values, field=field)
 
     def _given(self, frame: StoredFrame) -> tuple[Array, int]:
         if not self._study_white or frame.pixels.itemsize > 1:
@@ -152,6 +160,10 @@ class Treatment:
         self, frame: StoredFrame, given: Array, denoised: Array, scale: int, white: int
     ) -> Treated:
         cleaned = _enhanced(frame, denoised, white, scale) if self._study_white else denoised
+        if region := self._denoiser._blend.region:  # DIP and brightening work on the whole frame
+            inside = region.shrunk_to(*frame.chroma_pitch).slices
+            cleaned, changed = frame.pixels.copy(), cleaned
+            cleaned[inside] = changed[inside]
         noise = cv2.norm(given, denoised) / given.size**0.5 * 255 / (white * scale)
         return Treated(frame, cleaned, denoised, scale, white, noise)
 
@@ -159,6 +171,19 @@ class Treatment:
         if self._study_white:
             return self._values.stated_white(frame.pixels, frame.bits) or self._study_white()
         return self._values.white_for(frame.pixels, frame.bits)
+
+
+def _dip_strength(blend: Blend) -> float:
+    return blend.strength if blend.chroma == blend.strength else 1
+
+
+def _blended(given: Array, fit: Array, blend: Blend) -> Array:
+    """Apply two strengths to a fit, if they differ. DIP itself has only one."""
+    if blend.chroma == blend.strength:
+        return fit
+    change = fit - given.astype(np.float32)
+    luma = (change @ BGR.coding.luma)[..., None] if fit.shape[2:] == (3,) else change
+    return np.asarray(given + luma * blend.strength + (change - luma) * blend.chroma)
 
 
 def _joined(fit: Array, single: Array, streamed: Array, white: int) -> Array:
@@ -170,7 +195,9 @@ def _joined(fit: Array, single: Array, streamed: Array, white: int) -> Array:
     helped = (np.atleast_3d(streamed) != np.atleast_3d(single)).any(2).astype(np.float32)
     share = 1 - np.minimum(cv2.blur(helped, (16, 16)), 0.5)
     change = (fit - single.astype(np.float32)) * share.reshape(share.shape + (1,) * (fit.ndim - 2))
-    return np.asarray(np.rint(streamed + change).clip(0, np.maximum(streamed, white)), fit.dtype)
+    return np.asarray(
+        np.rint(streamed + change).clip(0, np.maximum(streamed, white)), streamed.dtype
+    )
 
 
 def _enhanced(frame: StoredFrame, denoised: Array, white: int, scale: int) -> Array:

@@ -7,7 +7,8 @@ from whitener_edge.arrays import Array
 from whitener_edge.calibration.spots import local_contrast
 from whitener_edge.frames.checks import MAX_SIDE
 from whitener_edge.frames.value_range import SIXTEEN_BITS
-from whitener_edge.sdk.denoiser import Denoiser, Stream
+from whitener_edge.sdk.denoiser import Denoiser
+from whitener_edge.sdk.stream import Stream
 
 # Each pass has a mirror image (0 to 3), a shift down and across, and a weight. A shift moves JPEG's
 # grid off the network's blocks, which can do harm, so the passes with no shift count for more.

@@ -14,11 +14,14 @@ from whitener_edge.offline.verification.real_frames import RealFrames
 from whitener_edge.offline.verification.report import write_report
 from whitener_edge.offline.verification.results import ModelResult, Verification
 from whitener_edge.offline.verification.sampling import FootageSample, sample_footage
-from whitener_edge.offline.verification.subject import Denoise, Subject
+from whitener_edge.offline.verification.subject import Denoise, Subject, through_layout, unchanged
+from whitener_edge.frames.pixel_layouts import PixelLayout
+from functools import cache, partial
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.staging import refuse_to_replace
 
 Model = AnyPath | Denoise
+_Device = tuple[PixelLayout, int | None] | None  # a pixel format and its bit depth
 
 
 def verify(
@@ -27,6 +30,7 @@ def verify(
     *,
     backend: str = "auto",
     precision: str = "auto",
+    pixel_format: str | None = None,
     report: AnyPath | None = None,
     overwrite: bool = False,
     progress: Callable[[float | None, str], None] = lambda share, text: None,
@@ -39,6 +43,7 @@ def verify(
             or BGR frame and return one like it. A function is tried on single frames only.
         backend: as for `Denoiser`, for the models that are given by name or folder.
         precision: likewise.
+        pixel_format: likewise. The footage is converted to that format for the model, and back.
         report: an HTML file to write. It shows small crops of the footage.
         overwrite: replace `report` if it exists.
         progress: is called with the share that is done, if known, and a short text.
@@ -61,16 +66,19 @@ def verify(
 
     with ExitStack() as stack:
         opened = [
-            each if callable(each) else stack.enter_context(Denoiser(each, backend, precision))
+            each
+            if callable(each)
+            else stack.enter_context(Denoiser(each, backend, precision, pixel_format=pixel_format))
             for each in models
         ]
-        subjects = [subject for model in opened for subject in _subjects_of(model)]
+        subjects = [(model, *subject) for model in opened for subject in _subjects_of(model)]
         progress(None, "measuring the noise")
         sample = sample_footage(source)
-        trials = _Trials(sample)
+        trials_for = cache(partial(_Trials, sample))
         results: list[ModelResult] = []
-        for name, subject in subjects:
+        for model, name, subject in subjects:
             progress(len(results) / len(subjects), f"checking {name}")
+            trials = trials_for(_device_of(model))
             results.append(trials.judge(name, subject))
     verification = Verification(
         len(sample.excerpts), summary(sample.noise), trials.blur_sigma, results
@@ -82,24 +90,37 @@ def verify(
 
 def _subjects_of(model: Denoise) -> Iterator[tuple[str, Subject]]:
     if not isinstance(model, Denoiser):
-        yield getattr(model, "__name__", type(model).__name__), Subject(lambda: model, False)
+        yield getattr(model, "__name__", type(model).__name__), Subject.of(model)
         return
     if model.channels != "bgr":
         raise ArgumentError('verify gives BGR frames; make its Denoiser with channels="bgr"')
-    name = f"{model.model_label}, {model.info.precision}"
-    yield name, Subject(lambda: model, is_stream=False)
+    name = ", ".join(filter(None, [model.model_label, model.info.precision, model.pixel_format]))    device = _device_of(model)
+    yield name, Subject.of(_as_on(device, model))
     if model.info.temporal:
-        yield name, Subject(model.stream, is_stream=True)
+        yield name, Subject(lambda: _as_on(device, model.stream()), is_stream=True)
+
+
+def _device_of(model: Denoise) -> _Device:
+    return (model._layout, model.bit_depth) if isinstance(model, Denoiser) and model.pixel_format else None
+
+
+def _as_on(device: _Device, denoise: Denoise) -> Denoise:
+    return through_layout(denoise, *device) if device else denoise
 
 
 class _Trials:
-    """Every model meets the same pictures, findings and noise."""
+    """Every model meets the same pictures, findings and noise.
 
-    def __init__(self, sample: FootageSample) -> None:
-        self._known = KnownTruth(sample)
+    With a pixel format, the inputs and the truth go through that format too. So the losses of
+    subsampling and demosaicing, which a device has anyway, do not count against the model.
+    """
+
+    def __init__(self, sample: FootageSample, device: _Device) -> None:
+        view = _as_on(device, unchanged)
+        self._known = KnownTruth(sample, view)
         self.blur_sigma, blur = self._known.blur_sigma, self._known.blur
         self._noise, self._by_blur = self._known.noise_by_kind(), self._known.invented_by(blur)
-        self._real = RealFrames(sample, blur, self._known.noise_patches())
+        self._real = RealFrames(sample, Subject.of(view), blur, self._known.noise_patches())
 
     def judge(self, name: str, subject: Subject) -> ModelResult:
         results = self._real.results_of(subject)

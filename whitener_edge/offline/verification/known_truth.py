@@ -17,7 +17,7 @@ from whitener_edge.offline.verification.painting import PATCH, Finding, patch_pl
 from whitener_edge.offline.verification.results import Case
 from whitener_edge.offline.verification.sampling import EXCERPT_FRAMES, Excerpt, FootageSample
 from whitener_edge.offline.verification.spot_counts import SpotCount, count_spots
-from whitener_edge.offline.verification.subject import Subject, as_frame, in_levels
+from whitener_edge.offline.verification.subject import Denoise, Subject, as_frame, in_levels
 
 _PIXELS, _MOST_CLIPS = 2_000_000, 200
 _CLIPS_FOR_BLUR = _CLIPS_FOR_GHOSTS = 12
@@ -30,6 +30,7 @@ class Clip(NamedTuple):
     name: str
     frames: list[Array]
     truth: Array  # of the last frame, in levels of 255
+    given: Array  # the last frame, in levels of 255
     tissue: Array
 
 
@@ -39,40 +40,40 @@ class Invented(NamedTuple):
 
 
 class KnownTruth:
-    def __init__(self, sample: FootageSample) -> None:
+    def __init__(self, sample: FootageSample, view: Denoise) -> None:
+        """`view` is what a frame goes through even if it is not denoised."""
+        self._view = view
         rng, pixels = np.random.default_rng(0), 0
         self.clips: list[Clip] = []
         for excerpt in cycle(sample.excerpts):
-            self.clips.append(_clip_from(rng, excerpt, sample))
+            self.clips.append(_clip_from(rng, excerpt, sample, view))
             pixels += self.clips[-1].tissue.sum()
             if pixels >= _PIXELS or len(self.clips) == _MOST_CLIPS:
                 break
         self.blur_sigma = max(_BLUR_SIGMAS, key=self._psnr_after_blur)
-        self.blur = _blur(self.blur_sigma)
+        self.blur = _blur(self.blur_sigma, view)
 
     def _psnr_after_blur(self, sigma: float) -> float:
-        blur, clips = _blur(sigma), self.clips[:_CLIPS_FOR_BLUR]
+        blur, clips = _blur(sigma, self._view), self.clips[:_CLIPS_FOR_BLUR]
         return sum(psnr(blur.last_of(c.frames)[c.tissue], c.truth[c.tissue]) for c in clips)
 
     def noise_patches(self) -> Array:
         """The noise alone, as (patch, row, column, channel)."""
         rng, patches = np.random.default_rng(0), []
         for clip in self.clips:
-            noise = in_levels(clip.frames[-1]) - clip.truth
+            noise = clip.given - clip.truth
             patches += [noise[place] for place in patch_places(rng, clip.tissue)]
         return np.array(patches)
 
     def noise_by_kind(self) -> dict[str, float]:
         clips = self.clips[:_CLIPS_FOR_BLUR]
-        noise = np.concatenate(
-            [local_contrast(in_levels(c.frames[-1]) - c.truth)[c.tissue] for c in clips]
-        )
+        noise = np.concatenate([local_contrast(c.given - c.truth)[c.tissue] for c in clips])
         return deviation_by_kind(noise)
 
     def invented_by(self, subject: Subject) -> Invented:
         count, shifts = SpotCount(), []
         for clip in self.clips:
-            given, result = in_levels(clip.frames[-1]), subject.last_of(clip.frames)
+            given, result = clip.given, subject.last_of(clip.frames)
             pictures = {"truth": clip.truth, "before": given, "after": result}
             count += count_spots(
                 false_spots(result, clip.truth), "False spot", clip.name, clip.tissue, pictures
@@ -118,11 +119,13 @@ class KnownTruth:
                 yield share, Case.around(row, column, "Ghost", caption, clip.tissue, **pictures)
 
 
-def _blur(sigma: float) -> Subject:
-    return Subject(lambda: lambda frame: cv2.GaussianBlur(frame, (0, 0), sigma), is_stream=False)
+def _blur(sigma: float, view: Denoise) -> Subject:
+    return Subject.of(lambda frame: cv2.GaussianBlur(view(frame), (0, 0), sigma))
 
 
-def _clip_from(rng: np.random.Generator, excerpt: Excerpt, sample: FootageSample) -> Clip:
+def _clip_from(
+    rng: np.random.Generator, excerpt: Excerpt, sample: FootageSample, view: Denoise
+) -> Clip:
     """Make a clean scene by blurring and halving the frame, so that no model under test is used."""
     frame, side = excerpt.frames[-1], len(excerpt.tissue)
     noise, channels = sample.noise, frame.shape[2]
@@ -141,4 +144,7 @@ def _clip_from(rng: np.random.Generator, excerpt: Excerpt, sample: FootageSample
         truth, shown = (each[:, number : number + side].copy() for each in (scene, tissue))
         noisy = 255 * noise.added_to(rng, truth / 255, excerpt.gain)
         frames.append(as_frame(noisy, frame.dtype).repeat(channels // truth.shape[2], 2))
-    return Clip(excerpt.name, frames, truth.repeat(channels // truth.shape[2], 2), shown[..., 0])
+    truth, plain = truth.repeat(channels // truth.shape[2], 2), Subject.of(view)
+    rounded = as_frame(truth, frame.dtype)
+    truth += plain.last_of([rounded]) - in_levels(rounded)
+    return Clip(excerpt.name, frames, truth, plain.last_of(frames), shown[..., 0])

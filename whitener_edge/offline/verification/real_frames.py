@@ -47,15 +47,18 @@ class Patches(NamedTuple):
 
 
 class RealFrames:
-    def __init__(self, sample: FootageSample, blur: Subject, noise_patches: Array) -> None:
+    def __init__(
+        self, sample: FootageSample, plain: Subject, blur: Subject, noise_patches: Array
+    ) -> None:
+        """`plain` shows a frame without denoising it."""
         self._excerpts, self._noise_patches = sample.excerpts, noise_patches
         self._paintings = list(_paintings(sample))
         self._patches_of: dict[Finding, list[int]] = defaultdict(list)
         painted = (finding for painting in self._paintings for finding in painting.findings)
         for number, finding in enumerate(painted):
             self._patches_of[finding].append(number)
-        unchanged = Subject(lambda: lambda frame: frame, is_stream=False)
-        self._given = self._patches(unchanged, self.results_of(unchanged))
+        self._inputs = self.results_of(plain)
+        self._given = self._patches(plain, self._inputs)
         self._detected_before = self._detected(self._given)
         self._detected_after_blur = self._detected(self._patches(blur, self.results_of(blur)))
 
@@ -65,8 +68,7 @@ class RealFrames:
 
     def strengthened(self, results: Sequence[Array], noise: dict[str, float]) -> SpotCount:
         count = SpotCount()
-        for excerpt, result in zip(self._excerpts, results, strict=True):
-            given = in_levels(excerpt.frames[-1])
+        for excerpt, given, result in zip(self._excerpts, self._inputs, results, strict=True):
             specks = strengthened_specks(result, given, noise)
             pictures = {"before": given, "after": result}
             count += count_spots(

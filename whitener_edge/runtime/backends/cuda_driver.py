@@ -4,6 +4,7 @@ TensorRT and pycuda can crash the process where there is no driver, so `find_gpu
 """
 
 import ctypes
+import os
 import sys
 from dataclasses import dataclass
 from functools import cache
@@ -37,9 +38,15 @@ def find_gpu() -> Gpu:
             "there is no NVIDIA driver; install one, or start the container with --gpus all"
         ) from error
     if status:
-        raise NotInstalledError(
-            f"the NVIDIA driver finds no usable GPU (CUDA error {status}); "
-            "check nvidia-smi and CUDA_VISIBLE_DEVICES"
+        # Only a GPU that was hidden on purpose counts as absent. Otherwise `auto` must warn.
+        kind = (
+            NotInstalledError
+            if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+            else BackendError
+        )
+        raise kind(
+            f"the NVIDIA driver finds no usable GPU (CUDA error {status}); check nvidia-smi, "
+            "CUDA_VISIBLE_DEVICES, and that this user is in the groups video and render"
         )
     name = ctypes.create_string_buffer(256)
     _call("cuDeviceGetName", name, len(name), 0)

@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,6 +52,10 @@ class DeviceArray:
     def row_bytes(self) -> int:
         return math.prod(self.shape[1:]) * self.dtype.itemsize
 
+    def overlaps(self, other: "DeviceArray") -> bool:
+        ends = [each.address + each.shape[0] * each.pitch for each in (self, other)]
+        return max(self.address, other.address) < min(ends)
+
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         """Describe the array as rows of bytes."""
@@ -78,7 +81,7 @@ def view_of(array: Any) -> DeviceArray:
         owner, stream = array.__dlpack__(stream=_DEFAULT_STREAM), _DEFAULT_STREAM
         tensor = _capsule_pointer(owner, b"dltensor").contents
         if tensor.kind not in _DLPACK_KINDS:
-            raise FrameTypeError("the frame's type is not uint8 or uint16; convert it")
+            raise FrameTypeError("the frame's type is not uint8, uint16 or float32; convert it")
         dtype = np.dtype(f"{_DLPACK_KINDS[tensor.kind]}{tensor.bits // 8}")
         address, shape = (tensor.data or 0) + tensor.byte_offset, tuple(tensor.shape[: tensor.ndim])
         steps = tensor.strides[: tensor.ndim] if tensor.strides else []
@@ -100,12 +103,3 @@ def view_of(array: Any) -> DeviceArray:
     if address:
         wait_for_array(address, stream)
     return DeviceArray(address, shape, dtype, actual[0] if actual else 0, owner)
-
-
-def empty_like(array: Any) -> Any:
-    """Return a new array from the library that made `array`."""
-    module = type(array).__module__
-    for name in (module, module.partition(".")[0]):
-        if make := getattr(sys.modules.get(name), "empty_like", None):
-            return make(array)
-    raise FrameError(f"{module} has no empty_like for the result; pass a GPU array as out=")

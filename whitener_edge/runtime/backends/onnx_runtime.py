@@ -1,6 +1,7 @@
 """ONNX Runtime, on the CPU or through its CUDA provider."""
 
 import ctypes
+import logging
 import os
 from collections.abc import Callable
 from functools import partial
@@ -22,6 +23,8 @@ from whitener_edge.runtime.backends.device_arrays import DeviceArray
 from whitener_edge.runtime.cores import usable_cores
 from whitener_edge.runtime.manifest import Precision, Target
 
+_log = logging.getLogger(__name__)
+_OLDEST = (1, 32)
 _MOST_USEFUL_THREADS = 8
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _sessions: WeakSet[onnxruntime.InferenceSession] = WeakSet()
@@ -56,6 +59,8 @@ def open_session(
         options.add_session_config_entry("session.disable_quant_qdq", "1")
     # The memory pattern is allocated in addition to the first run's memory: 100 MB more at 1080p.
     options.enable_mem_pattern = False
+    if _CPU not in providers:
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     options.log_severity_level = 4
     try:
         session = onnxruntime.InferenceSession(model.SerializeToString(), options, list(providers))
@@ -92,15 +97,27 @@ class OnnxRuntimeCuda(Backend):
             raise NotInstalledError(
                 "ONNX Runtime has no CUDA provider; replace onnxruntime with onnxruntime-gpu"
             )
+        # Replacing the package by hand escapes our requirement. Older releases run some of our
+        # operations on the CPU, and some abort on an Orin that has cores offline.
+        if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < _OLDEST:
+            raise BackendError(f"onnxruntime-gpu is {onnxruntime.__version__}; upgrade it to 1.32")
         self.device = gpu.name
 
     def load(self, model: onnx.ModelProto) -> Program:
         # TF32 holds 11 bits, too few for the pixels of a deep frame.
-        session = open_session(model, 1, self.target, ((_CUDA, {"use_tf32": "0"}), _CPU))
+        cuda, is_mixed = (_CUDA, {"use_tf32": "0"}), False
+        try:
+            session = open_session(model, 1, self.target, (cuda,))
+        except BackendError:
+            session, is_mixed = open_session(model, 1, self.target, (cuda, _CPU)), True
         if session.get_providers()[0] != _CUDA:  # it falls back to the CPU without an error
             raise BackendError(
                 "ONNX Runtime cannot start its CUDA provider; install the CUDA and cuDNN "
                 "versions that it was built for"
+            )
+        if is_mixed:
+            _log.warning(
+                "ONNX Runtime runs part of the model on the CPU; the other GPU backends do not"
             )
         return _Program(model, lambda: session)
 

@@ -106,6 +106,7 @@ def _operation(name: str, attributes: dict[str, Any], device: str) -> Callable[.
         "Ceil": torch.ceil,
         "Clip": torch.clamp,
         "Concat": lambda *parts: torch.cat(parts, attributes["axis"]),
+        "Conv": lambda x, kernel: _strided_product(x, kernel, attributes["strides"][0]),
         "DequantizeLinear": lambda x, scale, _: x * scale,
         "Div": torch.div,
         "Floor": torch.floor,
@@ -120,7 +121,8 @@ def _operation(name: str, attributes: dict[str, Any], device: str) -> Callable[.
         "Max": torch.maximum,
         "Min": torch.minimum,
         "Mul": torch.mul,
-        "Pad": lambda x, pads: _padded(x, pads[x.ndim :], attributes["mode"] == b"reflect"),
+        "Pad": lambda x, pads: _padded(x, pads, attributes["mode"] == b"reflect"),
+        "Pow": torch.pow,
         "QuantizeLinear": lambda x, scale, _: (
             half_a_level.add(x, alpha=1 / scale).clamp_(0, 255).byte()
         ),
@@ -149,16 +151,21 @@ def _sliced(
     return tensor[tuple(slices.get(axis, slice(None)) for axis in range(tensor.ndim))]
 
 
-def _padded(tensor: Tensor, after: list[int], reflect: bool) -> Tensor:
-    for axis, extra in enumerate(after):
-        if extra:
-            size = tensor.shape[axis]
-            if reflect:
-                border = tensor.narrow(axis, size - 1 - extra, extra).flip(axis)
-            else:
-                border = torch.cat(extra * [tensor.narrow(axis, size - 1, 1)], axis)
-            tensor = torch.cat([tensor, border], axis)
+def _padded(tensor: Tensor, pads: list[int], reflect: bool) -> Tensor:
+    for axis, size in enumerate(tensor.shape):
+        before, after = pads[axis :: tensor.ndim]
+        if before or after:
+            places, last = torch.arange(-before, size + after, device=tensor.device), size - 1
+            inside = last - (last - places.abs()).abs() if reflect else places.clamp(0, last)
+            tensor = tensor.index_select(axis, inside)
     return tensor
+
+
+def _strided_product(plane: Tensor, kernel: Tensor, stride: int) -> Tensor:
+    """Convolve one plane in full FP32. cuDNN would use TF32, too coarse for deep frames."""
+    side = kernel.shape[-1]
+    windows = plane[:, 0].unfold(1, side, stride).unfold(2, side, stride).flatten(3)
+    return (windows @ kernel.flatten(1).T).permute(0, 3, 1, 2)
 
 
 class _ConvWithRelu(nn.Module):

@@ -88,14 +88,18 @@ class Uint8Arithmetic(Arithmetic):
         return self.from_float(self.to_float(one, signed) + negative)
 
     def projected(self, blocks: GraphTensor, weights: Array, signed: bool = True) -> GraphTensor:
-        # A 1x1 convolution is twice as fast as a matrix product, and ONNX Runtime removes the
-        # transposes.
-        integers, steps = _rounded(weights)
-        kernel = (integers.T[..., None, None], steps, np.zeros(len(steps), np.int8))
-        planes = blocks.transpose(0, 3, 1, 2)
-        return planes.apply("QLinearConv", *_grid(signed), *kernel, *_grid(True)).transpose(
-            0, 2, 3, 1
-        )
+        return _integer_projection(blocks, signed, *_rounded(weights), _grid(True))
+
+    def converted(
+        self, blocks: GraphTensor, weights: Array, zero: Array | None = None
+    ) -> GraphTensor:
+        """Subtract `zero`, and multiply by a matrix. The blocks and the result are unsigned."""
+        # One step for all columns, so that equal weights stay equal and grey stays grey.
+        step = np.abs(weights).max() / LARGEST_WEIGHT
+        integers = np.rint(weights / step).astype(np.int8)
+        bias = [] if zero is None else [(-zero @ integers).astype(np.int32)]
+        steps = np.full(weights.shape[1], step, np.float32)
+        return _integer_projection(blocks, False, integers, steps, (*_grid(False), *bias))
 
     def projected_to_float(
         self, blocks: GraphTensor, weights: Array, signed: bool = True
@@ -121,3 +125,14 @@ def _grid(signed: bool) -> tuple[np.float32, np.uint8]:
 def _rounded(weights: Array) -> tuple[Array, Array]:
     steps = (np.abs(weights).max(0) / LARGEST_WEIGHT).astype(np.float32).clip(1e-6)
     return np.rint(weights / steps).astype(np.int8), steps
+
+
+def _integer_projection(
+    blocks: GraphTensor, signed: bool, integers: Array, steps: Array, output: tuple[object, ...]
+) -> GraphTensor:
+    """`output` is the result's scale and zero, and may end with a bias."""
+    # A 1x1 convolution is twice as fast as a matrix product, and ONNX Runtime removes the
+    # transposes.
+    kernel = (integers.T[..., None, None], steps, np.zeros(len(steps), np.int8))
+    planes = blocks.transpose(0, 3, 1, 2)
+    return planes.apply("QLinearConv", *_grid(signed), *kernel, *output).transpose(0, 2, 3, 1)

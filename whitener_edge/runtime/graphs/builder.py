@@ -19,6 +19,7 @@ ONE_LEVEL = np.float32(1 / 255)  # one step of an 8-bit picture, in a core graph
 # Without VNNI, x86 adds two uint8 by int8 products in 16 bits, and silently saturates. 2 * 255 * 63
 # fits, so weights up to 63 give the same picture on every CPU.
 LARGEST_WEIGHT = 63
+_QUICKLY_TRANSPOSED = (2, 4, 8)  # ONNX Runtime moves runs of this many bytes as single numbers
 _IR_VERSION = 9
 _ONNX_RUNTIME_DOMAIN = "com.microsoft"
 
@@ -77,9 +78,12 @@ class GraphBuilder:
                 return str(last.input[0])
         return self.add("QuantizeLinear", tensor, *grid)
 
-    def regrouped(self, tensor: str, shape: tuple[int, int, int]) -> str:
-        """Reshape `tensor` to (*shape, -1), and swap the second and third axes."""
-        if self._gathers:
+    def regrouped(self, tensor: str, shape: tuple[int, int, int], run_bytes: int = 0) -> str:
+        """Reshape `tensor` to (*shape, -1), and swap the second and third axes.
+
+        `run_bytes` is the size of the last axis, if it is known.
+        """
+        if self._gathers and run_bytes not in _QUICKLY_TRANSPOSED:
             places = np.arange(math.prod(shape), dtype=np.int32).reshape(shape).swapaxes(1, 2)
             return self.add(
                 "Gather", self.add("Reshape", tensor, [places.size, -1]), places, axis=0

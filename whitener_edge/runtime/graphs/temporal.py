@@ -87,8 +87,8 @@ class TemporalGraph:
 
     def merged(
         self, denoised: GraphTensor, noisy: GraphTensor, network: ApplyNetwork
-    ) -> tuple[GraphTensor, GraphTensor]:
-        """Return the merged pictures, and the correction that was added to their blocks, in float.
+    ) -> tuple[GraphTensor, GraphTensor, GraphTensor]:
+        """Return the merged blocks, the merged pictures, and the blocks' correction in float.
 
         The graph reads the tensors of `state`, and writes them under names that start with `NEXT`.
         """
@@ -119,7 +119,8 @@ class TemporalGraph:
         has_past.apply("Max", 1.0, output=f"{NEXT}has_past")
         self._brightness(merged).named(f"{NEXT}brightness")
         pixels = merged.regrouped((self.count * self.size.rows, self.size.columns, BLOCK))
-        return pixels.apply("Reshape", self.state["past"][1], output=f"{NEXT}past"), correction
+        pixels = pixels.apply("Reshape", self.state["past"][1], output=f"{NEXT}past")
+        return merged, pixels, correction
 
     def _rescaled(self, earlier: GraphTensor) -> GraphTensor:
         gain, offset = map(earlier.sibling, RESCALING)

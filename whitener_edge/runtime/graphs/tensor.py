@@ -47,8 +47,8 @@ class GraphTensor:
     def minimum(self, other: Any) -> Self:
         return self.apply("Min", other)
 
-    def regrouped(self, shape: tuple[int, int, int]) -> Self:
-        return self.sibling(self.graph.regrouped(self.name, shape))
+    def regrouped(self, shape: tuple[int, int, int], run_bytes: int = 0) -> Self:
+        return self.sibling(self.graph.regrouped(self.name, shape, run_bytes))
 
     def __abs__(self) -> Self:
         return self.apply("Abs")

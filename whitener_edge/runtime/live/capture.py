@@ -36,6 +36,7 @@ class Capture(Thread):
         self.loop_is_idle = Event()
         self.error: Exception | None = None
         self.dropped = self.reconnects = 0
+        self.has_ended = False  # the source has no more frames
         self._warm_up, self._warn = warm_up, warn
         self._left = frames or math.inf
         self._reconnect = reconnect and source.reconnects
@@ -65,6 +66,7 @@ class Capture(Thread):
                         if not is_connected:
                             self.source.connect(self.stopping)
                         self._drain()
+                    self.has_ended = bool(self._left) and not self.stopping.is_set()
                     return
                 except Exception as error:
                     if not self._reconnect or isinstance(error, ArgumentError | FrameError):

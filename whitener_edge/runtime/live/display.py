@@ -11,7 +11,7 @@ from whitener_edge.runtime.live.frame import STATUS_LABELS, Frame
 
 View = Literal["picture", "removed"]
 
-_REMOVED_GAIN = 4
+REMOVED_GAIN = 4
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _BLANK_SIZE = (480, 640)
 
@@ -20,26 +20,43 @@ class Display:
     """Use one for each video, since it remembers the white of deep frames."""
 
     def __init__(self) -> None:
-        self._values = StreamRange()
+        self._values, self._gain = StreamRange(), 1.0
 
     def render(self, frame: Frame | None, view: View = "picture", split: float = 0) -> Array:
         """The left part of the picture, up to the share `split`, shows the input."""
+        picture = self.unlabelled(frame, view, split)
+        if frame is None or frame.status != "denoised":
+            return picture
+        if view == "removed":
+            return _labelled(picture, f"removed, x{REMOVED_GAIN}")
+        if edge := round(split * picture.shape[1]):
+            picture[:, edge : edge + 1] = 255
+            _labelled(picture[:, :edge], "input")
+            _labelled(picture[:, edge + 1 :], "denoised")
+        return picture
+
+    def unlabelled(
+        self, frame: Frame | None, view: View, split: float, removed_gain: float = REMOVED_GAIN
+    ) -> Array:
+        """Like `render`, but a denoised frame gets no text and no divider."""
         if frame is None or frame.status == "no_signal":
             self._values.reset()  # another source may follow
             return blank(*(frame.pixels.shape[:2] if frame else _BLANK_SIZE))
-        gain = 255 / self._values.white_for(frame.raw, frame.format.stated_bits)
+        self._gain = gain = 255 / self._values.white_for(frame.raw, frame.format.stated_bits)
         if frame.status != "denoised":
             return _labelled(_squared(frame, frame.raw, gain), STATUS_LABELS[frame.status])
         if view == "removed":
-            gain *= _REMOVED_GAIN
+            gain *= removed_gain
             removed = cv2.addWeighted(frame.raw, gain, frame.pixels, -gain, 128, dtype=cv2.CV_8U)
-            return _labelled(_squared(frame, removed, 1), f"removed, x{_REMOVED_GAIN}")
+            return _squared(frame, removed, 1)
         picture = _squared(frame, frame.pixels, gain)
         if edge := round(split * picture.shape[1]):
             picture[:, :edge] = _squared(frame, frame.raw, gain)[:, :edge]
-            picture[:, edge : edge + 1] = 255
-            _labelled(picture[:, :edge], "input")
         return picture
+
+    def removed_levels(self, frame: Frame) -> float:
+        """Return the root mean square of what was removed from the frame that was last drawn."""
+        return float(self._gain * cv2.norm(frame.raw, frame.pixels) / frame.raw.size**0.5)
 
 
 def blank(height: int, width: int) -> Array:

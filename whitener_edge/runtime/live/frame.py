@@ -1,9 +1,14 @@
 """A frame on its way from a source to the sinks."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from whitener_edge.arrays import Array
+from whitener_edge.frames.blend import FULL_BLEND, Blend
+from whitener_edge.frames.pixel_layouts import BGR, PixelLayout
+from whitener_edge.frames.value_range import white_at
+from whitener_edge.media.conversion import from_bgr, to_bgr
 from whitener_edge.media.video.format import VideoFormat
 
 Status = Literal["denoised", "passed_through", "bypassed", "no_signal"]
@@ -27,13 +32,31 @@ class Frame:
         strength: the strength that was used, if the frame was denoised.
     """
 
-    pixels: Array
-    raw: Array
+    _pixels: Array
+    _raw: Array
     status: Status
     captured: float
     format: VideoFormat
-    strength: float = 1.0
-    _rgb_raw: Array | None = None  # `raw` in RGB, if it arrived so. It saves a conversion.
+    _blend: Blend = FULL_BLEND
+    # The arrays stay as the source gave them until a sink reads them, on its own thread.
+    _stored_as: PixelLayout = BGR
+    _read_as: PixelLayout = BGR
 
-    def __post_init__(self) -> None:
-        self.pixels.flags.writeable = self.raw.flags.writeable = False
+    @cached_property
+    def pixels(self) -> Array:
+        return self._converted(self._pixels)
+
+    @cached_property
+    def raw(self) -> Array:
+        return self._converted(self._raw)
+
+    @property
+    def strength(self) -> float:
+        return self._blend.strength
+
+    def _converted(self, stored: Array) -> Array:
+        if self._stored_as != self._read_as:
+            white = self.format.stated_bits and white_at(self.format.stated_bits)
+            stored = from_bgr(to_bgr(stored, self._stored_as, white), self._read_as, white)
+        stored.flags.writeable = False
+        return stored

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from threading import Event, Lock, Thread
 
 from whitener_edge.errors import first_line
+from whitener_edge.frames.blend import Blend
 from whitener_edge.runtime.live.capture import Capture
 from whitener_edge.runtime.live.display import no_signal_card
 from whitener_edge.runtime.live.frame import Frame, Status
@@ -40,7 +41,7 @@ class LiveLoop(Thread):
         self,
         source: Source,
         new_process: Callable[[], Process],
-        strength: Callable[[], float],
+        blend: Callable[[], Blend],
         sinks: Sequence[Sink],
         rules: Rules,
     ) -> None:
@@ -57,7 +58,7 @@ class LiveLoop(Thread):
         self._deliveries = Deliveries()
         self._overtaken = self._passed_through = self._signal_losses = self._sinks_failed = 0
         self._last: Frame | None = None
-        self._strength, self._breaks = strength, 0
+        self._blend, self._breaks = blend, 0
 
     @property
     def stats(self) -> Stats:
@@ -82,6 +83,7 @@ class LiveLoop(Thread):
                 reconnects=self._capture.reconnects,
                 backend_faults=self._guard.faults,
                 outputs=outputs,
+                source_ended=self._capture.has_ended,
             )
 
     def stop(self) -> None:
@@ -114,11 +116,11 @@ class LiveLoop(Thread):
 
     def _processed(self, captured: Captured) -> Frame:
         status: Status = "bypassed"
-        denoised, strength = None, self._strength()
-        if self.bypass or not strength or captured.breaks != self._breaks:
+        denoised, blend = None, self._blend()
+        if self.bypass or blend.is_off or captured.breaks != self._breaks:
             self._guard.forget()
         self._breaks = captured.breaks
-        if strength and not self.bypass:
+        if not (self.bypass or blend.is_off):
             denoised = self._guard.denoise(captured)
             status = "passed_through" if denoised is None else "denoised"
         if denoised is None and (newer := self._capture.newest.take(0)):
@@ -126,13 +128,7 @@ class LiveLoop(Thread):
             self._overtaken += 1
         pixels = captured.pixels if denoised is None else denoised
         return Frame(
-            pixels,
-            captured.pixels,
-            status,
-            captured.time,
-            captured.format,
-            strength,
-            captured.rgb_pixels,
+            pixels, captured.pixels, status, captured.time, captured.format, blend, captured.layout
         )
 
     def _deliver(self, frame: Frame) -> None:

@@ -52,6 +52,7 @@ class Stats:
         source: a description of the source.
         signal_losses, reconnects, backend_faults: counts of those events.
         outputs: for each output, its counts, its latency and any problem.
+        source_ended: the source has given its last frame, as a file does at its end.
     """
 
     frames_in: int
@@ -70,6 +71,7 @@ class Stats:
     reconnects: int
     backend_faults: int
     outputs: tuple[OutputStats, ...]
+    source_ended: bool
 
 
 class Durations:

@@ -1,44 +1,48 @@
-"""Running a denoiser's core graph on one backend, for frames of any size and type."""
+"""Running a denoiser's core graph on one backend, for frames of any size, type and layout."""
 
-import os
-import time
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache, partial
-from threading import Lock
 from typing import NamedTuple
-from weakref import WeakSet
 
-import cv2
 import numpy as np
 import onnx
 
 from whitener_edge.arrays import Array
-from whitener_edge.errors import BackendError, FrameError, first_line
-from whitener_edge.frames.checks import swapped
-from whitener_edge.frames.grey_areas import grey_areas, remove_tint
+from whitener_edge.errors import FrameError
+from whitener_edge.frames.blend import FULL_BLEND, Blend
+from whitener_edge.frames.grey_areas import grey_areas, is_grey_yuv, remove_tint
+from whitener_edge.frames.pixel_layouts import BGR, PixelLayout
 from whitener_edge.frames.value_range import EIGHT_BITS, Extent, ValueRange
 from whitener_edge.runtime.backends.base import Backend, Program
 from whitener_edge.runtime.backends.device_arrays import DeviceArray
-from whitener_edge.runtime.graphs.wrapping import FrameFormat, temporal_graph_for, wrap
+from whitener_edge.runtime.graphs.frame_format import FrameFormat, controls_of
+from whitener_edge.runtime.graphs.pixels.bayer import GAMMA
+from whitener_edge.runtime.graphs.wrapping import wrap
 from whitener_edge.runtime.manifest import SizeRule
 from whitener_edge.runtime.runners import self_check, strips
 from whitener_edge.runtime.runners.extent_finder import ExtentFinder
+from whitener_edge.runtime.runners.programs import FORMATS_KEPT, Programs
 from whitener_edge.runtime.runners.state import StreamState, StripState
 
-_FORMATS_KEPT = 4  # each prepared format holds the working memory for its frame size
-_SECONDS_UNTIL_REBUILD = 30  # a failed build is tried again, since memory may have been freed
+
+class CallSettings(NamedTuple):
+    layout: PixelLayout = BGR
+    values: ValueRange = EIGHT_BITS
+    has_outliers: bool = False  # some values are outside `values`. They stay unchanged.
+    blend: Blend = FULL_BLEND
+    state: StreamState | None = None
 
 
-class _CallSettings(NamedTuple):
-    values: ValueRange
-    strength: float
-    state: StreamState | None
-    rgb: bool
-    top: int = 0  # the strip's first row
+_PLAIN_CALL = CallSettings()
 
 
 class DenoiserRunner:
-    """Frames must have passed `check_frame`, and `out` must have the same shape and type."""
+    """Frames must have been checked, and `out` must have the same shape and type.
+
+    Args:
+        temporal: the temporal model's core. Without it, a call may have no `StreamState`.
+        portable: on a CPU, run the same graph as TensorRT does, with no integer operations around
+            the network. It is slower.
+    """
 
     def __init__(
         self,
@@ -46,21 +50,22 @@ class DenoiserRunner:
         rule: SizeRule,
         backend: Backend,
         temporal: onnx.ModelProto | None = None,
+        portable: bool = False,
     ) -> None:
-        """A call may be given a `StreamState` only if there is a `temporal` core."""
         self.backend, self._temporal = backend, temporal
         self._core, self._rule = core, rule
-        # Ordered from the least to the most recently used.
-        self._programs: dict[FrameFormat, Future[Program]] = {}
-        self._lock = Lock()
-        self._failed_at: float | None = None
-        self._builder = ThreadPoolExecutor(1, "whitener-build")
-        self._extent_finder = lru_cache(_FORMATS_KEPT)(partial(ExtentFinder, backend))
-        _runners.add(self)
+        rearranges_bytes = backend.rearranges_bytes and (backend.on_gpu or not portable)
+        self._for_cpu = rearranges_bytes and not backend.on_gpu
 
-    def with_temporal(self, core: onnx.ModelProto | None) -> "DenoiserRunner":
+        def load(form: FrameFormat) -> Program:
+            return backend.load(wrap(core, rule, form, rearranges_bytes, temporal))
+
+        self._programs = Programs(load, in_background=backend.loads_slowly)
+        self._extent_finder = lru_cache(FORMATS_KEPT)(partial(ExtentFinder, backend))
+
+    def with_temporal(self, core: onnx.ModelProto | None, portable: bool) -> "DenoiserRunner":
         """Return a new runner of the same denoiser, whose streams use this temporal core."""
-        return DenoiserRunner(self._core, self._rule, self.backend, core)
+        return DenoiserRunner(self._core, self._rule, self.backend, core, portable)
 
     def self_check_result(self) -> Array:
         return self_check.stored_part(self.last_result(self_check.picture()))
@@ -69,177 +74,115 @@ class DenoiserRunner:
         """Denoise a clip of 8-bit frames, and return the result for the last one."""
         state, result = StreamState() if self._temporal else None, np.empty_like(frames[0])
         for frame in frames:
-            self.run(frame, result, state=state)
+            self.run(frame, result, CallSettings(state=state))
         return result
 
-    def run(
-        self,
-        frame: Array,
-        out: Array,
-        values: ValueRange = EIGHT_BITS,
-        strength: float = 1,
-        state: StreamState | None = None,
-        has_outliers: bool = False,
-        rgb: bool = False,
-    ) -> None:
-        """Denoise `frame` into `out`. Outliers, which are outside `values`, stay unchanged."""
-        frame, out = np.atleast_3d(frame, out)
-        if state:
-            state.expect((frame.shape, frame.dtype), values)
-        call = _CallSettings(values, strength, state, rgb)
-        grey = grey_areas(frame)  # must come first, since `out` may be the frame itself
-        if has_outliers and not self.backend.on_gpu:  # on a GPU, the graph handles outliers
-            outliers = values.outliers_of(frame)
-            kept = frame.take(outliers)
-            self._run_strips(values.without(outliers, frame), out, call)
-            out.put(outliers, kept)
+    def run(self, frame: Array, out: Array, call: CallSettings = _PLAIN_CALL) -> None:
+        call = self._begun(frame, call)
+        layout, pixels = call.layout, np.ascontiguousarray(frame, frame.dtype.type)
+        is_direct = out.flags.c_contiguous and out.dtype.isnative
+        result = out if is_direct else np.empty_like(pixels)
+        # These come before the graph runs, since `out` may be the frame itself.
+        grey = None if layout.is_yuv else grey_areas(np.atleast_3d(pixels))
+        if layout.is_yuv and is_grey_yuv(pixels, layout, call.values.white):
+            call = call._replace(blend=call.blend._replace(chroma_strength=0))
+        if call.has_outliers and not self.backend.on_gpu:  # on a GPU, the graph handles outliers
+            outliers = call.values.outliers_of(pixels)
+            kept = pixels.take(outliers)
+            by_colour = pixels.reshape(layout.shape_by_colour(pixels.shape))
+            self._run_strips(
+                call.values.without(outliers, by_colour).reshape(pixels.shape), result, call
+            )
+            result.put(outliers, kept)
         else:
-            self._run_strips(frame, out, call)
+            self._run_strips(pixels, result, call)
         if grey is not None:
-            remove_tint(out, grey)
+            remove_tint(result, grey)
+        if not is_direct:
+            np.copyto(out, result)
 
-    def _run_strips(self, frame: Array, out: Array, call: _CallSettings) -> None:
-        pieces = list(strips.strips(len(frame), frame.shape[1], self._rule))
+    def run_on_gpu(self, frame: DeviceArray, out: DeviceArray, call: CallSettings) -> None:
+        height, width = call.layout.size_of(frame.shape)
+        if height * width > strips.MOST_PIXELS_AT_ONCE:
+            raise FrameError(
+                f"a frame on the GPU may have {strips.MOST_PIXELS_AT_ONCE:,} pixels, and this "
+                f"one is {width}x{height}; pass it as a numpy array"
+            )
+        self._call(frame, out, self._begun(frame, call))
+
+    def extent_on_gpu(self, frame: DeviceArray, layout: PixelLayout) -> Extent:
+        return self._extent_finder(layout.shape_by_colour(frame.shape))(frame)
+
+    def is_ready_for(self, frame: Array, call: CallSettings) -> bool:
+        """Return whether `run` can start at once. If not, build its engines in the background."""
+        if not self.backend.loads_slowly:
+            return True
+        height, width = call.layout.size_of(frame.shape)
+        forms = [
+            self._format((rows.stop - rows.start, width), frame.dtype.name, call)
+            for rows, _ in strips.strips(height, width, self._rule)
+        ]
+        return all([self._programs.is_ready(form) for form in forms])  # noqa: C419 - starts each load
+
+    def release(self) -> None:
+        """Free the working memory."""
+        self._programs.clear()
+        self._extent_finder.cache_clear()
+
+    def _begun(self, frame: Array | DeviceArray, call: CallSettings) -> CallSettings:
+        layout = call.layout.fitted_to(frame.shape)
+        if call.state:
+            kind = (layout.size_of(frame.shape), layout, frame.dtype.name)
+            call.state.expect(kind, call.values, GAMMA if layout.bayer_order else 1)
+            return call._replace(layout=layout)
+        return call._replace(layout=layout, blend=call.blend._replace(temporal_strength=1))
+
+    def _run_strips(self, frame: Array, out: Array, call: CallSettings) -> None:
+        layout = call.layout
+        pieces = list(strips.strips(*layout.size_of(frame.shape), self._rule))
         if len(pieces) == 1:
-            self._run_piece(frame, out, call)
+            self._call(frame, out, call)
             return
         if np.may_share_memory(frame, out):
             frame = frame.copy()
         for rows, final in pieces:
-            piece = np.empty(frame[rows].shape, frame.dtype)
-            self._run_piece(frame[rows], piece, call._replace(top=rows.start))
-            out[final] = piece[final.start - rows.start : final.stop - rows.start]
-
-    def run_on_gpu(
-        self,
-        frame: DeviceArray,
-        out: DeviceArray,
-        values: ValueRange,
-        strength: float,
-        state: StreamState | None,
-        rgb: bool,
-    ) -> None:
-        if frame.shape[0] * frame.shape[1] > strips.MOST_PIXELS_AT_ONCE:
-            raise FrameError(
-                f"a frame on the GPU may have {strips.MOST_PIXELS_AT_ONCE:,} pixels, and this "
-                f"one is {frame.shape[1]}x{frame.shape[0]}; pass it as a numpy array"
-            )
-        if state:
-            state.expect(((*frame.shape, 1)[:3], frame.dtype), values)
-        call = _CallSettings(values, strength, state, rgb)
-        self._call(self._format(frame, call), frame, out, call)
-
-    def extent_on_gpu(self, frame: DeviceArray) -> Extent:
-        return self._extent_finder(frame.shape)(frame)
-
-    def is_ready_for(
-        self, frame: Array, strength: float, state: StreamState | None, rgb: bool
-    ) -> bool:
-        """Return whether `run` can start at once. If not, build its engines in the background."""
-        if not self.backend.loads_slowly:
-            return True
-        pieces = strips.strips(len(frame), frame.shape[1], self._rule)
-        call = _CallSettings(EIGHT_BITS, strength, state, rgb)
-        programs = [self._program(self._format(frame[rows], call)) for rows, _ in pieces]
-        return all(program.done() for program in programs)
-
-    def release(self) -> None:
-        """Free the working memory."""
-        with self._lock:
-            for program in self._programs.values():
-                program.cancel()
-            self._programs.clear()
-        self._extent_finder.cache_clear()
-
-    def _run_piece(self, frame: Array, out: Array, call: _CallSettings) -> None:
-        form = self._format(frame, call)
-        swap = call.rgb and form.channels == 3 and not form.rgb
-        crossing = np.uint16 if form.deep else np.uint8
-        pixels: Array = np.ascontiguousarray(frame, crossing)
-        if swap:
-            pixels = swapped(pixels)
-        result = out if out.flags.c_contiguous and out.dtype == crossing else np.empty_like(pixels)
-        self._call(form, pixels, result, call)
-        if swap:
-            cv2.cvtColor(result, cv2.COLOR_BGR2RGB, result)
-        if result is not out:
-            np.copyto(out, result)
+            piece = layout.joined(layout.rows_of(frame, rows))
+            self._call(piece, piece, call, rows.start)
+            within = slice(final.start - rows.start, final.stop - rows.start)
+            parts = zip(layout.rows_of(out, final), layout.rows_of(piece, within), strict=True)
+            for target, source in parts:
+                target[...] = source
 
     def _call(
         self,
-        form: FrameFormat,
         frame: Array | DeviceArray,
         out: Array | DeviceArray,
-        call: _CallSettings,
+        call: CallSettings,
+        first_row: int = 0,
     ) -> None:
+        form = self._format(call.layout.size_of(frame.shape), frame.dtype.name, call)
         inputs = {"frame": frame}
         if form.deep:
             inputs["black"] = np.array(call.values.black, np.float32)
             inputs["span"] = np.array(call.values.span, np.float32)
             inputs.update(call.state.rescaling if call.state else {})
         if form.blend:
-            inputs["strength"] = np.array(call.strength, np.float32)
-        program = self._program(form)
-        if failure := program.exception():
-            self._forget_in_time(form)
-            # A new error each time: raising the stored one would add every frame to its traceback.
-            raise BackendError(first_line(failure)) from failure
+            inputs["controls"] = controls_of(call.blend, first_row)
+        program = self._programs.get(form)
         if not call.state:
-            program.result()(inputs, {"result": out})
+            program(inputs, {"result": out})
             return
         strip_states = call.state.strips
-        if call.top not in strip_states:
-            strip_states[call.top] = StripState(temporal_graph_for(form), self.backend)
-        strip_states[call.top].call(program.result(), inputs, {"result": out})
+        if first_row not in strip_states:
+            strip_states[first_row] = StripState(form.temporal_graph, self.backend)
+        strip_states[first_row].call(program, inputs, {"result": out})
 
-    def _forget_in_time(self, failed: FrameFormat) -> None:
-        with self._lock:
-            self._failed_at = self._failed_at or time.monotonic()
-            if time.monotonic() - self._failed_at >= _SECONDS_UNTIL_REBUILD:
-                self._failed_at = None
-                self._programs.pop(failed, None)
-
-    def _format(self, frame: Array | DeviceArray, call: _CallSettings) -> FrameFormat:
-        height, width, channels = (*frame.shape, 1)[:3]
-        deep, on_gpu = frame.dtype.itemsize > 1, self.backend.on_gpu
+    def _format(self, size: tuple[int, int], dtype: str, call: CallSettings) -> FrameFormat:
         return FrameFormat(
-            height, width, channels, deep,
-            # Always blend if loading is slow, so that a change of strength needs no new engine.
-            blend=call.strength < 1 or self.backend.loads_slowly,
-            # On a CPU, OpenCV swaps the colours, so one graph serves both orders.
-            rgb=call.rgb and channels == 3 and on_gpu,
-            byte_pairs=deep and on_gpu,
+            *size, call.layout, dtype,
+            # Always blend if loading is slow, so that a change of a control needs no new engine.
+            blend=not call.blend.is_full or self.backend.loads_slowly,
+            byte_pairs=dtype == "uint16" and self.backend.on_gpu,
             temporal=call.state is not None,
-            for_cpu=self.backend.rearranges_bytes and not on_gpu,
+            for_cpu=self._for_cpu,
         )  # fmt: skip
-
-    def _program(self, form: FrameFormat) -> Future[Program]:
-        with self._lock:
-            program = self._programs.pop(form, None) or self._start_loading(form)
-            self._programs[form] = program
-            if len(self._programs) > _FORMATS_KEPT:
-                del self._programs[next(iter(self._programs))]
-            return program
-
-    def _start_loading(self, form: FrameFormat) -> Future[Program]:
-        def load() -> Program:
-            return self.backend.load(
-                wrap(self._core, self._rule, form, self.backend.rearranges_bytes, self._temporal)
-            )
-
-        if self.backend.loads_slowly:
-            return self._builder.submit(load)
-        loaded: Future[Program] = Future()
-        loaded.set_result(load())
-        return loaded
-
-
-def _renew_locks() -> None:
-    """Replace the locks after a fork, since a thread that held one does not exist in the child."""
-    for runner in _runners:
-        runner._lock = Lock()
-
-
-_runners: WeakSet[DenoiserRunner] = WeakSet()
-if hasattr(os, "register_at_fork"):  # Windows has no fork
-    os.register_at_fork(after_in_child=_renew_locks)

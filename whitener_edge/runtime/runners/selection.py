@@ -17,10 +17,17 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class CheckedRunner:
+class SelfCheck:
+    model: str
     precision: Precision
-    runner: Runner
     psnr: float  # against the bundle's reference result
+    least_psnr: float
+
+
+@dataclass(frozen=True)
+class CheckedRunner:
+    runner: Runner
+    check: SelfCheck
 
 
 def choose(
@@ -28,6 +35,7 @@ def choose(
 ) -> CheckedRunner:
     """If `precision` is None, take the backend's first preferred precision that passes."""
     *preferred, last = backends_named(backend)
+    causes: set[str] = set()
     for entry in preferred:
         try:
             opened = open_backend(entry, threads)
@@ -36,7 +44,9 @@ def choose(
         except NotInstalledError as error:
             _log.debug("not using %s on the GPU: %s", entry.name, error)
         except Exception as error:  # GPU libraries raise many kinds of exception
-            _log.warning("not using %s on the GPU: %s", entry.name, first_line(error))
+            if (cause := first_line(error)) not in causes:
+                _log.warning("not using %s on the GPU: %s", entry.name, cause)
+            causes.add(cause)
     try:
         return _fastest(bundle, open_backend(last, threads), precision)
     except NotInstalledError as error:
@@ -68,7 +78,7 @@ def checked(bundle: Bundle, backend: Backend, precision: Precision) -> CheckedRu
             f"{name} gives a wrong picture in its self-check: {reached:.1f} dB, where {needed:.1f} "
             "is needed; use another backend or precision"
         )
-    return CheckedRunner(precision, runner, reached)
+    return CheckedRunner(runner, SelfCheck(bundle.name, precision, round(reached, 2), needed))
 
 
 def _fastest(bundle: Bundle, backend: Backend, precision: Precision | None) -> CheckedRunner:

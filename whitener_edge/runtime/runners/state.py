@@ -8,6 +8,8 @@ from whitener_edge.runtime.backends.base import Backend, Program, Tensors
 from whitener_edge.runtime.graphs.builder import NEXT
 from whitener_edge.runtime.graphs.temporal import RESCALING, TemporalGraph
 
+_TONES = (0.35, 0.75)
+
 
 class StripState:
     """The state of one strip of the frame. A call reads one set of tensors and writes the other."""
@@ -35,12 +37,17 @@ class StreamState:
         self.rescaling: Tensors = {}  # the graph's rescaling inputs for the current frame
         self._kind: object = None
 
-    def expect(self, kind: object, values: ValueRange) -> None:
+    def expect(self, kind: object, values: ValueRange, gamma: float = 1) -> None:
+        """`gamma` is the one that the graph applies to the values, and so to its state."""
         if kind != self._kind:
             self._kind, self.strips, self._values = kind, {}, values
         old, self._values = self._values, values
-        factors = (old.span / values.span, (old.black - values.black) / values.span)
+        gain, offset = old.span / values.span, (old.black - values.black) / values.span
+        if gamma != 1 and old != values:  # use the line that fits at two mid-tones
+            dark, bright = (max(0, gain * tone**gamma + offset) ** (1 / gamma) for tone in _TONES)
+            gain = (bright - dark) / (_TONES[1] - _TONES[0])
+            offset = dark - gain * _TONES[0]
         self.rescaling = {
             name: np.array(factor, np.float32)
-            for name, factor in zip(RESCALING, factors, strict=True)
+            for name, factor in zip(RESCALING, (gain, offset), strict=True)
         }

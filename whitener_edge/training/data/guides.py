@@ -11,7 +11,7 @@ from whitener_edge.frames.value_range import ValueRange
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.manifest import Precision
-from whitener_edge.runtime.runners.denoiser import DenoiserRunner
+from whitener_edge.runtime.runners.denoiser import CallSettings, DenoiserRunner
 from whitener_edge.synthesis.scenes import Scenes
 
 
@@ -31,7 +31,7 @@ def draw_guided(scenes: Scenes, rng: np.random.Generator, side: int = 128) -> Gu
 def denoised_by(model: str, noisy: Array, precision: Precision) -> Array:
     denoised = np.empty_like(noisy)
     _runner(model, precision, os.getpid()).run(
-        noisy, denoised, ValueRange(0, np.iinfo(noisy.dtype).max)
+        noisy, denoised, CallSettings(values=ValueRange(0, np.iinfo(noisy.dtype).max))
     )
     return denoised
 

@@ -13,8 +13,8 @@ from pydicom import dcmwrite, uid
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError
-from whitener_edge.frames.checks import swapped
 from whitener_edge.media.base import StoredFrame
+from whitener_edge.media.conversion import swapped
 from whitener_edge.media.dicom.file import CHUNK_BYTES, MOST_FRAGMENT_BYTES, DicomFile, write_dicom
 from whitener_edge.media.dicom.media import DicomMedia, DicomVideoMedia
 from whitener_edge.offline.cleaning.writers import dicom_header

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Protocol
 
+from whitener_edge.frames.blend import Box
 from whitener_edge.runtime.live.frame import Frame
 from whitener_edge.runtime.live.stats import Stats
 
@@ -11,6 +12,9 @@ class Controls(Protocol):
     """The parts of a `Pipeline` that an interactive sink may read and set."""
 
     strength: float
+    chroma_strength: float | None
+    temporal_strength: float
+    region: Box | None
     bypass: bool
 
     @property
@@ -35,7 +39,7 @@ class Sink(ABC):
         return type(self).__name__
 
     def attach(self, controls: Controls) -> None:  # noqa: B027
-        """Receive the pipeline's `strength`, `bypass` and `stats`, before the first frame."""
+        """Receive the pipeline's controls and `stats`, before the first frame."""
 
     @abstractmethod
     def write(self, frame: Frame) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from whitener_edge.arrays import Array
-from whitener_edge.frames.checks import swapped
+from whitener_edge.frames.pixel_layouts import PixelLayout
 from whitener_edge.runtime.live.frame import Frame
 from whitener_edge.runtime.live.sinks.base import Controls, Sink
 
@@ -18,24 +18,22 @@ class Null(Sink):
 
 
 class Callback(Sink):
-    def __init__(self, function: Callable[[Array], object], rgb: bool) -> None:
-        self._function, self._rgb = function, rgb
+    def __init__(self, function: Callable[[Array], object]) -> None:
+        self._function = function
 
     @property
     def name(self) -> str:
         return getattr(self._function, "__name__", type(self._function).__name__)
 
     def write(self, frame: Frame) -> None:
-        # A copy, so that the function may draw on it.
-        pixels = frame.pixels.copy()
-        self._function(swapped(pixels) if self._rgb else pixels)
+        self._function(frame.pixels.copy())  # a copy, so that the function may draw on it
 
 
-class InRgb(Sink):
-    """Converts frames to RGB for a user's sink, if the denoiser was made with that order."""
+class InLayout(Sink):
+    """Gives a user's sink its frames in the channel order or pixel format of the denoiser."""
 
-    def __init__(self, sink: Sink) -> None:
-        self._sink = sink
+    def __init__(self, sink: Sink, layout: PixelLayout) -> None:
+        self._sink, self._layout = sink, layout
         self.backlog, self.reconnects = sink.backlog, sink.reconnects
 
     @property
@@ -46,8 +44,7 @@ class InRgb(Sink):
         self._sink.attach(controls)
 
     def write(self, frame: Frame) -> None:
-        raw = swapped(frame.raw) if frame._rgb_raw is None else frame._rgb_raw
-        self._sink.write(replace(frame, pixels=swapped(frame.pixels), raw=raw))
+        self._sink.write(replace(frame, _read_as=self._layout))
 
     def close(self) -> None:
         self._sink.close()

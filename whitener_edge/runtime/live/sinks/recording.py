@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from whitener_edge.errors import writing
+from whitener_edge.frames.blend import Blend
 from whitener_edge.media.video.encoding import check_video_name
 from whitener_edge.runtime.cores import give_way
 from whitener_edge.runtime.live.frame import STATUS_LABELS, Frame
@@ -26,14 +27,14 @@ class Origin(NamedTuple):
     """What a recording needs to know about its run."""
 
     provenance: str
-    strength: float  # the strength that `provenance` states
+    blend: Blend  # the controls that `provenance` states
     files: Sequence[Path]  # the source's files, whose permissions the recording follows
 
 
 class RecordingSink(Sink):
     """If the frames change in size or format, the recording continues in a new file.
 
-    A subtitle marks each frame that was not denoised, or had another strength than the first.
+    A subtitle marks each frame that was not denoised, or had other controls than the first.
     """
 
     backlog = 16
@@ -65,8 +66,8 @@ class RecordingSink(Sink):
         self._last_tick = max(tick, self._last_tick + 1)
         duration = 1 / frame.format.rate
         subtitle = STATUS_LABELS.get(frame.status)
-        if not subtitle and frame.strength != self._origin.strength:
-            subtitle = f"strength {frame.strength:g}"
+        if not subtitle and frame._blend != self._origin.blend:
+            subtitle = str(frame._blend)
         self._writer.write(frame.pixels, self._last_tick * _TICK, duration, subtitle)
 
     def close(self) -> None:

@@ -15,6 +15,7 @@ from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError
 from whitener_edge.frames.checks import check_size
 from whitener_edge.frames.fields import FieldAxis
+from whitener_edge.frames.pixel_layouts import BGR, PixelLayout
 from whitener_edge.media.video.format import VideoFormat
 
 STALL_SECONDS = 5.0  # a source that has sent nothing for this long is opened again
@@ -22,13 +23,13 @@ POLL_SECONDS = 0.1  # how soon a waiting source sees that the run is stopping
 
 
 class Captured(NamedTuple):
-    pixels: Array  # BGR or grey; no other code holds this array
+    pixels: Array  # in `layout`; no other code holds this array
     time: float  # on the `time.monotonic` clock, or on a recorded source's own
     format: VideoFormat
     skipped: int = 0  # frames since the last one that the source passed over, or lost
     field_axis: FieldAxis = None  # if it is interlaced
     breaks: int = 0  # counts the gaps in the video; after one, the earlier frames must not be used
-    rgb_pixels: Array | None = None  # the same frame, if it arrived in RGB
+    layout: PixelLayout = BGR  # BGR includes grey
 
 
 class Source(ABC):

@@ -12,7 +12,8 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, first_line
-from whitener_edge.frames.checks import check_frame, swapped
+from whitener_edge.frames.checks import check_frame, check_type
+from whitener_edge.frames.pixel_layouts import DEVICE_FORMATS, GREY, PixelLayout
 from whitener_edge.media.video.format import VideoFormat
 from whitener_edge.runtime.live.mailbox import Mailbox
 from whitener_edge.runtime.live.sources.base import POLL_SECONDS, Captured, Source
@@ -31,12 +32,13 @@ class Feed:
         self._newest: Mailbox[tuple[int, Array, float]] = Mailbox(1)
         self._numbers, self._lock = itertools.count(), Lock()
         self._latest = -math.inf
+        self._layout: PixelLayout | None = None  # known once a pipeline has started
 
     def put(self, frame: Array, captured: float | None = None) -> None:
         """Copy a frame into the pipeline. This never waits, and any thread may call it.
 
         Args:
-            frame: a numpy array, as for `Denoiser`.
+            frame: a uint8 or uint16 numpy array, as for `Denoiser`, with no fourth channel.
             captured: the capture time in seconds, on the `time.monotonic` clock. The default is
                 now.
 
@@ -44,7 +46,7 @@ class Feed:
             FrameError, ArgumentError: the frame or the time is wrong. The pipeline continues
                 without that frame.
         """
-        captured, pixels = _time_of(captured, self._latest), _copy_of(frame)
+        captured, pixels = _time_of(captured, self._latest), _copy_of(frame, self._layout)
         with self._lock:
             self._latest = captured
             self._newest.put((next(self._numbers), pixels, captured))
@@ -58,9 +60,14 @@ class Own(Source):
     description = "your own frames"
 
     def __init__(
-        self, given: Feed | OwnFrames | Callable[[], OwnFrames], rgb: bool, bit_depth: int | None
+        self,
+        given: Feed | OwnFrames | Callable[[], OwnFrames],
+        layout: PixelLayout,
+        bit_depth: int | None,
     ) -> None:
-        self._given, self._rgb = given, rgb
+        self._given, self._layout = given, layout
+        if isinstance(given, Feed):
+            given._layout = layout
         self._deep = f"{bit_depth if bit_depth in (10, 12, 14) else 16}le"
         self._pulled: object = None
         self.reconnects = callable(given)
@@ -81,7 +88,7 @@ class Own(Source):
                 if not has_warned:
                     _log.warning("%s. Such frames get the time of their arrival.", error)
                 latest, has_warned = time.monotonic(), True
-            yield self._captured(_copy_of(frame), latest)
+            yield self._captured(_copy_of(frame, self._layout), latest)
 
     def close(self) -> None:
         """Close a generator, so that its `finally` block can release its device."""
@@ -100,11 +107,11 @@ class Own(Source):
                 expected = number + 1
 
     def _captured(self, pixels: Array, captured: float, skipped: int = 0) -> Captured:
-        shallow, deep = ("gray", "gray") if pixels.ndim == 2 else ("bgr24", "gbrp")
+        _check_shape(pixels, self._layout)
+        is_grey = self._layout.fitted_to(pixels.shape) == GREY
+        shallow, deep = ("gray", "gray") if is_grey else ("bgr24", "gbrp")
         video = VideoFormat.plain(shallow if pixels.itemsize == 1 else deep + self._deep)
-        if self._rgb:
-            return Captured(swapped(pixels), captured, video, skipped, rgb_pixels=pixels)
-        return Captured(pixels, captured, video, skipped)
+        return Captured(pixels, captured, video, skipped, layout=self._layout)
 
 
 def _time_of(captured: object, latest: float) -> float:
@@ -120,9 +127,18 @@ def _time_of(captured: object, latest: float) -> float:
     return min(float(captured), now)
 
 
-def _copy_of(frame: Array) -> Array:
+def _check_shape(frame: Array, layout: PixelLayout) -> None:
+    if layout.name in DEVICE_FORMATS:
+        layout.size_of(frame.shape)
+    else:
+        check_frame(frame)
+
+
+def _copy_of(frame: Array, layout: PixelLayout | None) -> Array:
     """Copy the frame, since capture libraries reuse their buffers."""
-    check_frame(frame)
+    check_type(frame)
+    if layout:
+        _check_shape(frame, layout)
     return np.array(
         frame[..., 0] if frame.shape[2:] == (1,) else frame, frame.dtype.type, order="C"
     )

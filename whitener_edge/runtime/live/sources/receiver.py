@@ -12,6 +12,7 @@ from av.container import InputContainer
 
 from whitener_edge.errors import MediaError, first_line
 from whitener_edge.frames.checks import check_size
+from whitener_edge.frames.fields import FieldAxis
 from whitener_edge.media.video.container import DECODING
 from whitener_edge.media.video.format import Converter, VideoFormat, as_fraction
 from whitener_edge.runtime.live.addresses import scrubbed
@@ -87,10 +88,9 @@ class Receiver(Thread):
                 video = replace(video, sample_aspect=aspect or video.sample_aspect)
                 converter = Converter(tagged(video, frame.height) if tagged else video)
             skipped = 0 if last is None else max(0, arrival.number - last - 1)
-            pixels = converter.to_pixels(frame)
-            yield Captured(
-                pixels, arrival.time, video, skipped, 0 if frame.interlaced_frame else None
-            )
+            pixels, layout = converter.for_a_model(frame)
+            fields: FieldAxis = 0 if frame.interlaced_frame else None
+            yield Captured(pixels, arrival.time, video, skipped, fields, layout=layout)
             last = arrival.number
 
     def close(self) -> None:

@@ -38,7 +38,7 @@ class Playback(Source):
     is_recorded, reconnects = True, False
 
     def __init__(self, path: Path) -> None:
-        self._reader = VideoReader(path)
+        self.path, self._reader = path, VideoReader(path)
         height, width = self._reader.size
         self.description = f"{path}, {describe_mode(width, height, self._reader.format.rate)}"
 
@@ -62,6 +62,31 @@ class Playback(Source):
 
     def close(self) -> None:
         self._reader.close()
+
+
+class Looped(Source):
+    """Plays a file again each time that it ends. No picture is merged across that point."""
+
+    is_recorded, reconnects = True, False
+
+    def __init__(self, first: Playback) -> None:
+        self._playback, self.description = first, f"{first.description}, in a loop"
+
+    def frames(self, stopping: Event) -> Iterator[Captured]:
+        start, breaks = None, 0
+        while not stopping.is_set():
+            shift = None
+            for frame in self._playback.frames(stopping):
+                if shift is None:
+                    shift = 0.0 if start is None else start - frame.time
+                last = frame._replace(time=frame.time + shift, breaks=frame.breaks + breaks)
+                yield last
+            start, breaks = last.time + float(1 / last.format.rate), last.breaks + 1
+            self._playback.close()
+            self._playback = Playback(self._playback.path)
+
+    def close(self) -> None:
+        self._playback.close()
 
 
 def _turned(video: VideoFormat, turns: int, height: int) -> VideoFormat:

@@ -11,6 +11,7 @@ from fractions import Fraction
 from threading import Event
 
 from whitener_edge.errors import ArgumentError, MediaError, NotFoundError, some_of
+from whitener_edge.frames.fields import FieldAxis
 from whitener_edge.media.video.format import VideoFormat
 from whitener_edge.runtime.live.sources.base import (
     POLL_SECONDS,
@@ -66,10 +67,9 @@ class V4l2Camera(Source):
             if filled and unpacked:
                 gap = 0 if last is None else filled.sequence - last - 1
                 skipped = gap if 0 < gap < _MOST_CREDIBLE_GAP else 0
-                pixels, video = unpacked
-                yield Captured(
-                    pixels, filled.time, video, skipped, 0 if video.field_order else None
-                )
+                pixels, layout, video = unpacked
+                fields: FieldAxis = 0 if video.field_order else None
+                yield Captured(pixels, filled.time, video, skipped, fields, layout=layout)
                 last, heard_at = filled.sequence, time.monotonic()
             elif time.monotonic() - heard_at > STALL_SECONDS:
                 raise MediaError(

@@ -8,6 +8,7 @@ import numpy as np
 from av.video.reformatter import ColorRange
 
 from whitener_edge.arrays import Array
+from whitener_edge.frames.pixel_layouts import PixelLayout
 from whitener_edge.media.video.container import DECODING
 from whitener_edge.media.video.format import Converter, VideoFormat
 from whitener_edge.media.video.frame_probes import flagged_as_interlaced
@@ -87,7 +88,7 @@ class Unpacker:
             self._decoder.options = {**DECODING, "err_detect": "explode"}
         self._converted = ""
 
-    def __call__(self, data: bytes | memoryview) -> tuple[Array, VideoFormat] | None:
+    def __call__(self, data: bytes | memoryview) -> tuple[Array, PixelLayout, VideoFormat] | None:
         """Return None for a frame that was cut off or damaged in transfer."""
         frame = self._decoded(self._decoder, data) if self._decoder else self._copied(data)
         if frame is None:
@@ -103,7 +104,7 @@ class Unpacker:
             self._format = replace(plain, field_order=self._layout.field_order)
         if order := self._layout.field_order:
             frame = flagged_as_interlaced(frame, order)
-        return self._converter.to_pixels(frame), self._format
+        return *self._converter.for_a_model(frame), self._format
 
     @staticmethod
     def _decoded(decoder: av.VideoCodecContext, data: bytes | memoryview) -> av.VideoFrame | None:

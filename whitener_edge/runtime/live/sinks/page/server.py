@@ -1,23 +1,25 @@
 """The browser page, as a sink."""
 
 import asyncio
+import math
 import socket
+import time
 from contextlib import suppress
 from dataclasses import asdict
 from importlib import resources
 from threading import Thread
 
-import cv2
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, Field, ValidationError
 
 from whitener_edge.arguments import checked_count, checked_number
-from whitener_edge.errors import MediaError
-from whitener_edge.runtime.live.display import Display, View
+from whitener_edge.errors import MediaError, WhitenerError
+from whitener_edge.frames.blend import Box, Region
 from whitener_edge.runtime.live.frame import Frame
 from whitener_edge.runtime.live.sinks.base import Controls, Sink
-from whitener_edge.runtime.live.sinks.page_access import Access
+from whitener_edge.runtime.live.sinks.page.access import Access
+from whitener_edge.runtime.live.sinks.page.pictures import Look, Pictures
 
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -28,24 +30,22 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-# No chroma subsampling, since small red findings differ mostly in colour.
-_JPEG = (
-    *(cv2.IMWRITE_JPEG_QUALITY, 95),
-    *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
-)
 _SECONDS_PER_REQUEST = 0.2
+_SECONDS_TO_TELL_THE_END = 0.8  # a browser asks for the state twice a second
 _ANY_ADDRESS = ("", "0.0.0.0", "::")
 
 
 class _Wanted(BaseModel):
     after: int | None = None
-    view: View = "picture"
-    split: float = Field(0, ge=0, le=1)
+    number: int = -1
 
 
 class _Settings(BaseModel, extra="forbid", strict=True):
-    strength: float | None = Field(None, ge=0, le=1)
-    bypass: bool | None = None
+    strength: float = Field(1, ge=0, le=1)
+    chroma_strength: float | None = Field(None, ge=0, le=1)
+    temporal_strength: float = Field(1, ge=0, le=1)
+    region: Box | None = None
+    bypass: bool = False
 
 
 class Page(Sink):
@@ -87,11 +87,10 @@ class Page(Sink):
         )
         self.url = f"http://{shown}:{self._listener.getsockname()[1]}/"
         self.url += "" if token else f"#token={self._access.token}"
-        page = resources.files(__package__).joinpath("page.html").read_text("utf-8")
-        self._html = page.replace("{{split}}", str(float(split)))
-        self._display = Display()
+        self._html = _html(split)
+        self._pictures = Pictures()
         self._newest: tuple[int, Frame | None] = (0, None)
-        self._encoded: tuple[object, bytes] = (None, b"")
+        self._asked_at, self._has_ended = -math.inf, False
         self._thread: Thread | None = None
 
     def attach(self, controls: Controls) -> None:
@@ -113,16 +112,21 @@ class Page(Sink):
 
     def close(self) -> None:
         thread, self._thread, self._newest = self._thread, None, (0, None)
+        self._has_ended = True
         if thread:
+            if time.monotonic() - self._asked_at < 2 * _SECONDS_TO_TELL_THE_END:
+                time.sleep(_SECONDS_TO_TELL_THE_END)
             self._loop.call_soon_threadsafe(self._closing.set)
             thread.join()
             self._loop.close()
+        self._pictures = Pictures()
         self._listener.close()
 
     async def _serve(self) -> None:
         app = web.Application(middlewares=[self._guarded], client_max_size=1000)
         app.router.add_get("/", self._index)
         app.router.add_get("/frame.jpg", self._picture)
+        app.router.add_get("/held.png", self._held)
         app.router.add_get("/state", self._state)
         app.router.add_post("/state", self._change)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
@@ -155,26 +159,52 @@ class Page(Sink):
         if self._newest[0] == wanted.after:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._arrived.wait(), _SECONDS_PER_REQUEST)
-        number, frame = self._newest
-        if (key := (number, wanted.view, wanted.split)) != self._encoded[0]:
-            picture = self._display.render(frame, wanted.view, wanted.split)
-            self._encoded = key, cv2.imencode(".jpg", picture, _JPEG)[1].tobytes()
-        headers = {"X-Frame": str(number), "X-Status": frame.status if frame else "no_signal"}
-        return web.Response(body=self._encoded[1], content_type="image/jpeg", headers=headers)
+        encoded = self._pictures.live(*self._newest, _parsed(Look, dict(request.query)))
+        return web.Response(body=encoded.content, headers=encoded.headers)
+
+    async def _held(self, request: web.Request) -> web.Response:
+        query = dict(request.query)
+        if not (
+            encoded := self._pictures.held(_parsed(_Wanted, query).number, _parsed(Look, query))
+        ):
+            raise web.HTTPGone
+        return web.Response(body=encoded.content, headers=encoded.headers)
 
     async def _state(self, _: web.Request) -> web.Response:
-        controls = self._controls
-        settings = {"strength": controls.strength, "bypass": controls.bypass}
-        return web.json_response(asdict(controls.stats) | settings)
+        self._asked_at = time.monotonic()
+        settings = {name: getattr(self._controls, name) for name in _Settings.model_fields}
+        return web.json_response(
+            asdict(self._controls.stats) | settings | {"ended": self._has_ended}
+        )
 
     async def _change(self, request: web.Request) -> web.Response:
         # A form on another site cannot send this content type.
         if request.content_type != "application/json":
             raise web.HTTPUnsupportedMediaType
         settings = _parsed(_Settings, await request.read())
-        for name, value in settings.model_dump(exclude_none=True).items():
+        try:
+            if settings.region and (frame := self._newest[1]):
+                Region.checked(settings.region).check_inside(*frame.raw.shape[:2])
+            elif settings.region:
+                raise web.HTTPBadRequest(text="a region can be set once there is a picture")
+        except WhitenerError as error:
+            raise web.HTTPBadRequest(text=str(error)) from error
+        for name, value in settings.model_dump(exclude_unset=True).items():
             setattr(self._controls, name, value)
         return await self._state(request)
+
+
+def _html(split: float) -> str:
+    """Return the page as one file, since a browser could not send the token for a second one."""
+    page, style, script = (
+        resources.files(__package__).joinpath(f"page.{kind}").read_text("utf-8")
+        for kind in ("html", "css", "js")
+    )
+    return (
+        page.replace("{{split}}", str(split))
+        .replace("{{style}}", style)
+        .replace("{{script}}", script)
+    )
 
 
 def _parsed[Form: BaseModel](form: type[Form], given: bytes | dict[str, str]) -> Form:

@@ -1,0 +1,1 @@
+"""Graph operations between a frame, as it is stored, and the picture that a model sees."""

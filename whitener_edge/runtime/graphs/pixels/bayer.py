@@ -1,0 +1,105 @@
+"""From a Bayer mosaic to the model's picture and back.
+
+A sensor's values are linear, and the models know pictures with a gamma. So the mosaic gets a gamma
+and is demosaiced. The model's change is sampled at each pixel's own colour, and made linear again.
+"""
+
+import numpy as np
+
+from whitener_edge.arrays import Array
+from whitener_edge.frames.blocks import BLOCK, COLOURS
+from whitener_edge.runtime.graphs.pixels.packing import Sample
+from whitener_edge.runtime.graphs.pixels.stored import StoredPixels, control
+from whitener_edge.runtime.graphs.resampling import filter_matrix, filtered, resized
+from whitener_edge.runtime.graphs.splicing import Picture
+from whitener_edge.runtime.graphs.tensor import GraphTensor
+
+GAMMA = 2.6  # more than a screen has, since a black level that is found in noise is a little low
+# The top left quarters of five symmetric 5x5 demosaicing filters, from tools/fit_demosaicing.py.
+# At a red or blue pixel, they give its own colour, green, and the opposite colour. At a green
+# pixel, they give green, and the colour to its left and right.
+FILTERS = np.array(
+    [
+        [[-0.02, -0.01, 0.03], [-0.01, 0.0, 0.01], [0.03, 0.01, 0.99]],
+        [[-0.1, 0.04, -0.18], [0.04, 0.0, 0.21], [-0.18, 0.21, 0.25]],
+        [[0.23, -0.15, -0.02], [-0.15, 0.25, 0.15], [-0.02, 0.15, -0.25]],
+        [[0.01, -0.02, 0.02], [-0.02, 0.07, 0.02], [0.02, 0.02, 0.88]],
+        [[-0.09, 0.14, -0.21], [-0.21, -0.18, 0.21], [-0.06, 0.36, 0.35]],
+    ]
+)
+_REACH = 2  # of the demosaicing filter
+_BIAS_WINDOW = (1 / 6,) * 6  # in blocks
+_BIAS_STRIDE = 2
+
+
+class BayerPixels(StoredPixels):
+    def _seen(self, frame: GraphTensor) -> Picture:
+        (plane,) = self._packing.padded_planes(frame)
+        rows, columns = self._packing.rows, self._packing.columns
+        linear = self._from_values(plane.reshape(1, 1, BLOCK * rows, BLOCK * columns))
+        coded = linear.clip(0.0, 1.0).apply("Pow", 1 / GAMMA)
+        self._coded = self._packing.blocks_of_planes([coded])
+        # Mirroring keeps each colour on its own rows and columns.
+        mirrored = coded.apply("Pad", [0, 0, _REACH, _REACH] * 2, mode="reflect")
+        colours = mirrored.apply(
+            "Conv", demosaicing_kernel(self._form.layout.bayer_order), strides=[BLOCK] * 2
+        )
+        self._colours = colours.transpose(0, 2, 3, 1).clip(0.0, 1.0)
+        return Picture(self._to_model(self._colours))
+
+    def _stored_form_of(self, change: GraphTensor) -> GraphTensor:
+        before = self._coded
+        # Demosaicing has smoothed each pixel's own colour a little, which is part of the change.
+        smoothing = self._colours @ self._from_bgr().astype(np.float32) - before
+        below_black = self._scaled.minimum(0.0)  # noise that the model cannot see
+        if self._form.blend:
+            smoothing, below_black = (
+                each * control(change, "strength") for each in (smoothing, below_black)
+            )
+        after = (before + smoothing + super()._stored_form_of(change)).clip(0.0, 1.0)
+        slope = after.apply("Pow", GAMMA - 1)
+        linear_change = after * slope - self._scaled.clip(0.0, 1.0) - below_black
+        # Noise that is averaged after a gamma leaves a darker mean, and most so in the weakest
+        # colour. This is the part of the change that comes from the curve's bend. Its local mean is
+        # put back.
+        bend = (after - before) * slope * GAMMA - linear_change
+        return linear_change + self._local_mean(bend)
+
+    def _local_mean(self, blocks: GraphTensor) -> GraphTensor:
+        """Average each of the mosaic's four colours over a few blocks."""
+        phases = [
+            each.rows.start % 2 * 2 + each.columns.start % 2 for each in self._packing.samples
+        ]
+        spread = np.eye(4, dtype=np.float32)[:, phases]
+        sides = self._packing.rows, self._packing.columns
+        means = filtered(
+            (blocks @ (spread.T / 4)).transpose(0, 3, 1, 2),
+            *(filter_matrix(side, _BIAS_WINDOW, _BIAS_STRIDE) for side in sides),
+        )
+        return resized(means, (1, 4, *sides)).transpose(0, 2, 3, 1) @ spread
+
+    def _colour_of(self, sample: Sample) -> str:
+        return self._form.layout.bayer_order[sample.rows.start % 2 * 2 + sample.columns.start % 2]
+
+
+def demosaicing_kernel(order: str, filters: Array = FILTERS) -> Array:
+    """Return the convolution from a block and its border to the block's BGR pixels."""
+    side, window = BLOCK + 2 * _REACH, 2 * _REACH + 1
+    mosaic = np.tile(np.array(list(order)).reshape(2, 2), (side // 2, side // 2))
+    whole = np.pad(filters, [(0, 0), (0, _REACH), (0, _REACH)], "reflect")
+    own, green, opposite, own_green = (whole[:4] + whole[:4].swapaxes(1, 2)) / 2
+    kernel = np.zeros((BLOCK, BLOCK, COLOURS, side, side), np.float32)
+    for y, x, channel in np.ndindex(kernel.shape[:3]):
+        around, wanted = np.s_[y : y + window, x : x + window], "BGR"[channel]
+        here, beside = mosaic[y, x : x + 2]
+        if here == "G":
+            weights = {"G": own_green, beside: whole[4]}.get(wanted, whole[4].T).copy()
+        else:
+            weights = {here: own, "G": green}.get(wanted, opposite).copy()
+        # A flat colour must stay as it is, so the wanted colour's weights add up to 1, and others
+        # to 0.
+        for colour in "BGR":
+            sites = mosaic[around] == colour
+            weights[sites] += ((colour == wanted) - weights[sites].sum()) / sites.sum()
+        kernel[y, x, channel][around] = weights
+    return kernel.reshape(-1, 1, side, side)

@@ -1,0 +1,1 @@
+"""The browser page: its server, who may use it, and what the browser runs."""
