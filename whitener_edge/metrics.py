@@ -2,7 +2,6 @@
 
 import math
 
-import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -31,6 +30,7 @@ def rank_correlation(one: ArrayLike, other: ArrayLike) -> float:
 
 def ssim(picture: Array, reference: Array, white: float = 255) -> float:
     """Structural similarity (Wang et al., 2004) with a Gaussian window, averaged over channels."""
+    import cv2  # the core install has no OpenCV, and needs only `psnr`
 
     def local_mean(values: Array) -> Array:
         return cv2.GaussianBlur(values, (_SSIM_WINDOW, _SSIM_WINDOW), _SSIM_SIGMA)

@@ -44,7 +44,10 @@ def cpp_example(tmp_path_factory):
     source, build = Path(__file__).parents[2] / "examples/cpp", tmp_path_factory.mktemp("build")
     if not (prefix := os.environ.get("WHITENER_EDGE_ONNXRUNTIME")):
         lacking("needs ONNX Runtime's C++ library; see docs/development.md")
-    flags = {"LDFLAGS": f"-L{prefix}/lib", "CXXFLAGS": "-Wall -Wextra -Werror"}
+    flags = {
+        "LDFLAGS": f"-L{prefix}/lib -Wl,-rpath,{prefix}/lib",
+        "CXXFLAGS": "-Wall -Wextra -Werror",
+    }
     command = [program("cmake"), "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}"]
     subprocess.run(command, env=os.environ | flags, check=True)
     subprocess.run(["cmake", "--build", build], check=True)

@@ -13,6 +13,7 @@ import onnx
 from whitener_edge.arrays import Array
 from whitener_edge.export.device_frames import DeviceFrames
 from whitener_edge.export.precisions import GRAPH_FILES
+from whitener_edge.frames.value_range import ValueRange
 from whitener_edge.runtime.backends.base import shape_and_type
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.bundle import Bundle
@@ -90,10 +91,9 @@ def _graph(
     model = wrap(
         bundle.core(entry.precision, target), bundle.manifest.size_rule, form, for_cpu, merge
     )
+    values = ValueRange.of_sensor(*frames.values)
     # The range never changes, so the state needs no rescaling.
-    fixed = zip(
-        ("black", "span", *RESCALING), (frames.values.black, frames.values.span, 1, 0), strict=True
-    )
+    fixed = zip(("black", "span", *RESCALING), (values.black, values.span, 1, 0), strict=True)
     model = with_tensors_fixed(model, {name: np.array(value, np.float32) for name, value in fixed})
     return _Graph(entry.file, model, form, least_psnr)
 

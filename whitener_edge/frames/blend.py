@@ -20,7 +20,9 @@ class Region(NamedTuple):
 
     @classmethod
     def checked(cls, given: Any) -> Self:
-        if not (isinstance(given, tuple | list | np.ndarray) and np.shape(given) == (4,)):
+        if not (
+            isinstance(given, tuple | list | np.ndarray) and np.iterable(given) and len(given) == 4
+        ):
             shown = first_line(f"{given!r:.80}")
             raise ArgumentError(f"region is {shown}; it must be (x, y, width, height)")
         return cls._make(

@@ -23,6 +23,7 @@ _TAIL_SHARE = 0.003  # the share of sampled pairs that is ignored at each end of
 # units of the noise, and one in units of the bulk's width.
 _FENCE_IN_NOISE, _FENCE_IN_SPANS = 6, 0.25
 _LINEAR_HEADROOM = 4
+_ROOM_UNDER_BLACK = 0.015  # as a share of white
 _FRAMES_REMEMBERED = 25
 _FRAMES_TO_LAST = 3  # a value that appears in fewer frames is a flash, which later frames ignore
 _MOST_SLACK = 1.1  # a stream keeps its range until that is this much wider than it needs
@@ -40,6 +41,11 @@ class ValueRange(NamedTuple):
             black = min(black, full - _LEAST_SPAN)
         black = min(black, SIXTEEN_BITS.white - _LEAST_SPAN)
         return cls(black, max(int(high), black + _LEAST_SPAN))
+
+    @classmethod
+    def of_sensor(cls, black_level: int, white: int) -> Self:
+        """Start a little under the black level. Clipped there, noise would brighten dark areas."""
+        return cls(max(0, black_level - round(_ROOM_UNDER_BLACK * white)), white)
 
     @property
     def span(self) -> int:
@@ -242,7 +248,7 @@ class StreamRange:
             raise FrameError(
                 f"the black level is {black}, which is too high for values up to {white}"
             )
-        return ValueRange(black, white)
+        return ValueRange.of_sensor(black, white)
 
     def white_for(self, frame: Array, file_bits: int | None = None) -> int:
         """Return full brightness, for showing or scoring the frame. Outliers may be above it.

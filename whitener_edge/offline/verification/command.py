@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import cache, partial
 from pathlib import Path
 
 from whitener_edge.arguments import AnyPath, check_flags, checked_path
 from whitener_edge.errors import ArgumentError
+from whitener_edge.frames.pixel_layouts import PixelLayout
 from whitener_edge.noise.summary import summary
 from whitener_edge.offline.cleaning.report import check_names
 from whitener_edge.offline.verification import limits
@@ -15,8 +17,6 @@ from whitener_edge.offline.verification.report import write_report
 from whitener_edge.offline.verification.results import ModelResult, Verification
 from whitener_edge.offline.verification.sampling import FootageSample, sample_footage
 from whitener_edge.offline.verification.subject import Denoise, Subject, through_layout, unchanged
-from whitener_edge.frames.pixel_layouts import PixelLayout
-from functools import cache, partial
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.staging import refuse_to_replace
 
@@ -94,14 +94,19 @@ def _subjects_of(model: Denoise) -> Iterator[tuple[str, Subject]]:
         return
     if model.channels != "bgr":
         raise ArgumentError('verify gives BGR frames; make its Denoiser with channels="bgr"')
-    name = ", ".join(filter(None, [model.model_label, model.info.precision, model.pixel_format]))    device = _device_of(model)
+    name = ", ".join(filter(None, [model.model_label, model.info.precision, model.pixel_format]))
+    device = _device_of(model)
     yield name, Subject.of(_as_on(device, model))
     if model.info.temporal:
         yield name, Subject(lambda: _as_on(device, model.stream()), is_stream=True)
 
 
 def _device_of(model: Denoise) -> _Device:
-    return (model._layout, model.bit_depth) if isinstance(model, Denoiser) and model.pixel_format else None
+    return (
+        (model._layout, model.bit_depth)
+        if isinstance(model, Denoiser) and model.pixel_format
+        else None
+    )
 
 
 def _as_on(device: _Device, denoise: Denoise) -> Denoise:

@@ -8,6 +8,7 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.frames.blocks import COLOURS
+from whitener_edge.frames.value_range import ValueRange
 from whitener_edge.runtime.graphs.arithmetic import IN_UINT8
 from whitener_edge.runtime.graphs.frame_format import COMMON_RULE, CONTROLS, FrameFormat
 from whitener_edge.runtime.graphs.pixels.packing import Packing, Sample, repacked
@@ -38,7 +39,7 @@ class StoredPixels:
         self._is_plain = form.layout.name in ("bgr", "grey")
         self._rule = rule if self._is_plain else COMMON_RULE
         self._packing = Packing(form, self._rule, form.layout)
-        black = float(form.layout.black_level or 0)
+        black = float(ValueRange.of_sensor(form.layout.black_level or 0, 255).black)
         self._black = frame.sibling("black") if form.deep else black
         self._span = frame.sibling("span") if form.deep else 255 - black
         self._values = self._packing.blocks_of(frame)

@@ -57,7 +57,9 @@ class GStreamerOutput(Sink):
             for _ in range(_CARDS_AT_THE_END * self.reconnects):
                 pipe.write(blank(*self._size).data)
         self._end()
-        if failure := launch.complaint or launch.crash:
+        if (failure := launch.complaint or launch.crash) and (
+            launch.is_malformed or not self.reconnects
+        ):
             raise MediaError(f"{self.name}: {failure}")
 
     def _start(self, frame: Frame, height: int, width: int) -> tuple[GstLaunch, BinaryIO]:
