@@ -73,8 +73,9 @@ def bayer_quality(pairs):
     def shown(values):
         return 255 * ((values.astype(float) - BLACK) / (WHITE - BLACK)).clip(0, 1) ** (1 / GAMMA)
 
-    for model, order in (("fast", "rggb"), ("fast", "gbrg"), ("best", "rggb")):
-        denoise = Denoiser(model, pixel_format=f"bayer_{order}", bit_depth=10)
+    cases = [("fast", order, None) for order in ("rggb", "bggr", "grbg", "gbrg")]
+    for model, order, black in [*cases, ("fast", "rggb", BLACK), ("best", "rggb", None)]:
+        denoise = Denoiser(model, pixel_format=f"bayer_{order}", black_level=black)
         rng, rows = np.random.default_rng(0), []
         for picture in read(pairs / "stills/clean"):
             sites = [np.s_[place // 2 :: 2, place % 2 :: 2] for place in range(4)]
@@ -89,12 +90,13 @@ def bayer_quality(pairs):
             rows.append([psnr(shown(noisy), truth), psnr(result, truth), *shifts])
         before, after, *shifts = np.mean(rows, 0)
         print(
-            f"{model} bayer_{order}: {before:.2f} dB to {after:.2f}; shifts {np.round(shifts, 2)}"
+            f"{model} bayer_{order}, black {black or 'found'}: {before:.2f} dB to {after:.2f}; "
+            f"shifts {np.round(shifts, 2)}"
         )
 
 
 def speed(pairs):
-    clip = [cv2.resize(each, (1280, 720)) for each in read(pairs / "clip/sensor")[:12]]
+    clip = [cv2.resize(each, (1280, 720)) for each in read(pairs / "clip/sensor")]
     for is_stream in (False, True):
 
         def opened(is_stream=is_stream, **options):
@@ -121,6 +123,8 @@ def speed(pairs):
                 denoise(frames[number])
                 spans[name].append(1000 * (time.perf_counter() - started))
         for name, each in spans.items():
+            if (other := spans.get(f"{name} through BGR")) is not None:
+                print(f"  {name} takes {np.median(np.divide(each, other)):.3f} of the time via BGR")
             print(
                 f"720p {'stream' if is_stream else 'single'}, {name}: {np.median(each[1:]):.1f} ms"
             )

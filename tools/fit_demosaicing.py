@@ -1,6 +1,7 @@
 """Fit the demosaicing filters of whitener_edge/runtime/graphs/pixels/bayer.py, and print them.
 
-They are fitted through the `fast` model, so that the denoised mosaic has the least error.
+They are fitted through the `fast` model, so that the denoised mosaic has the least error. The fit
+starts from the filters that are in use.
 
 usage: python tools/fit_demosaicing.py TRAINING_PICTURES
 """
@@ -17,15 +18,10 @@ from whitener_edge.arrays import log_uniform
 from whitener_edge.networks.catalogue import network_with
 from whitener_edge.networks.edge import from_blocks
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.graphs.pixels.bayer import GAMMA, demosaicing_kernel
+from whitener_edge.runtime.graphs.pixels.bayer import FILTERS, GAMMA, demosaicing_kernel
 
 SIDE, BATCH, STEPS, SHOWN_GAMMA = 128, 4, 1000, 2.2
 SITES = np.tile(np.eye(3, dtype=np.float32)[[[2, 1], [1, 0]]], (SIDE // 2, SIDE // 2, 1))  # RGGB
-# Bilinear filters to start from, in the order of `bayer.FILTERS`.
-START = np.zeros((5, 3, 3), np.float32)
-START[0, 2, 2] = START[3, 2, 2] = 1
-START[1, 1, 2] = START[1, 2, 1] = START[2, 1, 1] = 0.25
-START[4, 2, 1] = 0.5
 
 
 def example(rng, pictures):
@@ -48,7 +44,7 @@ def denoised(network, noisy, filters):
     span = noisy.amax((1, 2), keepdim=True) - black
     linear = (noisy - black) / span
     coded = linear ** (1 / GAMMA)
-    mirrored = functional.pad(coded[:, None], (2,) * 4, "reflect")
+    mirrored = functional.pad(coded[:, None], (FILTERS.shape[1] - 1,) * 4, "reflect")
     blocks = functional.conv2d(mirrored, kernel_of(filters), stride=4).permute(0, 2, 3, 1)
     result = (from_blocks(network(blocks.clamp(0, 1))) * torch.from_numpy(SITES)).sum(3)
     result = result.clamp(1e-4, 1)
@@ -66,10 +62,10 @@ def main():
         pictures.append(cv2.resize(picture, None, None, scale, scale, cv2.INTER_AREA))
     weights = {name: torch.tensor(each) for name, each in Bundle("fast").weights().items()}
     network = network_with(weights).requires_grad_(False)
-    filters = torch.tensor(START, requires_grad=True)
+    filters = torch.tensor(FILTERS, dtype=torch.float32, requires_grad=True)
     optimiser = torch.optim.Adam([filters])
     for step in range(STEPS):
-        optimiser.param_groups[0]["lr"] = 0.01 * (1 - step / STEPS)
+        optimiser.param_groups[0]["lr"] = 0.004 * (1 - step / STEPS)
         batch = np.array([example(rng, pictures) for _ in range(BATCH)], np.float32)
         clean, noisy = torch.from_numpy(batch).unbind(1)
         shown = denoised(network, noisy, filters).clamp(1e-6, 1) ** (1 / SHOWN_GAMMA)
@@ -79,10 +75,15 @@ def main():
     print(filters.detach().double().numpy().round(2).tolist())
 
 
-KERNEL_AT_ZERO = torch.from_numpy(demosaicing_kernel("RGGB", 0 * START))
+KERNEL_AT_ZERO = torch.from_numpy(demosaicing_kernel("RGGB", 0 * FILTERS))
 KERNEL_PER_WEIGHT = (
     torch.tensor(
-        np.array([demosaicing_kernel("RGGB", each) for each in np.eye(45).reshape(45, 5, 3, 3)])
+        np.array(
+            [
+                demosaicing_kernel("RGGB", each)
+                for each in np.eye(FILTERS.size).reshape(-1, *FILTERS.shape)
+            ]
+        )
     )
     - KERNEL_AT_ZERO
 )

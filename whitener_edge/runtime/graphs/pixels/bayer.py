@@ -15,19 +15,44 @@ from whitener_edge.runtime.graphs.splicing import Picture
 from whitener_edge.runtime.graphs.tensor import GraphTensor
 
 GAMMA = 2.6  # more than a screen has, since a black level that is found in noise is a little low
-# The top left quarters of five symmetric 5x5 demosaicing filters, from tools/fit_demosaicing.py.
+# The top left quarters of five symmetric 7x7 demosaicing filters, from tools/fit_demosaicing.py.
 # At a red or blue pixel, they give its own colour, green, and the opposite colour. At a green
 # pixel, they give green, and the colour to its left and right.
 FILTERS = np.array(
     [
-        [[-0.02, -0.01, 0.03], [-0.01, 0.0, 0.01], [0.03, 0.01, 0.99]],
-        [[-0.1, 0.04, -0.18], [0.04, 0.0, 0.21], [-0.18, 0.21, 0.25]],
-        [[0.23, -0.15, -0.02], [-0.15, 0.25, 0.15], [-0.02, 0.15, -0.25]],
-        [[0.01, -0.02, 0.02], [-0.02, 0.07, 0.02], [0.02, 0.02, 0.88]],
-        [[-0.09, 0.14, -0.21], [-0.21, -0.18, 0.21], [-0.06, 0.36, 0.35]],
+        [
+            [0.03, -0.01, 0.03, -0.04],
+            [-0.01, 0.01, -0.02, 0.04],
+            [0.03, -0.02, -0.03, 0.05],
+            [-0.04, 0.04, 0.05, 0.94],
+        ],
+        [
+            [-0.0, 0.0, -0.03, 0.05],
+            [0.0, -0.11, 0.04, -0.17],
+            [-0.03, 0.04, 0.01, 0.19],
+            [0.05, -0.17, 0.19, 0.27],
+        ],
+        [
+            [0.06, -0.06, 0.12, -0.01],
+            [-0.06, 0.14, -0.19, -0.03],
+            [0.12, -0.19, 0.13, 0.26],
+            [-0.01, -0.03, 0.26, -0.13],
+        ],
+        [
+            [-0.02, 0.02, 0.01, -0.02],
+            [0.02, -0.0, -0.03, 0.04],
+            [0.01, -0.03, 0.06, 0.01],
+            [-0.02, 0.04, 0.01, 0.92],
+        ],
+        [
+            [-0.02, -0.03, -0.08, -0.02],
+            [-0.07, -0.01, 0.15, -0.24],
+            [-0.0, -0.19, -0.1, 0.25],
+            [0.04, -0.03, 0.43, 0.23],
+        ],
     ]
 )
-_REACH = 2  # of the demosaicing filter
+_REACH = 3  # of the demosaicing filter
 _BIAS_WINDOW = (1 / 6,) * 6  # in blocks
 _BIAS_STRIDE = 2
 
@@ -85,13 +110,13 @@ class BayerPixels(StoredPixels):
 def demosaicing_kernel(order: str, filters: Array = FILTERS) -> Array:
     """Return the convolution from a block and its border to the block's BGR pixels."""
     side, window = BLOCK + 2 * _REACH, 2 * _REACH + 1
-    mosaic = np.tile(np.array(list(order)).reshape(2, 2), (side // 2, side // 2))
+    mosaic = np.pad(np.tile(np.array(list(order)).reshape(2, 2), (BLOCK // 2,) * 2), _REACH, "wrap")
     whole = np.pad(filters, [(0, 0), (0, _REACH), (0, _REACH)], "reflect")
     own, green, opposite, own_green = (whole[:4] + whole[:4].swapaxes(1, 2)) / 2
     kernel = np.zeros((BLOCK, BLOCK, COLOURS, side, side), np.float32)
     for y, x, channel in np.ndindex(kernel.shape[:3]):
         around, wanted = np.s_[y : y + window, x : x + window], "BGR"[channel]
-        here, beside = mosaic[y, x : x + 2]
+        here, beside = mosaic[y + _REACH, x + _REACH :][:2]
         if here == "G":
             weights = {"G": own_green, beside: whole[4]}.get(wanted, whole[4].T).copy()
         else:
