@@ -14,6 +14,7 @@ source tools/with_uv.sh
 $uv venv --quiet --python "${2:-$(<.python-version)}" "$target"
 $uv pip install --quiet --python "$target" --no-deps --link-mode copy \
     --requirements requirements-core.lock .
+rm "$target/bin/whitener-edge" # the commands need the full install
 # This checks the install. It also compiles the modules that are used, since a device's disk may be
 # read-only. Compiling all of them would add 25 MB.
 "$target/bin/python" -I -c "import numpy, whitener_edge

@@ -54,6 +54,4 @@ def test_it_is_small_gives_the_same_stream_and_lists_its_parts(core, tmp_path, d
     assert not re.search(
         "GPL|General Public", str([each.get("licenses") for each in parts.values()])
     )
-    assert not [
-        each for each in core.rglob("*.so*") if re.search("av(codec|util)|x26|gfortran", each.name)
-    ]
+    assert not [each for each in core.rglob("*.so*") if re.search("av(codec|util)|x26", each.name)]

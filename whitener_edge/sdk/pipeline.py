@@ -17,6 +17,7 @@ from whitener_edge.frames.blend import Blend
 from whitener_edge.frames.fields import FieldStreams
 from whitener_edge.frames.pixel_layouts import PixelLayout
 from whitener_edge.runtime.live.addresses import scheme_of, without_secrets
+from whitener_edge.runtime.live.gst_launch import files_of
 from whitener_edge.runtime.live.stats import Stats
 from whitener_edge.sdk.controls import Adjustable
 from whitener_edge.sdk.denoiser import Denoiser
@@ -177,9 +178,14 @@ class Pipeline(Adjustable):
 
 
 def files_among(*ends: object) -> list[Path]:
-    """Return those of a pipeline's source and outputs that are paths."""
-    names = (os.fspath(end) for end in ends if isinstance(end, str | os.PathLike))
-    return [Path(name) for name in names if name not in ("null", "page") and not scheme_of(name)]
+    """Return the files that a pipeline's source and outputs name."""
+    files = []
+    for name in (os.fspath(end) for end in ends if isinstance(end, str | os.PathLike)):
+        if scheme_of(name) == "gst":
+            files += dict.fromkeys(files_of(name.partition("://")[2]))
+        elif name not in ("null", "page") and not scheme_of(name):
+            files.append(Path(name))
+    return files
 
 
 def _seconds(what: str, milliseconds: float | None) -> float | None:

@@ -52,6 +52,8 @@ def test_a_gstreamer_output_gets_every_frame_exactly(tmp_path):
     assert np.array_equal(written[..., :3], frames)
     with pytest.raises(WhitenerError, match="already exists"):
         Pipeline(Feed(), Backend(), [output])
+    with pytest.raises(WhitenerError, match="same as"):
+        Pipeline(tmp_path / "a b.raw", Backend(), [output], overwrite=True)
 
 
 @pytest.mark.parametrize(

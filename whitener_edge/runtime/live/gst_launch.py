@@ -11,25 +11,35 @@ import shutil
 import signal
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 from threading import Event, Thread
 from typing import Literal
 
 from whitener_edge.errors import ArgumentError, NotFoundError
-from whitener_edge.runtime.live.addresses import scrubbed
+from whitener_edge.runtime.live.addresses import scheme_of, scrubbed
 
 PIPE = "fd={pipe}"  # in a pipeline's words, this stands for its end of the pipe
 _LAUNCHER = "gst-launch-1.0"
 _PIPE_BYTES = 1 << 20
 
 
-def words_of(pipeline: str, example: str) -> list[str]:
+def _split(pipeline: str) -> list[str]:
     try:
-        words = shlex.split(pipeline)
+        return shlex.split(pipeline)
     except ValueError as error:
         raise ArgumentError(f"cannot read the GStreamer pipeline: {error}") from error
-    if not words or not words[0][:1].isalpha():
+
+
+def words_of(pipeline: str, example: str) -> list[str]:
+    if not (words := _split(pipeline)) or not words[0][:1].isalpha():
         raise ArgumentError(f"write a GStreamer pipeline like 'gst://{example}'")
     return words
+
+
+def files_of(pipeline: str) -> list[Path]:
+    """Return the files that a pipeline reads or writes."""
+    values = (word.partition("=") for word in _split(pipeline))
+    return [Path(value) for key, _, value in values if key == "location" and not scheme_of(value)]
 
 
 def require_gstreamer(needed_by: str) -> None:

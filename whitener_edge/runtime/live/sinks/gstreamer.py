@@ -2,13 +2,18 @@
 
 import re
 from contextlib import suppress
-from pathlib import Path
 from typing import BinaryIO
 
 from whitener_edge.errors import ArgumentError, MediaError
 from whitener_edge.runtime.live.display import Display, blank, letterboxed
 from whitener_edge.runtime.live.frame import Frame
-from whitener_edge.runtime.live.gst_launch import PIPE, GstLaunch, require_gstreamer, words_of
+from whitener_edge.runtime.live.gst_launch import (
+    PIPE,
+    GstLaunch,
+    files_of,
+    require_gstreamer,
+    words_of,
+)
 from whitener_edge.runtime.live.sinks.base import Sink
 from whitener_edge.staging import refuse_to_replace
 
@@ -29,8 +34,8 @@ class GStreamerOutput(Sink):
         # To start such a pipeline again would replace what it has recorded.
         self.reconnects = not set(_FILE_SINKS).intersection(self._words)
         self.backlog = 1 if self.reconnects else 16
-        for word in () if overwrite or self.reconnects else self._words:
-            if word.startswith("location=") and (file := Path(word.partition("=")[2])).is_file():
+        for file in () if overwrite or self.reconnects else files_of(pipeline):
+            if file.is_file():
                 refuse_to_replace(file)
         self._display = Display()
         self._size: tuple[int, int] | None = None
