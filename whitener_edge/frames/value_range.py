@@ -85,6 +85,7 @@ class ValueRange(NamedTuple):
 
 EIGHT_BITS, SIXTEEN_BITS = ValueRange(0, 255), ValueRange(0, 65535)
 FLOATS = ValueRange(0, 1)
+FLOAT_LIMITS = (-1e-4, 1 + 1e-4)  # with room for rounding in the caller's own arithmetic
 
 
 class Extent(NamedTuple):

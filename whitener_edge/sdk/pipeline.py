@@ -179,7 +179,7 @@ class Pipeline(Adjustable):
 
 def files_among(*ends: object) -> list[Path]:
     """Return the files that a pipeline's source and outputs name."""
-    files = []
+    files: list[Path] = []
     for name in (os.fspath(end) for end in ends if isinstance(end, str | os.PathLike)):
         if scheme_of(name) == "gst":
             files += dict.fromkeys(files_of(name.partition("://")[2]))

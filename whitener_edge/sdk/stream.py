@@ -9,7 +9,14 @@ from whitener_edge.errors import FrameError, FrameTypeError
 from whitener_edge.frames.blend import Blend
 from whitener_edge.frames.fields import WHOLE_FRAME, Field
 from whitener_edge.frames.pixel_layouts import DEVICE_FORMATS, PixelLayout
-from whitener_edge.frames.value_range import FLOATS, Extent, StreamRange, ValueRange, extent_of
+from whitener_edge.frames.value_range import (
+    FLOAT_LIMITS,
+    FLOATS,
+    Extent,
+    StreamRange,
+    ValueRange,
+    extent_of,
+)
 from whitener_edge.runtime.backends import device_arrays
 from whitener_edge.runtime.backends.device_arrays import DeviceArray
 from whitener_edge.runtime.runners.denoiser import CallSettings, DenoiserRunner
@@ -19,7 +26,7 @@ from whitener_edge.sdk.foreign_arrays import empty_on_gpu_like, host_view_of, in
 if TYPE_CHECKING:
     from whitener_edge.sdk.denoiser import Denoiser
 
-_FLOAT_SLACK = 1e-4  # for rounding in the caller's own arithmetic
+_FLOAT_RULE = "a float32 frame must hold values from 0 to 1"
 
 
 class Stream:
@@ -133,6 +140,8 @@ class Stream:
         if frame.dtype.kind == "f":
             if isinstance(frame, np.ndarray):
                 _check_floats(frame[..., :3] if layout.has_alpha else frame)
+            elif not runner.floats_fit_on_gpu(frame):
+                raise FrameError(f"{_FLOAT_RULE}, and no NaN; scale or clip it")
             return FLOATS, False
 
         def find_extent(frame: Any) -> Extent:
@@ -154,11 +163,8 @@ def _extent_of_colours(frame: Array, layout: PixelLayout) -> Extent:
 
 def _check_floats(colours: Array) -> None:
     low, high = colours.min(), colours.max()
-    if not -_FLOAT_SLACK <= low <= high <= 1 + _FLOAT_SLACK:
-        raise FrameError(
-            f"a float32 frame must hold values from 0 to 1, and this has {low:.4g} to {high:.4g}; "
-            "scale or clip it"
-        )
+    if not FLOAT_LIMITS[0] <= low <= high <= FLOAT_LIMITS[1]:
+        raise FrameError(f"{_FLOAT_RULE}, and this has {low:.4g} to {high:.4g}; scale or clip it")
 
 
 def _alike(one: Array | DeviceArray, other: Array | DeviceArray) -> bool:

@@ -43,7 +43,7 @@ def footage(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def trials(footage):
-    return _Trials(sample_footage(footage))
+    return _Trials(sample_footage(footage), device=None)
 
 
 def blur(frame, sigma=2.5):

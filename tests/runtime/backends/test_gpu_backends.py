@@ -137,6 +137,12 @@ def test_a_devices_pixels_and_the_controls_work_on_the_gpu(gpu, upload, name, bi
         assert np.array_equal(denoise(upload(frame.copy())).get(), frame)
 
 
+def test_floats_and_their_fourth_channel_work_on_the_gpu(exact, gpu, upload, frame):
+    floats = np.dstack([frame / np.float32(255), frame[..., 0] * np.float32(7)])
+    with alone(backend=gpu, precision="fp32") as denoise:
+        assert psnr(denoise(upload(floats.copy())).get(), exact(floats), 1) > 70
+
+
 @pytest.mark.parametrize("deep", [False, True])
 def test_a_stream_keeps_its_past_on_the_gpu(request, exact, gpu, upload, phantom, deep):
     frames = [phantom.noisy(number)[50:151, 60:191] for number in range(5)]
@@ -199,7 +205,9 @@ def test_a_frame_on_the_gpu_stays_there(gpu, upload, frame, deep):
 def test_wrong_frames_on_the_gpu_are_refused(gpu, upload, frame):
     with alone(backend=gpu, precision="fp16", bit_depth=10) as denoise:
         for given, out, cause in [
-            (upload(frame.astype(np.float32)), None, "float32"),
+            (upload(frame.astype(np.float32)), None, "0 to 1"),
+            (upload(np.full((8, 8), np.nan, np.float32)), None, "0 to 1"),
+            (upload(frame.astype(np.float64)), None, "float64"),
             (upload(frame), frame.copy(), "out must be"),
             (upload(frame), upload(frame[1:]), "out must be"),
             (upload(deepened(frame)), None, str(deepened(frame).max())),

@@ -6,7 +6,7 @@ from onnx import TensorProto, shape_inference
 from whitener_edge import WhitenerError
 from whitener_edge.frames.pixel_layouts import BGR, GREY, RGB, PixelLayout
 from whitener_edge.runtime.bundle import Bundle
-from whitener_edge.runtime.graphs.deep_frames import extent_graph
+from whitener_edge.runtime.graphs.deep_frames import excess_graph, extent_graph
 from whitener_edge.runtime.graphs.frame_format import FrameFormat
 from whitener_edge.runtime.graphs.rewriting import with_fp32_scales
 from whitener_edge.runtime.graphs.wrapping import wrap
@@ -73,6 +73,7 @@ def test_no_convolution_has_weights_that_the_graph_computes(precision):
 
 def test_tensorrt_builds_the_search_for_a_frames_range(rtx_build):
     assert rtx_build(extent_graph((1080, 1920, 3)))
+    assert rtx_build(excess_graph((1080, 1920, 4)))
 
 
 def test_tensorrt_says_why_it_refuses_a_graph(rtx_build):

@@ -19,6 +19,7 @@ from samples import read_video, write_video
 
 from whitener_edge import Denoiser, Pipeline, WhitenerError
 from whitener_edge.live import Camera, Feed
+from whitener_edge.media.conversion import to_bgr
 from whitener_edge.media.video import yuv
 from whitener_edge.runtime.live.addresses import without_secrets
 from whitener_edge.runtime.live.sources.receiver import Receiver
@@ -104,7 +105,9 @@ def test_yuv_comes_back_as_the_colours_that_it_was_made_from(layout):
     for (tag, shares), is_full_range in product([(6, BT601), (1, BT709)], [False, True]):
         planes = encoded(colours, *shares, is_full_range).repeat(10, 0).repeat(10, 1)
         frame = av.VideoFrame.from_ndarray(planes.transpose(2, 0, 1).copy(), "yuv444p")
-        pixels = yuv.to_bgr(frame.reformat(format=layout, interpolation="AREA"), tag, is_full_range)
+        pixels = yuv.to_bgr(
+            frame.reformat(format=layout, interpolation="AREA"), yuv.coding_of(tag, is_full_range)
+        )
         error = pixels[5::10, 5::10] - colours
         assert np.abs(error).max() <= 2
         assert abs(error.mean()) < 0.1
@@ -118,7 +121,7 @@ def test_after_lost_packets_nothing_is_shown_until_a_key_frame(tmp_path, key_fra
     with closing(Receiver(lambda: av.open(str(video)), backlog=4)) as receiver:
         wait_until(lambda: receiver._arrivals._closed)
         time.sleep(0.1)  # so that all but the newest of the four are also too old
-        shown = [frame.pixels.mean() for frame in receiver.frames(Event())]
+        shown = [to_bgr(frame.pixels, frame.layout).mean() for frame in receiver.frames(Event())]
     assert shown == pytest.approx(levels, abs=3)
 
 

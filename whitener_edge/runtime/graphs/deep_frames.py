@@ -6,7 +6,12 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from whitener_edge.frames.value_range import SIXTEEN_BITS, neighbour_step, sample_places
+from whitener_edge.frames.value_range import (
+    FLOAT_LIMITS,
+    SIXTEEN_BITS,
+    neighbour_step,
+    sample_places,
+)
 from whitener_edge.runtime.graphs.builder import GraphBuilder
 from whitener_edge.runtime.graphs.tensor import GraphTensor, concat
 
@@ -43,6 +48,19 @@ def extent_graph(shape: tuple[int, ...]) -> onnx.ModelProto:
             tensor("pairs", TensorProto.FLOAT, (2 * pair_count(shape),)),
             tensor("extremes", TensorProto.FLOAT, (2,)),
         ],
+    )
+
+
+def excess_graph(shape: tuple[int, ...]) -> onnx.ModelProto:
+    """Build a graph that sums how far a float `frame` is outside its limits, as `excess`."""
+    graph = GraphBuilder("excess")
+    colours = GraphTensor(graph, "frame")
+    if shape[2:] == (4,):
+        colours = colours.take([0, 1, 2], axis=2)
+    abs(colours - colours.clip(*FLOAT_LIMITS)).apply("ReduceSum", keepdims=0, output="excess")
+    tensor = helper.make_tensor_value_info
+    return graph.model(
+        [tensor("frame", TensorProto.FLOAT, shape)], [tensor("excess", TensorProto.FLOAT, ())]
     )
 
 

@@ -19,7 +19,7 @@ from whitener_edge.runtime.graphs.pixels.bayer import GAMMA
 from whitener_edge.runtime.graphs.wrapping import wrap
 from whitener_edge.runtime.manifest import SizeRule
 from whitener_edge.runtime.runners import self_check, strips
-from whitener_edge.runtime.runners.extent_finder import ExtentFinder
+from whitener_edge.runtime.runners.extent_finder import ExtentFinder, FloatChecker
 from whitener_edge.runtime.runners.programs import FORMATS_KEPT, Programs
 from whitener_edge.runtime.runners.state import StreamState, StripState
 
@@ -62,6 +62,7 @@ class DenoiserRunner:
 
         self._programs = Programs(load, in_background=backend.loads_slowly)
         self._extent_finder = lru_cache(FORMATS_KEPT)(partial(ExtentFinder, backend))
+        self._float_checker = lru_cache(FORMATS_KEPT)(partial(FloatChecker, backend))
 
     def with_temporal(self, core: onnx.ModelProto | None, portable: bool) -> "DenoiserRunner":
         """Return a new runner of the same denoiser, whose streams use this temporal core."""
@@ -113,6 +114,9 @@ class DenoiserRunner:
     def extent_on_gpu(self, frame: DeviceArray, layout: PixelLayout) -> Extent:
         return self._extent_finder(layout.shape_by_colour(frame.shape))(frame)
 
+    def floats_fit_on_gpu(self, frame: DeviceArray) -> bool:
+        return self._float_checker(frame.shape)(frame)
+
     def is_ready_for(self, frame: Array, call: CallSettings) -> bool:
         """Return whether `run` can start at once. If not, build its engines in the background."""
         if not self.backend.loads_slowly:
@@ -128,6 +132,7 @@ class DenoiserRunner:
         """Free the working memory."""
         self._programs.clear()
         self._extent_finder.cache_clear()
+        self._float_checker.cache_clear()
 
     def _begun(self, frame: Array | DeviceArray, call: CallSettings) -> CallSettings:
         layout = call.layout.fitted_to(frame.shape)

@@ -7,7 +7,7 @@ import numpy as np
 from whitener_edge.frames.value_range import SIXTEEN_BITS, Extent, extent_from
 from whitener_edge.runtime.backends.base import Backend
 from whitener_edge.runtime.backends.device_arrays import DeviceArray
-from whitener_edge.runtime.graphs.deep_frames import extent_graph, pair_count
+from whitener_edge.runtime.graphs.deep_frames import excess_graph, extent_graph, pair_count
 
 
 class ExtentFinder:
@@ -27,3 +27,15 @@ class ExtentFinder:
 
         smallest, largest = extremes_within(*SIXTEEN_BITS)
         return extent_from(pairs[0], pairs[1], smallest, largest, extremes_within)
+
+
+class FloatChecker:
+    """Says whether float frames of one shape hold only values from 0 to 1."""
+
+    def __init__(self, backend: Backend, shape: tuple[int, ...]) -> None:
+        self._program = backend.load(excess_graph(shape))
+
+    def __call__(self, frame: DeviceArray) -> bool:
+        excess = np.empty((), np.float32)
+        self._program({"frame": frame}, {"excess": excess})
+        return bool(excess == 0)  # false for NaN too
