@@ -2,7 +2,8 @@
 
     python benchmarks/verify.py DATA [--models fast best blur ...] [--sets clips/capsule ...]
 
-Any other model is a shipped name or a bundle. `dip` takes about ten minutes for each set.
+A pixel format stands for `fast` in that format. Any other model is a shipped name or a bundle.
+`dip` takes about ten minutes for each set.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import cv2
 import numpy as np
 
 from whitener_edge import Denoiser
+from whitener_edge.frames.pixel_layouts import DEVICE_FORMATS
 from whitener_edge.offline import DeepImagePrior
 from whitener_edge.offline.cleaning.enhance import brightened
 from whitener_edge.verify import verify
@@ -37,6 +39,8 @@ def sharpener(frame):
 
 
 def model_named(name, stack):
+    if name in DEVICE_FORMATS:
+        return stack.enter_context(Denoiser(pixel_format=name))
     if name == "dip":
         prior = stack.enter_context(DeepImagePrior())
 

@@ -12,8 +12,8 @@ from whitener_edge.errors import ArgumentError, FrameError
 from whitener_edge.frames.checks import check_size
 
 
-class Plane(NamedTuple):
-    """A grid of cells. Each cell covers `rows` by `columns` pixels, and stores `samples`."""
+class CellGrid(NamedTuple):
+    """One plane of a frame. Each cell covers `rows` by `columns` pixels, and stores `samples`."""
 
     samples: str  # one letter for each. L is grey, or one colour of a Bayer mosaic.
     rows: int = 1
@@ -54,16 +54,16 @@ YUV_CODINGS = {
     for is_full_range in (False, True)
 }  # fmt: skip
 _YUV_PLANES = {
-    "nv12": (Plane("Y"), Plane("UV", 2, 2)),
-    "i420": (Plane("Y"), Plane("U", 2, 2), Plane("V", 2, 2)),
-    "yuyv": (Plane("YUYV", 1, 2),),
-    "uyvy": (Plane("UYVY", 1, 2),),
+    "nv12": (CellGrid("Y"), CellGrid("UV", 2, 2)),
+    "i420": (CellGrid("Y"), CellGrid("U", 2, 2), CellGrid("V", 2, 2)),
+    "yuyv": (CellGrid("YUYV", 1, 2),),
+    "uyvy": (CellGrid("UYVY", 1, 2),),
 }
 _BAYER_NAMES = [f"bayer_{order}" for order in ("rggb", "bggr", "grbg", "gbrg")]
 DEVICE_FORMATS = (*_YUV_PLANES, *_BAYER_NAMES)
 _PLANES = {
-    **{name: (Plane(name.upper()),) for name in ("bgr", "rgb", "bgra", "rgba")},
-    **{name: (Plane("L"),) for name in ("grey", *_BAYER_NAMES)},
+    **{name: (CellGrid(name.upper()),) for name in ("bgr", "rgb", "bgra", "rgba")},
+    **{name: (CellGrid("L"),) for name in ("grey", *_BAYER_NAMES)},
     **_YUV_PLANES,
 }
 
@@ -92,7 +92,7 @@ class PixelLayout:
         return self.is_yuv or self.black_level is not None
 
     @property
-    def planes(self) -> tuple[Plane, ...]:
+    def planes(self) -> tuple[CellGrid, ...]:
         return _PLANES[self.name]
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.frames.blocks import BLOCK, COLOURS
-from whitener_edge.runtime.graphs.pixels.packing import Sample
+from whitener_edge.runtime.graphs.pixels.packing import BlockValue
 from whitener_edge.runtime.graphs.pixels.stored import StoredPixels, control
 from whitener_edge.runtime.graphs.resampling import filter_matrix, filtered, resized
 from whitener_edge.runtime.graphs.splicing import Picture
@@ -103,7 +103,7 @@ class BayerPixels(StoredPixels):
         )
         return resized(means, (1, 4, *sides)).transpose(0, 2, 3, 1) @ spread
 
-    def _colour_of(self, sample: Sample) -> str:
+    def _colour_of(self, sample: BlockValue) -> str:
         return self._form.layout.bayer_order[sample.rows.start % 2 * 2 + sample.columns.start % 2]
 
 

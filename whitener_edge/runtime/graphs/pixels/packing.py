@@ -7,13 +7,13 @@ import itertools
 import math
 from typing import NamedTuple
 
-from whitener_edge.frames.pixel_layouts import BGR, GREY, PixelLayout, Plane
+from whitener_edge.frames.pixel_layouts import BGR, GREY, CellGrid, PixelLayout
 from whitener_edge.runtime.graphs.frame_format import FrameFormat
 from whitener_edge.runtime.graphs.tensor import GraphTensor, concat
 from whitener_edge.runtime.manifest import SizeRule
 
 
-class Sample(NamedTuple):
+class BlockValue(NamedTuple):
     """One value of a block, and the rows and columns of the block's pixels that it covers."""
 
     letter: str
@@ -33,7 +33,7 @@ class Packing:
         self.rows, self.columns = (side // rule.block for side in self._padded)
 
     @property
-    def samples(self) -> list[Sample]:
+    def samples(self) -> list[BlockValue]:
         samples = []
         for plane in self._layout.planes:
             corners = itertools.product(*(range(0, self._block, step) for step in plane[1:]))
@@ -44,7 +44,7 @@ class Packing:
                 width = plane.columns // plane.samples.count(letter)
                 start = left + width * plane.samples[:place].count(letter)
                 samples.append(
-                    Sample(letter, range(top, top + plane.rows), range(start, start + width))
+                    BlockValue(letter, range(top, top + plane.rows), range(start, start + width))
                 )
         return samples
 
@@ -84,10 +84,10 @@ class Packing:
         frame = concat(parts, axis=0) if len(parts) > 1 else parts[0]
         return frame.reshape(*self._layout.shape_for(*self._size))
 
-    def _run_bytes(self, plane: Plane) -> int:
+    def _run_bytes(self, plane: CellGrid) -> int:
         return self._value_bytes * self._block * len(plane.samples) // plane.columns
 
-    def _values_per_block(self, plane: Plane) -> int:
+    def _values_per_block(self, plane: CellGrid) -> int:
         return self._block**2 * len(plane.samples) // (plane.rows * plane.columns)
 
 

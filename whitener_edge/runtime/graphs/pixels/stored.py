@@ -11,7 +11,7 @@ from whitener_edge.frames.blocks import COLOURS
 from whitener_edge.frames.value_range import ValueRange
 from whitener_edge.runtime.graphs.arithmetic import IN_UINT8
 from whitener_edge.runtime.graphs.frame_format import COMMON_RULE, CONTROLS, FrameFormat
-from whitener_edge.runtime.graphs.pixels.packing import Packing, Sample, repacked
+from whitener_edge.runtime.graphs.pixels.packing import BlockValue, Packing, repacked
 from whitener_edge.runtime.graphs.splicing import Picture, YuvBlocks
 from whitener_edge.runtime.graphs.tensor import GraphTensor
 from whitener_edge.runtime.manifest import SizeRule
@@ -159,7 +159,7 @@ class StoredPixels:
             row[np.ix_(sample.rows, sample.columns)] = weights.get(self._colour_of(sample), 0)
         return matrix.reshape(len(samples), -1)
 
-    def _colour_of(self, sample: Sample) -> str:
+    def _colour_of(self, sample: BlockValue) -> str:
         return sample.letter
 
     def _from_values(self, values: GraphTensor) -> GraphTensor:
