@@ -1,6 +1,7 @@
 """Fit the demosaicing filters of whitener_edge/runtime/graphs/pixels/bayer.py, and print them.
 
-They are fitted through the `fast` model, so that the denoised mosaic has the least error. The fit
+They are fitted through the `fast` model, so that the denoised mosaic has little error and few
+false colour spots. The fit
 starts from the filters that are in use.
 
 usage: python tools/fit_demosaicing.py TRAINING_PICTURES
@@ -20,7 +21,8 @@ from whitener_edge.networks.edge import from_blocks
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.graphs.pixels.bayer import FILTERS, GAMMA, demosaicing_kernel
 
-SIDE, BATCH, STEPS, SHOWN_GAMMA = 128, 4, 1000, 2.2
+SIDE, BATCH, STEPS, SHOWN_GAMMA = 128, 4, 600, 2.2
+HARMLESS_SPOT, SPOT_WEIGHT = 2 / 255, 25
 SITES = np.tile(np.eye(3, dtype=np.float32)[[[2, 1], [1, 0]]], (SIDE // 2, SIDE // 2, 1))  # RGGB
 
 
@@ -54,6 +56,15 @@ def denoised(network, noisy, filters):
     return (result**GAMMA + functional.pixel_shuffle(means, 2)[:, 0]) * span + black
 
 
+def false_colour(error):
+    """Return how far small red and blue spots in a mosaic's error rise above a harmless height."""
+    red, green, other_green, blue = functional.pixel_unshuffle(error[:, None], 2).unbind(1)
+    colours = torch.stack([red, blue], 1) - (green + other_green)[:, None] / 2
+    narrow, wide = (functional.avg_pool2d(colours, side, 1) for side in (2, 8))
+    spots = narrow[..., 3:-3, 3:-3] - wide
+    return (spots.abs() - HARMLESS_SPOT).relu().square().mean((1, 2, 3))
+
+
 def main():
     rng, pictures = np.random.default_rng(0), []
     for path in sorted(Path(sys.argv[1]).rglob("*.jpg")):
@@ -70,7 +81,8 @@ def main():
         clean, noisy = torch.from_numpy(batch).unbind(1)
         shown = denoised(network, noisy, filters).clamp(1e-6, 1) ** (1 / SHOWN_GAMMA)
         optimiser.zero_grad()
-        (shown - clean).square().mean((1, 2)).log().mean().backward()
+        errors = (shown - clean).square().mean((1, 2)) + SPOT_WEIGHT * false_colour(shown - clean)
+        errors.log().mean().backward()
         optimiser.step()
     print(filters.detach().double().numpy().round(2).tolist())
 

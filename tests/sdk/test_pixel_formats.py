@@ -90,6 +90,16 @@ def test_a_bayer_frame_comes_back_clean_and_with_its_colours(phantom, order, bit
         assert result[site].mean() == pytest.approx(light[site].mean(), rel=0.02)
 
 
+def test_a_dead_pixel_leaves_no_spot_and_a_real_spot_stays():
+    rng, light = np.random.default_rng(0), np.tile([[0.5, 0.25], [0.25, 0.12]], (48, 48))
+    light[59:62, 59:62] *= 0.4
+    frame = np.rint(64 + 959 * rng.poisson(600 * light) / 600).astype(np.uint16)
+    frame[20, 20], frame[20, 41] = 64, 1023
+    result = (opened(pixel_format="bayer_rggb")(frame) - 64.0) / 959
+    assert np.abs(result / light - 1)[10:50, 10:50].max() < 0.15
+    assert (result / light)[59:62, 59:62].mean() < 1.4
+
+
 @given(
     st.sampled_from(DEVICE_FORMATS), st.sampled_from([8, 10]),
     st.integers(1, 20), st.integers(1, 20), st.data(),

@@ -22,7 +22,7 @@ _TAIL_SHARE = 0.003  # the share of sampled pairs that is ignored at each end of
 # A value is an outlier if its distance from the bulk of the picture is above both limits: one in
 # units of the noise, and one in units of the bulk's width.
 _FENCE_IN_NOISE, _FENCE_IN_SPANS = 6, 0.25
-_LINEAR_HEADROOM = 4
+_LINEAR_HEADROOM, _USUAL_BLACK_LEVEL = 4, 1 / 16
 _ROOM_UNDER_BLACK = 0.015  # as a share of white
 _FRAMES_REMEMBERED = 25
 _FRAMES_TO_LAST = 3  # a value that appears in fewer frames is a flash, which later frames ignore
@@ -96,10 +96,17 @@ class Extent(NamedTuple):
     smallest: float  # including the outliers
     largest: float
 
-    def with_highlights(self) -> "Extent":
-        """Widen the range of linear values, whose highlights are far above most of the picture."""
+    def of_linear_values(self, bit_depth: int | None) -> "Extent":
+        """Widen the range for a sensor's values, which will get a gamma.
+
+        Their highlights are far above most of the picture. And a gamma is steep at black: if the
+        darkest noise of a bright frame counted as black, it would look like dark spots.
+        """
+        full = white_at(bit_depth) if bit_depth else even_white_holding(self.high)
         widest = self.low + _LINEAR_HEADROOM * (self.high - self.low)
-        return self._replace(high=min(self.largest, widest))
+        return self._replace(
+            low=min(self.low, (full + 1) * _USUAL_BLACK_LEVEL), high=min(self.largest, widest)
+        )
 
 
 def neighbour_step(shape: tuple[int, ...]) -> int:

@@ -146,8 +146,9 @@ class Stream:
 
         def find_extent(frame: Any) -> Extent:
             find = _extent_of_colours if isinstance(frame, np.ndarray) else runner.extent_on_gpu
+            extent = find(frame, layout)
             return (
-                find(frame, layout).with_highlights() if layout.bayer_order else find(frame, layout)
+                extent.of_linear_values(self._denoiser.bit_depth) if layout.bayer_order else extent
             )
 
         if layout.has_fixed_range:

@@ -122,7 +122,7 @@ class _Trials:
 
     def __init__(self, sample: FootageSample, device: _Device) -> None:
         view = _as_on(device, unchanged)
-        self._known = KnownTruth(sample, view)
+        self._known = KnownTruth(sample, view, is_linear=bool(device and device[0].bayer_order))
         self.blur_sigma, blur = self._known.blur_sigma, self._known.blur
         self._noise, self._by_blur = self._known.noise_by_kind(), self._known.invented_by(blur)
         self._real = RealFrames(sample, Subject.of(view), blur, self._known.noise_patches())

@@ -17,7 +17,13 @@ from whitener_edge.offline.verification.painting import PATCH, Finding, patch_pl
 from whitener_edge.offline.verification.results import Case
 from whitener_edge.offline.verification.sampling import EXCERPT_FRAMES, Excerpt, FootageSample
 from whitener_edge.offline.verification.spot_counts import SpotCount, count_spots
-from whitener_edge.offline.verification.subject import Denoise, Subject, as_frame, in_levels
+from whitener_edge.offline.verification.subject import (
+    SCREEN_GAMMA,
+    Denoise,
+    Subject,
+    as_frame,
+    in_levels,
+)
 
 _PIXELS, _MOST_CLIPS = 2_000_000, 200
 _CLIPS_FOR_BLUR = _CLIPS_FOR_GHOSTS = 12
@@ -40,9 +46,12 @@ class Invented(NamedTuple):
 
 
 class KnownTruth:
-    def __init__(self, sample: FootageSample, view: Denoise) -> None:
-        """`view` is what a frame goes through even if it is not denoised."""
-        self._view = view
+    def __init__(self, sample: FootageSample, view: Denoise, is_linear: bool) -> None:
+        """`view` is what a frame goes through even if it is not denoised.
+
+        `is_linear` says that the model gets linear values, as from a sensor.
+        """
+        self._view, self._is_linear = view, is_linear
         rng, pixels = np.random.default_rng(0), 0
         self.clips: list[Clip] = []
         for excerpt in cycle(sample.excerpts):
@@ -79,8 +88,13 @@ class KnownTruth:
                 false_spots(result, clip.truth), "False spot", clip.name, clip.tissue, pictures
             )
             # Noise that is clipped at black or white moves the mean, and a model may move it back.
-            true, before, after = (each[clip.tissue].mean(0, float) for each in pictures.values())
-            nearest = after.clip(np.minimum(true, before), np.maximum(true, before))
+            right = [
+                clip.truth,
+                given,
+                *([_mean_light(clip.frames[-1])] if self._is_linear else []),
+            ]
+            after, *means = (each[clip.tissue].mean(0, float) for each in (result, *right))
+            nearest = after.clip(np.min(means, 0), np.max(means, 0))
             shifts.append(np.abs(after - nearest).max())
         return Invented(count, float(max(shifts)))
 
@@ -117,6 +131,15 @@ class KnownTruth:
                 row, column = (each.start + PATCH // 2 for each in place)
                 caption = f"{share:.0f}% of a spot is left after it has gone, made from {clip.name}"
                 yield share, Case.around(row, column, "Ghost", caption, clip.tissue, **pictures)
+
+
+def _mean_light(frame: Array) -> Array:
+    """Average away the noise in linear light, as is right for a sensor's values.
+
+    This noise was added after the gamma, so in linear light its mean is above zero.
+    """
+    light = cv2.GaussianBlur(in_levels(frame) ** SCREEN_GAMMA, (0, 0), 1.5)
+    return np.atleast_3d(light ** (1 / SCREEN_GAMMA))
 
 
 def _blur(sigma: float, view: Denoise) -> Subject:

@@ -12,7 +12,7 @@ from whitener_edge.frames.value_range import white_at
 from whitener_edge.media.conversion import from_bgr, to_bgr
 
 Denoise = Callable[[Array], Array]
-_SCREEN_GAMMA, _SENSOR_BITS = 2.2, 12
+SCREEN_GAMMA, _SENSOR_BITS = 2.2, 12
 
 
 def in_levels(frame: Array) -> Array:
@@ -34,10 +34,10 @@ def through_layout(denoise: Denoise, layout: PixelLayout, bit_depth: int | None)
             full = white_at(bit_depth or _SENSOR_BITS)
             black = (full + 1) // 16 if layout.black_level is None else layout.black_level
             span = full - black
-            mosaic = np.rint(black + span * (from_bgr(even, layout) / white) ** _SCREEN_GAMMA)
+            mosaic = np.rint(black + span * (from_bgr(even, layout) / white) ** SCREEN_GAMMA)
             linear = (denoise(mosaic.astype(np.uint16)) - np.float32(black)).clip(0) / span
             result = to_bgr(
-                np.rint(white * linear ** (1 / _SCREEN_GAMMA)).astype(picture.dtype), layout
+                np.rint(white * linear ** (1 / SCREEN_GAMMA)).astype(picture.dtype), layout
             )
         else:
             result = to_bgr(denoise(from_bgr(even, layout, white)), layout, white)

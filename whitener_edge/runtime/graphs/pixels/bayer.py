@@ -4,6 +4,9 @@ A sensor's values are linear, and the models know pictures with a gamma. So the 
 and is demosaiced. The model's change is sampled at each pixel's own colour, and made linear again.
 """
 
+from functools import reduce
+from operator import add
+
 import numpy as np
 
 from whitener_edge.arrays import Array
@@ -14,47 +17,31 @@ from whitener_edge.runtime.graphs.resampling import filter_matrix, filtered, res
 from whitener_edge.runtime.graphs.splicing import Picture
 from whitener_edge.runtime.graphs.tensor import GraphTensor
 
-GAMMA = 2.6  # more than a screen has, since a black level that is found in noise is a little low
+GAMMA = 2.2  # a higher one gives a little more PSNR, but tints grey findings
 # The top left quarters of five symmetric 7x7 demosaicing filters, from tools/fit_demosaicing.py.
 # At a red or blue pixel, they give its own colour, green, and the opposite colour. At a green
 # pixel, they give green, and the colour to its left and right.
-FILTERS = np.array(
-    [
-        [
-            [0.03, -0.01, 0.03, -0.04],
-            [-0.01, 0.01, -0.02, 0.04],
-            [0.03, -0.02, -0.03, 0.05],
-            [-0.04, 0.04, 0.05, 0.94],
-        ],
-        [
-            [-0.0, 0.0, -0.03, 0.05],
-            [0.0, -0.11, 0.04, -0.17],
-            [-0.03, 0.04, 0.01, 0.19],
-            [0.05, -0.17, 0.19, 0.27],
-        ],
-        [
-            [0.06, -0.06, 0.12, -0.01],
-            [-0.06, 0.14, -0.19, -0.03],
-            [0.12, -0.19, 0.13, 0.26],
-            [-0.01, -0.03, 0.26, -0.13],
-        ],
-        [
-            [-0.02, 0.02, 0.01, -0.02],
-            [0.02, -0.0, -0.03, 0.04],
-            [0.01, -0.03, 0.06, 0.01],
-            [-0.02, 0.04, 0.01, 0.92],
-        ],
-        [
-            [-0.02, -0.03, -0.08, -0.02],
-            [-0.07, -0.01, 0.15, -0.24],
-            [-0.0, -0.19, -0.1, 0.25],
-            [0.04, -0.03, 0.43, 0.23],
-        ],
-    ]
-)
+FILTERS = np.array([
+    [[0.03, 0.0, 0.04, -0.04], [0.0, 0.0, -0.01, 0.07],
+     [0.04, -0.01, -0.02, 0.03], [-0.04, 0.07, 0.03, 0.94]],
+    [[0.0, 0.03, -0.03, 0.03], [0.03, -0.15, 0.04, -0.18],
+     [-0.03, 0.04, 0.01, 0.15], [0.03, -0.18, 0.15, 0.34]],
+    [[0.1, -0.08, 0.1, 0.04], [-0.08, 0.03, -0.29, 0.0],
+     [0.1, -0.29, 0.11, 0.33], [0.04, 0.0, 0.33, 0.01]],
+    [[-0.05, 0.04, 0.01, -0.02], [0.04, -0.01, -0.05, 0.06],
+     [0.01, -0.05, 0.07, -0.01], [-0.02, 0.06, -0.01, 0.94]],
+    [[-0.03, 0.03, -0.06, -0.06], [-0.08, 0.06, 0.17, -0.37],
+     [-0.03, -0.16, -0.08, 0.16], [0.09, 0.02, 0.41, 0.2]],
+])  # fmt: skip
 _REACH = 3  # of the demosaicing filter
 _BIAS_WINDOW = (1 / 6,) * 6  # in blocks
 _BIAS_STRIDE = 2
+_MOST_BEND = (
+    0.1  # more than noise gives, so that a repaired pixel does not brighten its surroundings
+)
+# A defect differs from its own colour's neighbours by this many times as much as the eight pixels
+# around it do, and by at least this share of white.
+_DEFECT_RATIO, _LEAST_DEFECT = 5.0, 0.05
 
 
 class BayerPixels(StoredPixels):
@@ -64,9 +51,8 @@ class BayerPixels(StoredPixels):
         linear = self._from_values(plane.reshape(1, 1, BLOCK * rows, BLOCK * columns))
         coded = linear.clip(0.0, 1.0).apply("Pow", 1 / GAMMA)
         self._coded = self._packing.blocks_of_planes([coded])
-        # Mirroring keeps each colour on its own rows and columns.
-        mirrored = coded.apply("Pad", [0, 0, _REACH, _REACH] * 2, mode="reflect")
-        colours = mirrored.apply(
+        repaired = _without_defects(coded, BLOCK * rows, BLOCK * columns)
+        colours = _mirrored(repaired, _REACH).apply(
             "Conv", demosaicing_kernel(self._form.layout.bayer_order), strides=[BLOCK] * 2
         )
         self._colours = colours.transpose(0, 2, 3, 1).clip(0.0, 1.0)
@@ -88,7 +74,7 @@ class BayerPixels(StoredPixels):
         # colour. This is the part of the change that comes from the curve's bend. Its local mean is
         # put back.
         bend = (after - before) * slope * GAMMA - linear_change
-        return linear_change + self._local_mean(bend)
+        return linear_change + self._local_mean(bend.minimum(_MOST_BEND))
 
     def _local_mean(self, blocks: GraphTensor) -> GraphTensor:
         """Average each of the mosaic's four colours over a few blocks."""
@@ -105,6 +91,40 @@ class BayerPixels(StoredPixels):
 
     def _colour_of(self, sample: BlockValue) -> str:
         return self._form.layout.bayer_order[sample.rows.start % 2 * 2 + sample.columns.start % 2]
+
+
+def _without_defects(mosaic: GraphTensor, height: int, width: int) -> GraphTensor:
+    """Replace single hot and dead pixels. Demosaiced, they would look like small findings.
+
+    A real spot changes the pixels next to it too, so it is left alone.
+    """
+
+    def shifted(
+        plane: GraphTensor, reach: int, offsets: list[tuple[int, int]]
+    ) -> list[GraphTensor]:
+        padded = _mirrored(plane, reach)
+        corners = [(reach + down, reach + across) for down, across in offsets]
+        return [
+            padded.apply("Slice", [top, left], [top + height, left + width], [2, 3])
+            for top, left in corners
+        ]
+
+    alike = shifted(mosaic, 2, [(-2, 0), (2, 0), (0, -2), (0, 2)])
+    excess = mosaic - mosaic.maximum(reduce(GraphTensor.minimum, alike)).minimum(
+        reduce(GraphTensor.maximum, alike)
+    )
+    deviation = abs(mosaic - reduce(add, alike) * 0.25)
+    rows = reduce(add, shifted(deviation, 1, [(0, -1), (0, 1)]))
+    around = reduce(add, shifted(rows + deviation, 1, [(-1, 0), (1, 0)]), rows)
+    is_defect = (
+        (abs(excess) - around * (_DEFECT_RATIO / 8) - _LEAST_DEFECT).apply("Sign").maximum(0.0)
+    )
+    return mosaic - excess * is_defect
+
+
+def _mirrored(plane: GraphTensor, reach: int) -> GraphTensor:
+    """Mirroring keeps each colour on its own rows and columns."""
+    return plane.apply("Pad", [0, 0, reach, reach] * 2, mode="reflect")
 
 
 def demosaicing_kernel(order: str, filters: Array = FILTERS) -> Array:
