@@ -50,6 +50,22 @@ def test_a_cuda_provider_that_does_not_start_is_not_reported_as_a_gpu(machine, m
     assert Denoiser(backend="onnxruntime", precision="int8").info.device == "cpu"
 
 
+def test_a_cuda_provider_that_is_old_or_needs_the_cpu_gets_a_warning(machine, monkeypatch, caplog):
+    """The real library refuses a strict session here, since every operation needs the CPU."""
+    real = onnxruntime.InferenceSession
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(real, "get_providers", lambda _: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(
+        onnxruntime, "InferenceSession", lambda model, options, providers: real(model, options)
+    )
+    assert Denoiser(backend="onnxruntime", temporal=False).info.device != "cpu"
+    assert "part of the model on the CPU" in caplog.text
+
+    monkeypatch.setattr(onnxruntime, "__version__", "1.24.2")
+    assert Denoiser(backend="onnxruntime", temporal=False).info.device == "cpu"
+    assert "1.24.2; upgrade" in caplog.text
+
+
 def test_doctor_names_what_works_and_the_fix_for_the_rest(cli):
     report = json.loads(cli("doctor", "--json").stdout)
     found = {each["name"]: each for each in report["backends"]}
