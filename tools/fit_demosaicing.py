@@ -23,6 +23,7 @@ from whitener_edge.runtime.graphs.pixels.bayer import FILTERS, GAMMA, demosaicin
 
 SIDE, BATCH, STEPS, SHOWN_GAMMA = 128, 4, 600, 2.2
 HARMLESS_SPOT, SPOT_WEIGHT = 2 / 255, 25
+BILINEAR_SHARE = 0.35  # the fitted filters alone leave too many specks for `verify`
 SITES = np.tile(np.eye(3, dtype=np.float32)[[[2, 1], [1, 0]]], (SIDE // 2, SIDE // 2, 1))  # RGGB
 
 
@@ -84,7 +85,11 @@ def main():
         errors = (shown - clean).square().mean((1, 2)) + SPOT_WEIGHT * false_colour(shown - clean)
         errors.log().mean().backward()
         optimiser.step()
-    print(filters.detach().double().numpy().round(2).tolist())
+    bilinear = np.zeros_like(FILTERS)
+    bilinear[0, 2, 3] = bilinear[0, 3, 2] = bilinear[1, 2, 2] = 0.25
+    bilinear[2, 3, 2] = 0.5
+    softened = (1 - BILINEAR_SHARE) * filters.detach().double().numpy() + BILINEAR_SHARE * bilinear
+    print(softened.round(2).tolist())
 
 
 KERNEL_AT_ZERO = torch.from_numpy(demosaicing_kernel("RGGB", 0 * FILTERS))

@@ -13,6 +13,7 @@ from whitener_edge.export.device_frames import DeviceFrames
 from whitener_edge.frames.pixel_layouts import DEVICE_FORMATS, PixelLayout
 from whitener_edge.media.conversion import from_bgr, to_bgr
 from whitener_edge.metrics import psnr
+from whitener_edge.runtime.graphs.pixels.bayer import demosaicing_kernel
 from whitener_edge.runtime.runners import strips
 
 opened = cache(Denoiser)
@@ -88,6 +89,13 @@ def test_a_bayer_frame_comes_back_clean_and_with_its_colours(phantom, order, bit
     assert after > before + 9
     for site in sites:
         assert result[site].mean() == pytest.approx(light[site].mean(), rel=0.02)
+
+
+def test_demosaicing_keeps_each_pixels_own_value():
+    kernel = demosaicing_kernel("GRBG").reshape(4, 4, 3, 10, 10)
+    for y, x in np.ndindex(4, 4):
+        weights = kernel[y, x, "BGR".index("GRBG"[y % 2 * 2 + x % 2])]
+        assert (weights[y + 3, x + 3], np.count_nonzero(weights)) == (1, 1)
 
 
 def test_a_dead_pixel_leaves_no_spot_and_a_real_spot_stays():

@@ -18,20 +18,17 @@ from whitener_edge.runtime.graphs.splicing import Picture
 from whitener_edge.runtime.graphs.tensor import GraphTensor
 
 GAMMA = 2.2  # a higher one gives a little more PSNR, but tints grey findings
-# The top left quarters of five symmetric 7x7 demosaicing filters, from tools/fit_demosaicing.py.
-# At a red or blue pixel, they give its own colour, green, and the opposite colour. At a green
-# pixel, they give green, and the colour to its left and right.
+# The top left quarters of three symmetric 7x7 demosaicing filters, from tools/fit_demosaicing.py.
+# At a red or blue pixel, they give green and the opposite colour. At a green pixel, the last gives
+# the colour to its left and right. A pixel's own colour is never filtered: that would put false
+# colour on the sharp highlights of clean footage.
 FILTERS = np.array([
-    [[0.03, 0.0, 0.04, -0.04], [0.0, 0.0, -0.01, 0.07],
-     [0.04, -0.01, -0.02, 0.03], [-0.04, 0.07, 0.03, 0.94]],
-    [[0.0, 0.03, -0.03, 0.03], [0.03, -0.15, 0.04, -0.18],
-     [-0.03, 0.04, 0.01, 0.15], [0.03, -0.18, 0.15, 0.34]],
-    [[0.1, -0.08, 0.1, 0.04], [-0.08, 0.03, -0.29, 0.0],
-     [0.1, -0.29, 0.11, 0.33], [0.04, 0.0, 0.33, 0.01]],
-    [[-0.05, 0.04, 0.01, -0.02], [0.04, -0.01, -0.05, 0.06],
-     [0.01, -0.05, 0.07, -0.01], [-0.02, 0.06, -0.01, 0.94]],
-    [[-0.03, 0.03, -0.06, -0.06], [-0.08, 0.06, 0.17, -0.37],
-     [-0.03, -0.16, -0.08, 0.16], [0.09, 0.02, 0.41, 0.2]],
+    [[0.02, 0.0, 0.0, 0.01], [0.0, -0.08, 0.05, -0.11],
+     [0.0, 0.05, -0.02, 0.21], [0.01, -0.11, 0.21, 0.21]],
+    [[0.07, -0.03, 0.06, 0.04], [-0.03, -0.02, -0.21, 0.03],
+     [0.06, -0.21, 0.16, 0.19], [0.04, 0.03, 0.19, 0.06]],
+    [[-0.03, 0.05, -0.03, -0.05], [-0.06, 0.03, 0.12, -0.23],
+     [-0.05, -0.09, -0.02, 0.05], [0.06, 0.02, 0.44, 0.12]],
 ])  # fmt: skip
 _REACH = 3  # of the demosaicing filter
 _BIAS_WINDOW = (1 / 6,) * 6  # in blocks
@@ -55,19 +52,14 @@ class BayerPixels(StoredPixels):
         colours = _mirrored(repaired, _REACH).apply(
             "Conv", demosaicing_kernel(self._form.layout.bayer_order), strides=[BLOCK] * 2
         )
-        self._colours = colours.transpose(0, 2, 3, 1).clip(0.0, 1.0)
-        return Picture(self._to_model(self._colours))
+        return Picture(self._to_model(colours.transpose(0, 2, 3, 1).clip(0.0, 1.0)))
 
     def _stored_form_of(self, change: GraphTensor) -> GraphTensor:
         before = self._coded
-        # Demosaicing has smoothed each pixel's own colour a little, which is part of the change.
-        smoothing = self._colours @ self._from_bgr().astype(np.float32) - before
         below_black = self._scaled.minimum(0.0)  # noise that the model cannot see
         if self._form.blend:
-            smoothing, below_black = (
-                each * control(change, "strength") for each in (smoothing, below_black)
-            )
-        after = (before + smoothing + super()._stored_form_of(change)).clip(0.0, 1.0)
+            below_black *= control(change, "strength")
+        after = (before + super()._stored_form_of(change)).clip(0.0, 1.0)
         slope = after.apply("Pow", GAMMA - 1)
         linear_change = after * slope - self._scaled.clip(0.0, 1.0) - below_black
         # Noise that is averaged after a gamma leaves a darker mean, and most so in the weakest
@@ -132,13 +124,14 @@ def demosaicing_kernel(order: str, filters: Array = FILTERS) -> Array:
     side, window = BLOCK + 2 * _REACH, 2 * _REACH + 1
     mosaic = np.pad(np.tile(np.array(list(order)).reshape(2, 2), (BLOCK // 2,) * 2), _REACH, "wrap")
     whole = np.pad(filters, [(0, 0), (0, _REACH), (0, _REACH)], "reflect")
-    own, green, opposite, own_green = (whole[:4] + whole[:4].swapaxes(1, 2)) / 2
+    green, opposite = (whole[:2] + whole[:2].swapaxes(1, 2)) / 2
+    own = np.pad([[1.0]], _REACH)
     kernel = np.zeros((BLOCK, BLOCK, COLOURS, side, side), np.float32)
     for y, x, channel in np.ndindex(kernel.shape[:3]):
         around, wanted = np.s_[y : y + window, x : x + window], "BGR"[channel]
         here, beside = mosaic[y + _REACH, x + _REACH :][:2]
         if here == "G":
-            weights = {"G": own_green, beside: whole[4]}.get(wanted, whole[4].T).copy()
+            weights = {"G": own, beside: whole[2]}.get(wanted, whole[2].T).copy()
         else:
             weights = {here: own, "G": green}.get(wanted, opposite).copy()
         # A flat colour must stay as it is, so the wanted colour's weights add up to 1, and others
