@@ -49,17 +49,19 @@ class BayerPixels(StoredPixels):
         coded = linear.clip(0.0, 1.0).apply("Pow", 1 / GAMMA)
         self._coded = self._packing.blocks_of_planes([coded])
         repaired = _without_defects(coded, BLOCK * rows, BLOCK * columns)
+        self._repair = self._packing.blocks_of_planes([repaired - coded])
         colours = _mirrored(repaired, _REACH).apply(
             "Conv", demosaicing_kernel(self._form.layout.bayer_order), strides=[BLOCK] * 2
         )
         return Picture(self._to_model(colours.transpose(0, 2, 3, 1).clip(0.0, 1.0)))
 
     def _stored_form_of(self, change: GraphTensor) -> GraphTensor:
-        before = self._coded
+        before, repair = self._coded, self._repair
         below_black = self._scaled.minimum(0.0)  # noise that the model cannot see
         if self._form.blend:
+            repair *= control(change, "strength")
             below_black *= control(change, "strength")
-        after = (before + super()._stored_form_of(change)).clip(0.0, 1.0)
+        after = (before + repair + super()._stored_form_of(change)).clip(0.0, 1.0)
         slope = after.apply("Pow", GAMMA - 1)
         linear_change = after * slope - self._scaled.clip(0.0, 1.0) - below_black
         # Noise that is averaged after a gamma leaves a darker mean, and most so in the weakest
