@@ -28,8 +28,9 @@ from whitener_edge.offline.dip.fitting import Fitter
 from whitener_edge.offline.dip.stop import filtered_at
 from whitener_edge.runtime.runners.scorer import BIN_SCORES
 from whitener_edge.training.loop import Budget, adam, train
-from whitener_edge.training.recipes.iqa.examples import SMALL_PAPER_PRESET
-from whitener_edge.training.recipes.iqa.objective import ScorerObjective, label_of
+from whitener_edge.training.recipes.iqa.fit_examples import SMALL_PAPER_PRESET
+from whitener_edge.training.recipes.iqa.labels import label_of, score_of_psnr
+from whitener_edge.training.recipes.iqa.objective import ScorerObjective
 from whitener_edge.training.recipes.iqa.recipe import from_imagenet
 
 SNAPSHOTS, BATCH, EPOCHS = 20, 32, (10, 20)
@@ -62,12 +63,14 @@ def draw(pictures, labels, rng, count):
         pictures[number, top : top + side, left : left + side][:, :: rng.choice([-1, 1])]
         for number, (top, left) in zip(chosen, corners, strict=True)
     ]
-    return to_float(np.array(crops))[:, None], labels[chosen, None]
+    return to_float(np.array(crops))[:, None, None], labels[chosen, None]
 
 
 def papers_scorer(fits, psnrs):
     pictures = halved(np.concatenate(fits))
-    batch = partial(draw, pictures, label_of(psnrs.ravel(), psnrs.min(), psnrs.max()))
+    batch = partial(
+        draw, pictures, label_of(score_of_psnr(psnrs.ravel(), psnrs.min(), psnrs.max()))
+    )
     torch.manual_seed(0)
     network = from_imagenet(emphasis=0)
     for parts, epochs in zip(([network.head], [network.head, network.last]), EPOCHS, strict=True):
@@ -94,7 +97,7 @@ def main():
         )
     best = psnrs.max(1)
     print(f"best stop {best.mean():.2f} dB; the last step loses {(best - psnrs[:, -1]).mean():.2f}")
-    shipped = QualityScorer(precision="fp32")
+    shipped = QualityScorer("dip-stop", precision="fp32")
     scorers = {"paper's": papers_scorer(*seen), "shipped": lambda fit: list(map(shipped, fit))}
     for name, scorer in scorers.items():
         scores = list(map(scorer, fits))

@@ -4,7 +4,7 @@
 #   tools/gpu_job.sh            test, then bench
 #   tools/gpu_job.sh test [OPTIONS OF pytest]
 #   tools/gpu_job.sh bench [OPTIONS OF benchmarks/gpu.py]
-#   tools/gpu_job.sh edge | temporal | iqa | dip-start RESULTS [OPTIONS OF train]
+#   tools/gpu_job.sh edge | temporal | iqa | dip-start | dip-stop RESULTS [OPTIONS OF train]
 #   tools/gpu_job.sh whitenner RESULTS [OPTIONS OF train whitenner]
 #
 # A stopped run resumes if its checkpoint, from RESULTS, is put in pack/.
@@ -32,7 +32,7 @@ bench)
     python3 -m whitener_edge bench --size 1920x1080
     python3 benchmarks/gpu.py "${@:2}"
     ;;
-edge | temporal | iqa | dip-start)
+edge | temporal | iqa | dip-start | dip-stop)
     mkdir -p "$2"
     find pack -maxdepth 1 -name "$1*.checkpoint" -exec cp {} "$2" \;
     python3 -m whitener_edge train "$1" pack/train --out "$2/$1" "${@:3}"

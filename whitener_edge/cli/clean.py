@@ -60,7 +60,7 @@ def clean(
     dip_start: Annotated[
         str | None, Option(help="A bundle from `train dip-start`, or cold for random weights.")
     ] = None,
-    dip_scorer: Annotated[str, Option(help="A bundle from `train iqa`.")] = "iqa",
+    dip_scorer: Annotated[str, Option(help="A bundle from `train dip-stop`.")] = "dip-stop",
     output_format: Annotated[
         str | None,
         Option(

@@ -20,6 +20,7 @@ _STAGES = (
 )
 _STEM, _FEATURES = 16, 576
 _GRAIN = 6 / 255
+_EXTRA_BIN_BIAS = 4
 
 
 class _Unit(nn.Module):
@@ -76,6 +77,9 @@ def _local_mean(crops: Tensor) -> Tensor:
 class MobileNetIqa(nn.Module):
     """Maps BGR crops (N, H, W, 3), with white at 1.0, to the probability of each score bin.
 
+    An extra, last bin is the probability that the crop says nothing about its frame, as a black
+    border does. The paper's network and `dip-stop` have no such bin.
+
     `emphasis` amplifies the grain, which ImageNet teaches a network to ignore and INT8 would lose.
     """
 
@@ -89,14 +93,14 @@ class MobileNetIqa(nn.Module):
     mean: Tensor
     gain: Tensor
 
-    def __init__(self, emphasis: float = 1) -> None:
+    def __init__(self, emphasis: float = 1, outputs: int = BINS) -> None:
         super().__init__()
         self.stem = _Unit(3, _STEM, 3, 2)
         blocks = [block for stage in _STAGES for block in stage]
         inputs = [_STEM, *(block[2] for block in blocks)]
         self.blocks = nn.Sequential(*(_Block(inputs[n], *block) for n, block in enumerate(blocks)))
         self.last = _Unit(inputs[-1], _FEATURES)
-        self.head = nn.Linear(_FEATURES, BINS)
+        self.head = nn.Linear(_FEATURES, outputs)
         self.register_buffer("emphasis", torch.tensor([float(emphasis)]))
         self.register_buffer("mean", torch.tensor([0.406, 0.456, 0.485])[:, None, None])
         self.register_buffer("gain", 1 / torch.tensor([0.225, 0.224, 0.229])[:, None, None])
@@ -110,6 +114,16 @@ class MobileNetIqa(nn.Module):
         with torch.autocast(crops.device.type, enabled=False):
             weight, bias = self.head.weight.float(), self.head.bias.float()
             return functional.linear(pooled.float(), weight, bias).softmax(1)
+
+    @torch.no_grad()
+    def add_crop_weights(self) -> None:
+        """Add the extra bin, if it is missing. All crops begin with about the same weight."""
+        if self.head.out_features == BINS:
+            head = nn.Linear(_FEATURES, BINS + 1)
+            for wider, old in zip(head.parameters(), self.head.parameters(), strict=True):
+                wider.copy_(torch.cat([old, old.mean(0, keepdim=True)]))
+            head.bias[BINS] += _EXTRA_BIN_BIAS
+            self.head = head
 
     def folded(self) -> "MobileNetIqa":
         """A copy with no batch norms."""
@@ -146,6 +160,8 @@ class MobileNetIqa(nn.Module):
 def scorer_with(weights: Mapping[str, Tensor]) -> MobileNetIqa | None:
     if "emphasis" not in weights:
         return None
-    network = MobileNetIqa() if "stem.norm.bias" in weights else MobileNetIqa().folded()
+    network = MobileNetIqa(outputs=len(weights["head.bias"]))
+    if "stem.norm.bias" not in weights:
+        network = network.folded()
     network.load_state_dict(weights)
     return network.folded()

@@ -152,10 +152,10 @@ class Scenes:
 def camera_scenes(pictures: Sequence[Array], seed: int) -> Scenes:
     """The widest mix: half of it has been through a camera's own processing."""
     mix = Mix(generated=0.35, developed=0.45, enlarged=0.22, fluorescent=0.07, relief=0.2)
-    return Scenes(pictures, seed, _any_cameras_noise, mix)
+    return Scenes(pictures, seed, any_cameras_noise, mix)
 
 
-def _any_cameras_noise(rng: np.random.Generator, clean: Array, grey: bool) -> Array:
+def any_cameras_noise(rng: np.random.Generator, clean: Array, grey: bool) -> Array:
     kind = rng.random()
     if kind > 1 - _BARE_SHARE:
         noisy = add_bare_noise(rng, clean, grey)

@@ -20,7 +20,8 @@ from whitener_edge.runtime.runners.scorer import BIN_SCORES
 from whitener_edge.training.loop import Budget
 from whitener_edge.training.recipes.dip_start import DipStartRecipe
 from whitener_edge.training.recipes.iqa import examples as iqa_examples
-from whitener_edge.training.recipes.iqa.objective import earth_movers_distance, label_of
+from whitener_edge.training.recipes.iqa.labels import label_of, score_of_psnr
+from whitener_edge.training.recipes.iqa.objective import earth_movers_distance
 from whitener_edge.training.recipes.iqa.recipe import IqaRecipe, from_imagenet
 from whitener_edge.training.run import TrainingRun, run_recipe
 
@@ -51,7 +52,7 @@ def published(monkeypatch, tmp_path):
 
 
 def test_labels_are_the_papers():
-    labels = label_of(np.array([20.0, 30, 40]), worst=20, best=40)
+    labels = label_of(score_of_psnr(np.array([20.0, 30, 40]), worst=20, best=40))
     assert labels.sum(1) == pytest.approx(1)
     assert labels @ BIN_SCORES == pytest.approx([2.5, 5, 7.5], abs=0.08)
     assert np.sqrt(labels[1] @ (BIN_SCORES - 5) ** 2) == pytest.approx(1.5, abs=0.05)

@@ -11,7 +11,7 @@ from whitener_edge.calibration.gates.base import Gate
 from whitener_edge.metrics import rank_correlation
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.manifest import GateRow, SizeRule, Target
-from whitener_edge.runtime.runners.scorer import BIN_SCORES, ScorerRunner
+from whitener_edge.runtime.runners.scorer import ScorerRunner, pooled_score
 from whitener_edge.synthesis.smoothing import smoothed
 
 _RANK_ACROSS, _RANK_WITHIN, _MEAN_SHIFT = 0.985, 0.95, 0.1
@@ -47,4 +47,9 @@ class ScorerGate(Gate[Array]):
 
     def measure(self, graph: onnx.ModelProto, target: Target) -> Array:
         runner = ScorerRunner(graph, self._rule, OnnxRuntime(target=target))
-        return np.array([runner.shares_of_crops(crops) @ BIN_SCORES for crops in self._versions])
+        return np.array(
+            [
+                [pooled_score(runner.shares_of_crops([crop])) for crop in crops]
+                for crops in self._versions
+            ]
+        )

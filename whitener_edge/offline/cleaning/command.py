@@ -87,7 +87,7 @@ def clean(
     dip: str | None = None,
     dip_preset: str = "default",
     dip_start: AnyPath | None = None,
-    dip_scorer: AnyPath = "iqa",
+    dip_scorer: AnyPath = "dip-stop",
     format: str | None = None,
     report: AnyPath | None = None,
     overwrite: bool = False,
@@ -136,7 +136,7 @@ def clean(
             FrameChoice.parse(str(dip)), dip_preset, start, checked_path("dip_scorer", dip_scorer)
         )
         require_extra("train", "DIP", "torch")
-    elif (dip_preset, dip_start, dip_scorer) != ("default", None, "iqa"):
+    elif (dip_preset, dip_start, dip_scorer) != ("default", None, "dip-stop"):
         raise ArgumentError("--dip-preset, --dip-start and --dip-scorer need --dip")
     options = ModelOptions.checked(model, backend, precision, strength, "bgr", bit_depth, temporal)
     blend = Blend(options.strength).changed(

@@ -61,7 +61,7 @@ class DeepImagePrior(Resource):
         backend, precision, strength, channels, bit_depth: as for `Denoiser`.
         preset: "default", or "paper" for the published configuration.
         start: a bundle from `train dip-start`, or "cold" for random weights.
-        scorer: a bundle from `train iqa`. Its score decides when a fit stops.
+        scorer: a bundle from `train dip-stop`. Its score decides when a fit stops.
 
     Raises:
         NotInstalledError: torch is missing.
@@ -79,7 +79,7 @@ class DeepImagePrior(Resource):
         bit_depth: int | None = None,
         preset: str = "default",
         start: AnyPath | None = None,
-        scorer: AnyPath = "iqa",
+        scorer: AnyPath = "dip-stop",
     ) -> None:
         options = ModelOptions.checked(model, backend, precision, strength, channels, bit_depth)
         self._preset, self.strength = preset_named(preset), options.strength

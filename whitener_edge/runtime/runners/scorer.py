@@ -28,7 +28,8 @@ class ScorerRunner:
         self.backend, self._side = backend, rule.multiple
         graph = GraphBuilder("score", core.graph.initializer)
         graph.nodes += core.graph.node
-        ends = {CORE_INPUT: (1, self._side, self._side, 3), SCORER_OUTPUT: (1, len(BIN_SCORES))}
+        self._bins = core.graph.output[0].type.tensor_type.shape.dim[-1].dim_value
+        ends = {CORE_INPUT: (1, self._side, self._side, 3), SCORER_OUTPUT: (1, self._bins)}
         given, shares = (
             [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)]
             for name, shape in ends.items()
@@ -45,14 +46,23 @@ class ScorerRunner:
     def shares_of_crops(self, crops: Iterable[Array]) -> Array:
         rows = []
         for crop in crops:
-            rows.append(np.empty(len(BIN_SCORES), np.float32))
+            rows.append(np.empty(self._bins, np.float32))
             self._program({CORE_INPUT: crop}, {SCORER_OUTPUT: rows[-1]})
         return np.array(rows)
 
     def score(self, picture: Array, white: float) -> float:
-        """Average the crops as squared errors. In a mean score, a black border would hide noise."""
-        errors = 10 ** (self.shares(picture, white) @ BIN_SCORES * (-DB_PER_POINT / 10))
-        return float(np.log10(errors.mean()) * (-10 / DB_PER_POINT))
+        return pooled_score(self.shares(picture, white))
+
+
+def pooled_score(shares: Array) -> float:
+    """Return a frame's score from the shares of its crops."""
+    bins = len(BIN_SCORES)
+    if shares.shape[1] > bins:  # what goes to the extra bin is missing from the crop's weight
+        pooled = shares[:, :bins].sum(0, np.float64) + 1e-12
+        return float(pooled @ BIN_SCORES / pooled.sum())
+    # With no weights, average the squared errors. In a mean score, a black border would hide noise.
+    errors = 10 ** (shares @ BIN_SCORES * (-DB_PER_POINT / 10))
+    return float(np.log10(errors.mean()) * (-10 / DB_PER_POINT))
 
 
 def crops_of(picture: Array, white: float, side: int) -> Iterator[Array]:

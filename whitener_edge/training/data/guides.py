@@ -21,10 +21,13 @@ class Guided(NamedTuple):
     guide: Array
 
 
-def draw_guided(scenes: Scenes, rng: np.random.Generator, side: int = 128) -> Guided:
+def draw_guided(
+    scenes: Scenes, rng: np.random.Generator, side: int = 128, large_share: float = 0.5
+) -> Guided:
     drawn = scenes.draw(rng, side)
     noisy = to_uint8(drawn.noisy)
-    guide = denoised_by(str(rng.choice(["fast", "best"])), noisy * np.uint16(257), "fp32")
+    model = "best" if rng.random() < large_share else "fast"
+    guide = denoised_by(model, noisy * np.uint16(257), "fp32")
     return Guided(*map(to_float, (to_uint8(drawn.clean), noisy, guide)))
 
 

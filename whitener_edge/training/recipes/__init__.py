@@ -21,6 +21,7 @@ RECIPES = {
     "temporal": RecipeEntry("temporal:TemporalRecipe"),
     "whitenner": RecipeEntry("whitenner.recipe:WhitennerRecipe", ("preset", "width", "latents")),
     "iqa": RecipeEntry("iqa.recipe:IqaRecipe"),
+    "dip-stop": RecipeEntry("iqa.recipe:DipStopRecipe"),
     "dip-start": RecipeEntry("dip_start:DipStartRecipe", ("preset",)),
 }
 

@@ -1,1 +1,1 @@
-"""The `iqa` recipe, which trains the quality scorer."""
+"""The recipes of the two scorers: `iqa` ranks frames, and `dip-stop` ranks the steps of a fit."""

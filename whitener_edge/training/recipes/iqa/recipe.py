@@ -1,25 +1,30 @@
-"""`train iqa`: from clean pictures to a scorer's bundle."""
+"""`train iqa` and `train dip-stop`: from clean pictures to a scorer's bundle."""
 
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from safetensors.torch import load_file
+from torch import nn
 
+from whitener_edge.arrays import Array
 from whitener_edge.errors import TrainingError, first_line
 from whitener_edge.export.tracing import traced
 from whitener_edge.extras import require_extra
 from whitener_edge.metrics import rank_correlation
 from whitener_edge.networks.devices import learning_device
 from whitener_edge.networks.iqa import MobileNetIqa
-from whitener_edge.runtime.runners.scorer import BIN_SCORES
+from whitener_edge.runtime.runners.scorer import BIN_SCORES, pooled_score
 from whitener_edge.synthesis.scenes import camera_scenes
 from whitener_edge.training.checkpoint import from_weights, pictures_checksum
 from whitener_edge.training.data.clean_pictures import read_clean_pictures
 from whitener_edge.training.data.guides import draw_guided
-from whitener_edge.training.recipes.iqa.examples import draw_versions, trajectories
+from whitener_edge.training.loop import Draw
+from whitener_edge.training.recipes.iqa.fit_examples import draw_versions, trajectories
+from whitener_edge.training.recipes.iqa.frame_examples import draw_frames, frame_scenes
 from whitener_edge.training.recipes.iqa.objective import METHOD, ScorerObjective
 from whitener_edge.training.run import Recipe, Stage, Training, TrainingRun, write_gated
 
@@ -29,8 +34,10 @@ _FITS_PER_PICTURE, _MOST_FITS = 4, {"cpu": 400, "cuda": 1000}
 _SCENES_CHECKED = 256
 
 
-class IqaRecipe(Recipe):
-    name, score_name = "iqa", "Correlation with PSNR"
+class _ScorerRecipe(Recipe):
+    score_name = "Correlation with the labels"
+    job_name: str  # identifies its checkpoints
+    method = METHOD
 
     def __init__(self, run: TrainingRun) -> None:
         super().__init__(run)
@@ -39,23 +46,24 @@ class IqaRecipe(Recipe):
         torch.manual_seed(run.seed)
         self._network = self.start_network(MobileNetIqa) or from_imagenet()
 
+    @abstractmethod
+    def _examples(self, pictures: Sequence[Array], seed: int, for_training: bool) -> Draw: ...
+
+    def _learning(self) -> Sequence[nn.Module]:
+        return [self._network]
+
     def stages(self) -> Iterator[Stage]:
-        run, seen, network = self.run, self._seen, self._network
+        run, network = self.run, self._network
         run.report(None, "drawing examples")
-        scenes, rng = camera_scenes(seen, run.seed), np.random.default_rng([run.seed, 3])
-        count = min(_FITS_PER_PICTURE * len(seen), _MOST_FITS[learning_device().type])
-        fitted = [draw_guided(scenes, rng) for _ in range(count)]
-        fits = trajectories(
-            fitted, lambda done: run.report(None, f"fitting DIP to them: {done:.0%}")
-        )
-        batch = partial(draw_versions, scenes, list(zip(fitted, fits, strict=True)))
-        identity = f"iqa ({pictures_checksum(seen):08x}), {from_weights(network.stem.conv.weight)}"
+        batch = self._examples(self._seen, run.seed, for_training=True)
+        start = from_weights(network.stem.conv.weight)
+        identity = f"{self.job_name} ({pictures_checksum(self._seen):08x}), {start}"
         rate = 1e-3 if run.learning_rate is None else run.learning_rate
         # The new head learns alone first, since its random gradients would spoil the features.
-        stages = ((".head", network.head, _HEAD_SHARE), ("", network, 1 - _HEAD_SHARE))
-        for name, part, share in stages:
-            objective = ScorerObjective(network, [part], batch, identity + name, rate)
-            yield Stage(objective, METHOD, name, share)
+        stages = ((".head", [network.head], _HEAD_SHARE), ("", self._learning(), 1 - _HEAD_SHARE))
+        for name, parts, share in stages:
+            objective = ScorerObjective(network, parts, batch, identity + name, rate)
+            yield Stage(objective, self.method, name, share)
 
     def export(self, folder: Path, training: Training) -> None:
         write_gated(traced(self._network, training), folder, None, "fp32")
@@ -65,12 +73,45 @@ class IqaRecipe(Recipe):
         if not self._held_out:
             return {}
         seed = self.run.seed + 1
-        scenes, rng = camera_scenes(self._held_out, seed), np.random.default_rng(seed)
-        crops, labels = draw_versions(scenes, [], rng, _SCENES_CHECKED)
-        shares = np.array([self._network(torch.from_numpy(scene)) for scene in crops])
-        return {
-            "rank": rank_correlation((shares @ BIN_SCORES).ravel(), (labels @ BIN_SCORES).ravel())
-        }
+        draw = self._examples(self._held_out, seed, for_training=False)
+        crops, labels = draw(np.random.default_rng(seed), _SCENES_CHECKED)
+        frames = torch.from_numpy(crops).flatten(0, 1)
+        scores = [pooled_score(self._network(frame).numpy()) for frame in frames]
+        return {"rank": rank_correlation(scores, (labels @ BIN_SCORES).ravel())}
+
+
+class IqaRecipe(_ScorerRecipe):
+    name, job_name = "iqa", "iqa on frames"
+    method = METHOD._replace(examples=8)  # each is eight crops
+
+    def __init__(self, run: TrainingRun) -> None:
+        super().__init__(run)
+        self._network.add_crop_weights()
+
+    def _examples(self, pictures: Sequence[Array], seed: int, for_training: bool) -> Draw:
+        return partial(draw_frames, frame_scenes(pictures, seed))
+
+    def _learning(self) -> Sequence[nn.Module]:
+        """A trained scorer keeps its spatial filters. Their gradients are 40% of a CPU's step."""
+        if not self.run.start:
+            return [self._network]
+        layers = (each for each in self._network.modules() if isinstance(each, nn.Conv2d))
+        return [*(each for each in layers if each.kernel_size == (1, 1)), self._network.head]
+
+
+class DipStopRecipe(_ScorerRecipe):
+    name, job_name = "dip-stop", "iqa"  # until release 0.11, this recipe was `train iqa`
+
+    def _examples(self, pictures: Sequence[Array], seed: int, for_training: bool) -> Draw:
+        scenes, rng = camera_scenes(pictures, seed), np.random.default_rng([seed, 3])
+        if not for_training:
+            return partial(draw_versions, scenes, [])
+        count = min(_FITS_PER_PICTURE * len(pictures), _MOST_FITS[learning_device().type])
+        fitted = [draw_guided(scenes, rng) for _ in range(count)]
+        fits = trajectories(
+            fitted, lambda done: self.run.report(None, f"fitting DIP to them: {done:.0%}")
+        )
+        return partial(draw_versions, scenes, list(zip(fitted, fits, strict=True)))
 
 
 def from_imagenet(emphasis: float = 1) -> MobileNetIqa:

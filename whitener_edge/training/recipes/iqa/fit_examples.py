@@ -1,4 +1,4 @@
-"""What the scorer learns from: versions of a scene, from noisy through denoised to blurred."""
+"""What `dip-stop` learns from: versions of a crop, from noisy through denoised to blurred."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -14,11 +14,10 @@ from whitener_edge.offline.dip.fitting import Fitter, skip_network
 from whitener_edge.offline.dip.guide import target_of
 from whitener_edge.offline.dip.presets import PRESETS, DipPreset
 from whitener_edge.offline.dip.prior import start_bundle
-from whitener_edge.runtime.runners.scorer import BEST_PSNR
 from whitener_edge.synthesis.scenes import Scenes
 from whitener_edge.synthesis.smoothing import smoothed
 from whitener_edge.training.data.guides import Guided, draw_guided
-from whitener_edge.training.recipes.iqa.objective import label_of
+from whitener_edge.training.recipes.iqa.labels import label_of, limited_psnr, score_of_psnr
 
 _VERSIONS = 3
 _FITTED_SHARE = 0.15
@@ -80,16 +79,17 @@ def draw_versions(
                 versions[0] = example.guide
         else:
             example = draw_guided(scenes, rng)
-            draw = _near_version if rng.random() < 0.25 else _any_version
+            draw = _near_version if rng.random() < 0.25 else any_version
             versions = [draw(rng, example) for _ in range(_VERSIONS)]
         # Users score 8-bit frames, and a fit is scored unrounded.
         if rng.random() < (0.3 if has_fit else 0.7):
             versions = [to_float(to_uint8(each)) for each in versions]
-        errors = [cv2.norm(each, example.clean) ** 2 / each.size for each in versions]
-        psnrs.append(-10 * np.log10(np.add(errors, 10 ** (-BEST_PSNR / 10))))
+        psnrs.append([limited_psnr(each, example.clean) for each in versions])
         turned = np.rot90(np.array(versions), int(rng.integers(4)), (1, 2))
         crops.append(turned[:, ::-1] if rng.random() < 0.5 else turned)
-    return np.ascontiguousarray(crops, np.float32), label_of(np.array(psnrs))
+    return np.ascontiguousarray(crops, np.float32)[:, :, None], label_of(
+        score_of_psnr(np.array(psnrs))
+    )
 
 
 def _near_version(rng: np.random.Generator, example: Guided) -> Array:
@@ -101,7 +101,7 @@ def _near_version(rng: np.random.Generator, example: Guided) -> Array:
     return cv2.scaleAdd(removed, rng.uniform(0, 0.7) ** 2, guide).clip(0, 1)
 
 
-def _any_version(rng: np.random.Generator, example: Guided) -> Array:
+def any_version(rng: np.random.Generator, example: Guided, widest_blur: float = 5) -> Array:
     clean, noisy, guide = example
     kind, share = rng.random(), float(rng.random())
     if kind < 0.15:
@@ -113,4 +113,4 @@ def _any_version(rng: np.random.Generator, example: Guided) -> Array:
     if kind < 0.52:
         base = guide if kind < 0.45 else clean
         return cv2.addWeighted(noisy, share, base, 1 - share, 0)
-    return smoothed(rng, noisy if kind < 0.75 else guide if kind < 0.92 else clean)
+    return smoothed(rng, noisy if kind < 0.75 else guide if kind < 0.92 else clean, widest_blur)

@@ -1,0 +1,63 @@
+"""A frame's label. It follows PSNR, and puts bad frames under good frames of any scene."""
+
+import cv2
+import numpy as np
+import torch
+
+from whitener_edge.arrays import Array
+from whitener_edge.networks.iqa import BINS
+from whitener_edge.runtime.runners.scorer import BEST_PSNR, WORST_PSNR
+
+_SCORES_OF_PSNR, _SCORE_OF_BLACK, _SPREAD = (2.5, 7.5), 1.5, 1.5
+# A smooth scene loses little PSNR to any blur, so a blur also has an upper limit. The limit is
+# about 3 dB above what that blur gives on the median training picture.
+_PSNR_OF_ONE_PIXEL_BLUR, _DB_PER_TENFOLD_BLUR = 42, 13
+_BLACK_AND_LIT = (
+    20 / 255,
+    110 / 255,
+)  # what a tenth of the pixels reach, in their brightest channel
+_USUAL_AND_BURNT = (0.12, 0.38)  # the share of the channel values that are nearly white
+_NEARLY_WHITE = 0.96
+# A scene with no detail cannot be told from a defocused one, and is as useless.
+_FLAT_AND_DETAILED, _FACTOR_OF_FLAT = (0.5 / 255, 2.5 / 255), 0.6
+
+
+def score_of(version: Array, clean: Array, blur: float = 0) -> float:
+    """`clean` has the version's exposure. `blur` is in pixels, as the width of a Gaussian."""
+    psnr = limited_psnr(version, clean)
+    if blur:
+        psnr = min(psnr, _PSNR_OF_ONE_PIXEL_BLUR - _DB_PER_TENFOLD_BLUR * np.log10(blur))
+    # A factor, and not a limit, so that versions of a dark scene keep their order for DIP's stop.
+    factor = _exposure_of(clean) * _detail_of(clean)
+    return float(_SCORE_OF_BLACK + (score_of_psnr(psnr) - _SCORE_OF_BLACK) * factor)
+
+
+def limited_psnr(version: Array, clean: Array) -> float:
+    error = cv2.norm(version, clean) ** 2 / version.size
+    return float(-10 * np.log10(error + 10 ** (-BEST_PSNR / 10)))
+
+
+def score_of_psnr(psnr: Array | float, worst: float = WORST_PSNR, best: float = BEST_PSNR) -> Array:
+    return np.asarray(np.interp(psnr, (worst, best), _SCORES_OF_PSNR))
+
+
+def label_of(scores: Array) -> Array:
+    """Return the paper's label: a normal distribution around each score, in bins."""
+    edges = (torch.arange(1, BINS) - torch.from_numpy(scores)[..., None]) / _SPREAD
+    below: Array = torch.special.ndtr(edges).numpy()
+    return np.diff(below, prepend=0, append=1).astype(np.float32)
+
+
+def _exposure_of(picture: Array) -> float:
+    """Return 1 for a well exposed picture, and down to 0 for a black or burnt-out one."""
+    sample = picture[::4, ::4]
+    brightness = np.quantile(sample.max(2), 0.9)
+    burnt = np.mean(sample >= _NEARLY_WHITE)
+    return float(
+        np.interp(brightness, _BLACK_AND_LIT, (0, 1)) * np.interp(burnt, _USUAL_AND_BURNT, (1, 0))
+    )
+
+
+def _detail_of(picture: Array) -> float:
+    detail = cv2.norm(picture, cv2.blur(picture, (15, 15))) / picture.size**0.5
+    return float(np.interp(detail, _FLAT_AND_DETAILED, (_FACTOR_OF_FLAT, 1)))
