@@ -26,8 +26,8 @@ def versions_of(noisy, denoise):
     denoised = denoise(noisy)
     return [
         *(cv2.addWeighted(noisy, share, denoised, 1 - share, 0) for share in (1, 0.7, 0.4, 0)),
-        *(cv2.GaussianBlur(denoised, (0, 0), width) for width in (1, 2, 4)),
-        *(cv2.GaussianBlur(noisy, (0, 0), width) for width in (0.7, 1.5, 3)),
+        *(cv2.GaussianBlur(denoised, (0, 0), width) for width in (1, 2, 4, 7, 10)),
+        *(cv2.GaussianBlur(noisy, (0, 0), width) for width in (0.7, 1.5, 3, 10)),
     ]
 
 

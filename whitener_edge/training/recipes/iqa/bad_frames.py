@@ -18,7 +18,7 @@ def blurred(rng: np.random.Generator, picture: Array) -> tuple[Array, float]:
     if kind < 0.42:
         return cv2.GaussianBlur(picture, (0, 0), width), width
     kernel = _disc(2 * width) if kind < 0.6 else _streak(rng, 5 * width)
-    return cv2.filter2D(picture, -1, kernel / kernel.sum()), width
+    return cv2.filter2D(picture, -1, kernel / kernel.sum()).clip(0, 1), width
 
 
 def badly_exposed(rng: np.random.Generator, picture: Array) -> Array:
