@@ -7,7 +7,7 @@ from typing import Any
 from whitener_edge.errors import BackendError, NotInstalledError, first_line
 
 # For each extra, the modules that show that it is installed.
-_MODULES = {"dicom": ["pydicom"], "train": ["torch", "onnxscript"]}
+_MODULES = {"cluster": ["distributed"], "dicom": ["pydicom"], "train": ["torch", "onnxscript"]}
 
 
 def require_extra(extra: str, needed_by: str, *modules: str) -> None:

@@ -35,6 +35,14 @@ def check_writable(file: Path) -> None:
         raise MediaError(f"cannot write {file}: it must be a file in a writable folder")
 
 
+def check_page(file: Path | None, kind: str, *suffixes: str) -> None:
+    """Check the name of a report or a table, if one is wanted."""
+    if file:
+        if file.suffix.lower() not in suffixes or file.is_dir():
+            raise ArgumentError(f"cannot write a {kind} to {file}: name it {suffixes[0]}")
+        check_writable(file)
+
+
 def is_device_or_pipe(file: Path) -> bool:
     """Such an output is written in place, with no lock and no change of permissions."""
     return file.exists() and not file.is_file()

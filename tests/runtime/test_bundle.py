@@ -97,7 +97,8 @@ def test_int8_weights_cannot_saturate_a_cpu_without_vnni():
 def test_models_lists_what_is_shipped(cli):
     lines = cli("models").stdout.splitlines()
     assert [line.split()[:2] for line in lines] == [
-        ["best", "denoiser"], ["dip-start", "dip-start"], ["fast", "denoiser"], ["iqa", "scorer"],
+        ["best", "denoiser"], ["dip-start", "dip-start"], ["dip-stop", "scorer"],
+        ["fast", "denoiser"], ["iqa", "scorer"],
         ["temporal", "temporal"], ["whitenner", "denoiser"],
     ]  # fmt: skip
     assert sum("int8" in line for line in lines) == 5

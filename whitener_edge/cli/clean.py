@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, format_filename
 
 from whitener_edge.cli import options
-from whitener_edge.cli.printing import note, progress_line, quiet_parsers
+from whitener_edge.cli.printing import note, progress_line
 from whitener_edge.errors import some_of
 
 
@@ -70,13 +70,25 @@ def clean(
     report: Annotated[
         Path | None, Option(help="Write an HTML page that compares before and after.")
     ] = None,
+    table: options.Table = None,
+    jobs: Annotated[
+        int | None,
+        Option(help="How many processes clean at once. The default suits the machine."),
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Clean on this Dask cluster instead.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List what would be cleaned, and write nothing.")
+    ] = False,
     overwrite: options.Overwrite = False,
     restart: Annotated[
         bool, Option("--restart", help="Discard the work of an unfinished job, and start again.")
     ] = False,
 ) -> None:
-    """Denoise every frame of a recording. The same command resumes a stopped job."""
+    """Denoise every frame of a recording. The same command resumes, or adds what is new."""
     from whitener_edge import offline
+    from whitener_edge.media import quiet_parsers
 
     quiet_parsers()
     started = time.monotonic()
@@ -90,6 +102,7 @@ def clean(
                 chroma_strength=chroma_strength, temporal_strength=temporal_strength,
                 region=options.region_of(region),
                 dip=dip, dip_preset=dip_preset, dip_start=dip_start, dip_scorer=dip_scorer,
+                table=table, jobs=jobs, scheduler=scheduler, dry_run=dry_run,
                 report=report, overwrite=overwrite, on_estimate=_print_estimate,
                 progress=lambda share, frames: show(share, f"{frames} frames"),
             )  # fmt: skip
@@ -98,24 +111,35 @@ def clean(
         note(f"stopped; {command} resumes the job")
         raise
     seconds, name = time.monotonic() - started, format_filename(target)
-    print(f"wrote {outcome.frames} frames to {name} in {seconds:.1f} s with {outcome.info}")
-    if dip is not None:
+    how = f"in {seconds:.1f} s with {outcome.info}"
+    how += f" and {outcome.workers} workers" * (outcome.workers > 1)
+    if dry_run:
+        for file, reason in outcome.planned.items():
+            print(f"{reason:9}{format_filename(file)}")
+        print(f"would clean {len(outcome.planned)} files; {outcome.unchanged} are up to date")
+    elif outcome.unchanged:
+        print(f"wrote {outcome.frames - outcome.resumed} frames to {name} {how}")
+        print(f"{outcome.unchanged} files were up to date; it now holds {outcome.frames} frames")
+    else:
+        print(f"wrote {outcome.frames} frames to {name} {how}")
+    if dip is not None and not dry_run:
         print(f"{outcome.fitted} of them went through Deep Image Prior")
     if outcome.diverged:
         note(
             "warning: the fit diverged, so the ordinary model's result is used, in part or all of: "
             + some_of(list(map(format_filename, outcome.diverged)))
         )
-    if outcome.resumed:
+    if outcome.resumed and not outcome.unchanged:
         note(f"resumed: {outcome.resumed} frames were done by earlier runs")
     if outcome.skipped:
-        note(f"skipped {outcome.skipped} files that are not pictures, videos or DICOM")
+        names = some_of(list(map(format_filename, outcome.skipped_names)))
+        note(f"skipped {outcome.skipped} files that are not pictures, videos or DICOM: {names}")
     if outcome.already_cleaned:
         names = some_of(list(map(format_filename, outcome.already_cleaned)))
         note(f"skipped the outputs of an earlier clean: {names}")
     for problem in outcome.problems:
-        note(f"error: {problem}")
-    if outcome.problems:
+        note(f"{'note' if dry_run else 'error'}: {problem}")
+    if outcome.problems and not dry_run:
         raise Exit(1)
 
 

@@ -52,6 +52,9 @@ Steps = Annotated[
 ]
 Seed = Annotated[int, Option(min=0, help="Seeds the weights and the examples.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that exists already.")]
+Table = Annotated[
+    Path | None, Option(metavar="FILE.csv", help="Write a table with a row for each frame.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

@@ -1,10 +1,8 @@
 """What the commands print: progress and notes on stderr, and JSON on stdout."""
 
 import json
-import logging
 import sys
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -13,12 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 _SECONDS_PER_LOG_LINE = 10
-
-
-def quiet_parsers() -> None:
-    """Silence the file libraries' warnings. A job reports the real problems itself."""
-    warnings.simplefilter("ignore")
-    logging.getLogger("tifffile").disabled = True
+_SECONDS_FOR_SPEED = 600  # the time left follows the speed over this period
 
 
 @contextmanager
@@ -33,7 +26,7 @@ def progress_line(bar: bool = True) -> Iterator[Callable[[float | None, str], No
     logged_at = time.monotonic() - 0.8 * _SECONDS_PER_LOG_LINE
     with Progress(
         text_column, *columns, console=console, transient=True, disable=not console.is_terminal,
-        refresh_per_second=4,
+        refresh_per_second=4, speed_estimate_period=_SECONDS_FOR_SPEED,
     ) as progress:  # fmt: skip
         task = progress.add_task("", total=1)
         has_begun = False

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from whitener_edge.cli import options
-from whitener_edge.cli.printing import print_json, progress_line, quiet_parsers
+from whitener_edge.cli.printing import print_json, progress_line
 
 
 def verify(
@@ -27,6 +27,7 @@ def verify(
     as_json: options.Json = False,
 ) -> None:
     """Measure what models erase and invent on your footage. Exits with 1 if one fails a limit."""
+    from whitener_edge.media import quiet_parsers
     from whitener_edge.verify import verify as run_trials
 
     quiet_parsers()

@@ -264,7 +264,8 @@ class StreamRange:
         If no bit depth is stated, it follows the brightest frames so far, so that a dark scene
         stays dark.
         """
-        if white := self.stated_white(frame, file_bits):
+        # A file that states 16 bits often holds 12.
+        if white := self.stated_white(frame, None if file_bits == 16 else file_bits):
             return white
         extent = extent_of(frame)
         if extent.low < extent.high:

@@ -1,5 +1,7 @@
 """Reading pictures, video and DICOM. `open` takes any of them."""
 
+import logging
+import warnings
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -30,3 +32,9 @@ def open(path: Path, kind: FileKind | None = None, scratch: Path | None = None) 
         require_extra("dicom", "DICOM")
     opened: MediaFile = resolve_name(f"{__name__}.{_OPENERS[kind]}")(path, scratch)
     return opened
+
+
+def quiet_parsers() -> None:
+    """Silence the file libraries' warnings. A job reports the real problems itself."""
+    warnings.simplefilter("ignore")
+    logging.getLogger("tifffile").disabled = True

@@ -11,12 +11,14 @@ from whitener_edge.errors import MediaError, NotFoundError, WhitenerError, readi
 from whitener_edge.extras import require_extra
 from whitener_edge.media.file_kinds import FileKind, kind_of
 
+# What `clean` keeps in an output folder is not the user's, so it is not named as skipped.
+LEDGER_NAME, _WORK_FOLDER = ".whitener-edge.sqlite", re.compile(r"\..*-[0-9a-f]{8}\.partial")
+
 
 class ListedFile(NamedTuple):
     name: str  # relative to the listing's root
     kind: FileKind
     status: os.stat_result
-    place: float = 0  # its position among the files of its folder, from 0 to 1
 
 
 @dataclass
@@ -25,7 +27,7 @@ class Listing:
     is_folder: bool
     files: list[ListedFile] = field(default_factory=list)
     folders: set[str] = field(default_factory=set)  # relative to the root
-    skipped: int = 0  # hidden files, and files of no known kind
+    skipped: list[str] = field(default_factory=list)  # hidden, or of no known kind
     problems: list[str] = field(default_factory=list)  # what could not be read
 
 
@@ -60,20 +62,20 @@ def _add_folder(listing: Listing, prefix: str, parents: set[str], recursive: boo
     except OSError as error:
         listing.problems.append(f"cannot read {folder}: {error.strerror}")
         return
-    for place, name in enumerate(names):
+    for name in names:
         path = folder / name
         try:
             with reading(path):
+                if name == LEDGER_NAME or _WORK_FOLDER.fullmatch(name):
+                    continue
                 if name.startswith("."):
-                    listing.skipped += 1
+                    listing.skipped.append(prefix + name)
                 elif path.is_dir():
                     subfolders.append(prefix + name)
                 elif kind := kind_of(path):
-                    listing.files.append(
-                        ListedFile(prefix + name, kind, path.stat(), place / len(names))
-                    )
+                    listing.files.append(ListedFile(prefix + name, kind, path.stat()))
                 else:
-                    listing.skipped += 1
+                    listing.skipped.append(prefix + name)
         except WhitenerError as error:
             listing.problems.append(str(error))
     listing.folders.update(subfolders)

@@ -8,10 +8,11 @@ from whitener_edge.arrays import Array
 
 
 def rendered(package: str, **values: object) -> str:
-    """Render the `report.html` of that package."""
+    """Render the `report.html` of that package. It may include the shared `page.css`."""
     import jinja2  # slow to load
 
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(package, "."), autoescape=True)
+    folders = [jinja2.PackageLoader(each, ".") for each in (package, __package__)]
+    environment = jinja2.Environment(loader=jinja2.ChoiceLoader(folders), autoescape=True)
     environment.filters["png"] = _as_address
     return environment.get_template("report.html").render(**values)
 

@@ -149,3 +149,8 @@ class Bundle:
 
     def _damaged(self, cause: str) -> BundleError:
         return BundleError(f"{self.name} is not a whole model bundle: {cause}")
+
+
+def located(model: str) -> str:
+    """Return a shipped model's name as it is, and a bundle's folder as an absolute path."""
+    return model if model in shipped_names() else str(Path(model).absolute())

@@ -1,6 +1,6 @@
 """`Denoiser`: a model on a backend, with its controls."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, cast
 
 from whitener_edge.arguments import AnyPath, check_choice, check_flags
@@ -15,11 +15,14 @@ from whitener_edge.runtime.runners.temporal import TemporalRunner
 from whitener_edge.sdk.controls import Adjustable
 from whitener_edge.sdk.loading import load, load_temporal
 from whitener_edge.sdk.options import ModelOptions, Temporal
+from whitener_edge.sdk.pickling import restored
 from whitener_edge.sdk.stream import Stream
 
 
 class Denoiser(Adjustable, Resource):
     """A blind denoiser: it needs no noise level. Threads may share one.
+
+    It can be pickled, so it also works in a pool of processes or a DataLoader.
 
     Args:
         model: a shipped model's name, or a bundle's folder.
@@ -103,7 +106,9 @@ class Denoiser(Adjustable, Resource):
         # device.
         portable = self.info.precision != "int8"
         self._runner = cast(DenoiserRunner, runner).with_temporal(core, portable)
-        self._closed = False
+        self._closed, self._shares_runner, self._weights = False, False, bundle.checksum
+        self._arguments = asdict(options.with_absolute_paths())
+        self._arguments |= {"pixel_format": pixel_format, "yuv": yuv, "black_level": black_level}
 
     def __call__[Pixels](self, frame: Pixels, out: Pixels | None = None) -> Pixels:
         """Denoise one picture, with no memory of earlier calls.
@@ -141,8 +146,14 @@ class Denoiser(Adjustable, Resource):
     def close(self) -> None:
         """Free the working memory, and cancel any engine build. Later calls are errors."""
         self._closed = True
-        self._runner.backend.close()
-        self._runner.release()
+        if not self._shares_runner:
+            self._runner.backend.close()
+            self._runner.release()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._open_runner()
+        own = {"_controls": dict(self._controls), "_shares_runner": True}
+        return restored, (Denoiser, self._arguments, self._weights, own)
 
     @property
     def _blend(self) -> Blend:

@@ -1,6 +1,6 @@
 """The arguments that choose and set up a model. Every public class and command shares them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from whitener_edge.arguments import (
@@ -12,7 +12,7 @@ from whitener_edge.arguments import (
     is_flag,
 )
 from whitener_edge.runtime.backends import backends_named
-from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.runtime.bundle import Bundle, located
 
 Temporal = bool | AnyPath
 
@@ -52,6 +52,11 @@ class ModelOptions:
             bool(temporal) if is_flag(temporal) else checked_path("temporal", temporal, rule),
             checked_count("threads", threads, 1),
         )  # fmt: skip
+
+    def with_absolute_paths(self) -> Self:
+        """Return options that mean the same in a process with another working folder."""
+        temporal = located(self.temporal) if isinstance(self.temporal, str) else self.temporal
+        return replace(self, model=located(self.model), temporal=temporal)
 
     def temporal_bundle(self) -> Bundle | None:
         name = "temporal" if self.temporal is True else self.temporal

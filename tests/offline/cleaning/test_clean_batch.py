@@ -10,12 +10,18 @@ import pytest
 from samples import read_video, with_white_noise, write_video
 
 from whitener_edge.errors import ArgumentError, WhitenerError
+from whitener_edge.media.listing import LEDGER_NAME
 from whitener_edge.offline import clean
 from whitener_edge.offline.cleaning.plan import plan_for
 
 
 def names_in(folder):
-    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+    """Without the ledger."""
+    return {
+        path.relative_to(folder).as_posix()
+        for path in folder.rglob("*")
+        if path.is_file() and path.name != LEDGER_NAME
+    }
 
 
 def add_pictures(folder, names, picture):
@@ -157,3 +163,33 @@ def test_names_in_the_report_stay_text(cli, tmp_path, pictures):
     assert not page.all("b")
     assert f"{markup}.png" in page.text
     assert f"{markup}.jpg is damaged" in page.text
+
+
+def test_the_report_ranks_the_studies_and_names_what_was_left(tmp_path, phantom):
+    scene, archive = phantom.clean(0)[60:108, 80:144], tmp_path / "in"
+    for number in range(14):
+        add_pictures(archive / f"s{number}", ["a.png"], with_white_noise(scene, 3 + 2 * number))
+    (archive / "lost.capsule").write_text("unknown")
+    (archive / "broken.mkv").write_text("broken")
+    clean(archive, tmp_path / "out", model="fast", jobs=1, report=tmp_path / "r.html")
+    page = Page(tmp_path / "r.html")
+    summary = page.text[: page.text.index("The noise level is")]
+    assert re.findall(r"s\d+(?=\n)", summary) == ["s13", "s12", "s11", "s10", "s9"]
+    assert all(name in summary for name in ("broken.mkv", "lost.capsule"))
+    assert re.findall(r"\d+\. (s\d+)", page.text) == [f"s{n}" for n in range(13, 1, -1)]
+    assert len(page.all("input")) == 12
+    assert str(tmp_path) not in page.text
+
+
+def test_the_report_shows_12_bits_at_full_brightness(tmp_path, saved, pictures):
+    pytest.importorskip("pydicom", reason="needs the dicom extra")
+    from dicoms import dataset
+
+    grey = pictures[0][..., 2]
+    source = saved(dataset([grey * np.uint16(16)], "MONOCHROME2", BitsStored=16, HighBit=15))
+    clean(source, tmp_path / "out.dcm", model="fast", report=tmp_path / "r.html")
+    page = Page(tmp_path / "r.html")
+    for each in page.all("img")[:2]:
+        shown = cv2.imdecode(np.frombuffer(urlopen(each["src"]).read(), np.uint8), 0)
+        assert shown.mean() == pytest.approx(grey.mean(), abs=2)
+    assert float(re.search(r"Mean noise level: (\d+\.\d+)", page.text)[1]) > 2

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 from samples import read_video, with_white_noise, write_video
-from stopping import stop_after
+from stopping import StopError, stop_after
 
 pytest.importorskip("torch", reason="needs the train extra")
 
@@ -85,6 +85,7 @@ def test_each_study_has_its_own_worst(tmp_path, folder, frames):
     assert "<strong>2.png</strong>:\nkept step" in page
     assert "<strong>Frame 3 at 0:00:00.1</strong>:\nkept step" in page
     assert page.count('<polyline class="stop"') == 2
+    assert page.count(", fitted by Deep Image Prior</figcaption>") == 2
 
 
 def test_fitted_frames_are_brightened_like_the_rest(tmp_path, frames):
@@ -105,7 +106,7 @@ def test_a_stopped_job_goes_on_exactly(request, kind):
     outcome = clean(source, resumed, **options)
     assert (outcome.fitted, outcome.resumed >= 6) == (4, True)
     assert (frames_of(whole) == frames_of(resumed)).all()
-    assert [count for count, _ in estimates] == [4, 4, 1]
+    assert [count for count, _ in estimates] == [4, 4]  # the resumed job has all of its fits
     assert all(seconds > 0 for _, seconds in estimates)
 
 
@@ -145,6 +146,40 @@ def test_a_noisier_file_added_later_takes_the_place(tmp_path, folder, frames):
     stop_after(6, folder, tmp_path / "fitted", precision="int8", dip="worst:1")
     cv2.imwrite(str(folder / "13.png"), with_white_noise(frames[0], 50))
     assert changed_by("worst:1", folder) == [13]
+
+
+def test_a_stop_between_fits_keeps_those_that_are_done(tmp_path, video):
+    def stop_at_a_quarter(share, _):
+        if share > 0.3:
+            raise StopError
+
+    counts = []
+    options = {"dip": "2,5,8,11", "on_estimate": lambda count, _: counts.append(count)}
+    with pytest.raises(StopError):
+        clean(video, tmp_path / "out.mkv", progress=stop_at_a_quarter, **options)
+    assert clean(video, tmp_path / "out.mkv", **options).fitted == 4
+    assert sum(counts[1:]) < counts[0] == 4
+
+
+def test_worst_passes_over_frames_that_are_not_worth_saving(tmp_path, frames):
+    black, burnt = (with_white_noise(np.full(frames[0].shape, level), 45) for level in (0, 290))
+    source = write_video(tmp_path / "in.mkv", [black, frames[1], frames[1], frames[4], black[::-1]])
+    assert changed_by("worst:2", source, temporal=False) == [2, 4]
+    lost = write_video(tmp_path / "lost.mkv", [black, burnt, np.zeros_like(black)])
+    assert clean(lost, tmp_path / "out.mkv", dip="worst:3").fitted == 0
+
+
+def test_a_rerun_fits_again_only_where_the_choice_has_changed(tmp_path, folder, frames):
+    options = {"dip": "worst:1", "precision": "int8"}
+    clean(folder, tmp_path / "out", **options)
+    assert not clean(folder, tmp_path / "out", on_estimate=pytest.fail, **options).planned
+    cv2.imwrite(str(folder / "13.png"), with_white_noise(frames[0], 50))
+    assert clean(folder, tmp_path / "out", **options).planned == {
+        "2.png": "changed",
+        "13.png": "new",
+    }
+    clean(folder, tmp_path / "whole", **options)
+    assert (frames_of(tmp_path / "out") == frames_of(tmp_path / "whole")).all()
 
 
 def test_a_frame_past_the_end_is_refused_before_any_work(tmp_path, video):

@@ -66,4 +66,4 @@ def test_each_is_refused_under_a_memory_cap(tmp_path):
     for name in names:
         (line,) = (line for line in done.stderr.splitlines() if f"study/{name}" in line)
         assert "8192" in line
-    assert os.listdir(tmp_path / "out") == ["good.png"]
+    assert sorted(os.listdir(tmp_path / "out")) == [".whitener-edge.sqlite", "good.png"]

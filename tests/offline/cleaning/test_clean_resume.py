@@ -15,6 +15,7 @@ from samples import read_video, write_video
 from stopping import stop_after
 
 from whitener_edge.errors import ExistsError, MediaError
+from whitener_edge.media.listing import LEDGER_NAME
 from whitener_edge.offline import clean
 from whitener_edge.offline.cleaning import spans
 from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
@@ -43,7 +44,7 @@ def study(tmp_path, pictures):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != LEDGER_NAME}
 
 
 def test_twenty_kills_change_nothing(tmp_path, pictures):

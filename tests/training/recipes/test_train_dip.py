@@ -1,4 +1,4 @@
-"""`train iqa` and `train dip-start`."""
+"""`train iqa`, `train dip-stop` and `train dip-start`."""
 
 import cv2
 import numpy as np
@@ -19,10 +19,10 @@ from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.runners.scorer import BIN_SCORES
 from whitener_edge.training.loop import Budget
 from whitener_edge.training.recipes.dip_start import DipStartRecipe
-from whitener_edge.training.recipes.iqa import examples as iqa_examples
-from whitener_edge.training.recipes.iqa.labels import label_of, score_of_psnr
+from whitener_edge.training.recipes.iqa import fit_examples
+from whitener_edge.training.recipes.iqa.labels import label_of, score_of, score_of_psnr
 from whitener_edge.training.recipes.iqa.objective import earth_movers_distance
-from whitener_edge.training.recipes.iqa.recipe import IqaRecipe, from_imagenet
+from whitener_edge.training.recipes.iqa.recipe import DipStopRecipe, IqaRecipe, from_imagenet
 from whitener_edge.training.run import TrainingRun, run_recipe
 
 
@@ -58,6 +58,15 @@ def test_labels_are_the_papers():
     assert np.sqrt(labels[1] @ (BIN_SCORES - 5) ** 2) == pytest.approx(1.5, abs=0.05)
 
 
+def test_labels_put_a_bad_frame_under_a_denoised_frame_of_a_busier_scene(phantom):
+    busy = phantom.clean(0) / np.float32(255)
+    good = score_of(busy + np.float32(0.015), busy)  # 36 dB
+    smooth = cv2.GaussianBlur(busy, (0, 0), 3)
+    assert score_of(cv2.GaussianBlur(smooth, (0, 0), 6), smooth, blur=6) < good
+    for exposed in (busy * 0, busy * 0.15, np.minimum(4 * busy, 1)):
+        assert score_of(exposed, exposed) < good
+
+
 def test_the_loss_grows_with_the_distance_between_bins():
     bins = torch.eye(10)
     assert earth_movers_distance(bins[0], bins[[1, 9]]).tolist() == pytest.approx(
@@ -65,9 +74,12 @@ def test_the_loss_grows_with_the_distance_between_bins():
     )
 
 
-def test_iqa_trains_in_two_stages_and_exports(monkeypatch, tmp_path, data, published, pictures):
-    monkeypatch.setattr(iqa_examples, "_GUIDED_STEPS", (2, 3, 4))
-    run_recipe(IqaRecipe, TrainingRun(data, tmp_path / "mine", Budget(5, 4)))
+@pytest.mark.parametrize("recipe", [IqaRecipe, DipStopRecipe])
+def test_a_scorer_trains_in_two_stages_and_exports(
+    monkeypatch, tmp_path, data, published, pictures, recipe
+):
+    monkeypatch.setattr(fit_examples, "_GUIDED_STEPS", (2, 3, 4))
+    run_recipe(recipe, TrainingRun(data, tmp_path / "mine", Budget(5, 2)))
     first, second = (load_file(tmp_path / f"mine{n}.checkpoint") for n in (".head", ""))
     frozen = published["blocks.5.0.conv.weight"]
     assert (first["network/last.conv.weight"] == frozen).all()

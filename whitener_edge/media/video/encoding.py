@@ -21,6 +21,9 @@ def check_video_name(path: Path) -> None:
         raise ArgumentError(f"cannot write video to {path}: name it .mkv (lossless), .mp4 or .mov")
 
 
+_X264_THREADS = 4  # its pixels depend on this number, so it must not follow the machine
+
+
 @dataclass(frozen=True)
 class Encoding:
     """No codec here reorders frames, so encoding can stop after any packet and resume."""
@@ -83,6 +86,8 @@ class Encoding:
         encoder = av.CodecContext.create(self.codec, "w")
         assert isinstance(encoder, av.VideoCodecContext)
         encoder.framerate = self.stored.rate
+        if self.codec == "libx264":
+            encoder.thread_count = _X264_THREADS
         self._configure(encoder)
         return encoder
 

@@ -2,11 +2,13 @@
 
 import hashlib
 import os
+import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 
@@ -30,7 +32,6 @@ class Task:
     kind: FileKind
     size: int
     stamp: int  # changes with the file
-    place: float = 0  # among the files of its folder, from 0 to 1
     series: str = ""  # identifies a DICOM file's patient and series, if stills are grouped
     number: int = 0  # in its sequence, if the job has sequences
     past: int = 0  # for a still: a checksum of the earlier stills that it uses
@@ -48,18 +49,21 @@ class CleaningPlan:
     is_folder: bool
     tasks: list[Task] = field(default_factory=list)
     has_sequences: bool = False  # the stills of each study are the frames of one video
-    skipped: int = 0
+    skipped: list[str] = field(default_factory=list)
     already_cleaned: list[str] = field(default_factory=list)  # earlier outputs, which are left out
     problems: list[str] = field(default_factory=list)
 
-    def checksum(self) -> str:
-        checksum = hashlib.sha256()
-        for task in self.tasks:
-            checksum.update(task.key.encode())
-        return checksum.hexdigest()
+    def without_root(self, message: str) -> str:
+        """Name files as they are within the input. A whole path may name a user."""
+        for root in (self.root.absolute(), self.root):
+            message = re.sub(r"(?<!\S)" + re.escape(f"{root}{os.sep}"), "", message)
+        return message
 
 
-def plan_for(source: Path, target: Path, output_format: str | None) -> CleaningPlan:
+def plan_for(
+    source: Path, target: Path, output_format: str | None, known: Container[tuple[str, int]] = ()
+) -> CleaningPlan:
+    """`known` holds the name and stamp of inputs that an earlier run has taken as originals."""
     if output_format is not None:
         check_choice("format", output_format, OUTPUT_FORMATS)
     if source.exists() and target.exists() and target.is_dir() != source.is_dir():
@@ -83,7 +87,7 @@ def plan_for(source: Path, target: Path, output_format: str | None) -> CleaningP
             for file in files
         ]
         plan.tasks += _with_distinct_outputs(tasks, folders)
-    _leave_out_earlier_outputs(plan, target)
+    _leave_out_earlier_outputs(plan, target, known)
     return plan
 
 
@@ -125,17 +129,24 @@ def study_of(task: Task, is_still: bool) -> str:
     return f"{os.path.dirname(task.name)}/{series}" if is_still else task.name
 
 
-def _leave_out_earlier_outputs(plan: CleaningPlan, target: Path) -> None:
+def _leave_out_earlier_outputs(
+    plan: CleaningPlan, target: Path, known: Container[tuple[str, int]]
+) -> None:
     """Skip files that `clean` made, unless the folder holds nothing else."""
     real_target = target.resolve()
     is_around_target = target.exists() and not plan.root.resolve().is_relative_to(real_target)
+
+    @cache
+    def is_in_target(folder: str) -> bool:
+        return is_around_target and (plan.root / folder).resolve().is_relative_to(real_target)
+
     originals: list[Task] = []
     earlier: list[Task] = []
     for task in plan.tasks:
         path, was_cleaned = plan.root / task.name, False
         with suppress(OSError):  # an unreadable file is reported later, when it is cleaned
-            was_cleaned = is_cleaned(path)
-        if not (is_around_target and path.parent.resolve().is_relative_to(real_target)):
+            was_cleaned = (task.name, task.stamp) not in known and is_cleaned(path)
+        if not is_in_target(os.path.dirname(task.name)):
             (earlier if was_cleaned else originals).append(task)
         elif not was_cleaned:
             raise ArgumentError(
@@ -158,7 +169,7 @@ def _in_sequence(tasks: list[Task]) -> Iterator[Task]:
 def _task(file: ListedFile, output: str) -> Task:
     status = file.status
     stamp = hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-    return Task(file.name, output, file.kind, status.st_size, stamp, file.place)
+    return Task(file.name, output, file.kind, status.st_size, stamp)
 
 
 def _with_distinct_outputs(tasks: list[Task], folders: set[str]) -> list[Task]:

@@ -1,8 +1,7 @@
 """The one pipeline of `clean`: frames are read, treated and packed on threads side by side."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, closing
-from threading import Event
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 
 from whitener_edge.offline.workers import map_ahead
 
@@ -13,9 +12,7 @@ def treat_and_pack[First, Middle, Last](
     pack: Callable[[Middle], Last],
     is_new: Callable[[Middle], bool],
     *,
-    refine: Callable[[Iterator[Middle]], Generator[Middle, None, None]] | None = None,
     packers: int = 1,
-    abandoned: Event | None = None,
 ) -> Generator[Last, None, None]:
     """Yield the packed items in order. Closing the generator stops every stage.
 
@@ -25,11 +22,6 @@ def treat_and_pack[First, Middle, Last](
         pack: runs on `packers` threads.
         is_new: is false for an item that an earlier run has packed. Such an item is treated again
             only to rebuild the stream's state.
-        refine: an extra stage after `treat`.
-        abandoned: is set once no more results are wanted.
     """
-    with ExitStack() as stages:
-        treated = stages.enter_context(closing(map_ahead(treat, read, 1)))
-        if refine:
-            treated = stages.enter_context(closing(refine(treated)))
-        yield from map_ahead(pack, filter(is_new, treated), packers, abandoned)
+    with closing(map_ahead(treat, read, 1)) as treated:
+        yield from map_ahead(pack, filter(is_new, treated), packers)

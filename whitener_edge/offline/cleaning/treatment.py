@@ -1,11 +1,9 @@
 """What `clean` does to a frame, and the settings that decide it."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from importlib import metadata
-from threading import Event
 from typing import Any, NamedTuple
 
 import cv2
@@ -20,9 +18,8 @@ from whitener_edge.media.base import StoredFrame
 from whitener_edge.offline.cleaning.dip.choice import FrameChoice
 from whitener_edge.offline.cleaning.enhance import brightened
 from whitener_edge.offline.cleaning.spans import spans_with
-from whitener_edge.offline.dip.prior import DeepImagePrior, DipStream, start_bundle
-from whitener_edge.offline.dip.stop import Curve
-from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.offline.dip.prior import DeepImagePrior, start_bundle
+from whitener_edge.runtime.bundle import Bundle, located
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.sdk.options import ModelOptions
 from whitener_edge.sdk.provenance import Provenance, provenance_of
@@ -57,9 +54,8 @@ class CleaningSettings:
     def open_denoiser(self, **changes: Any) -> Denoiser:
         return Denoiser(**asdict(replace(self.options, **changes)) | self.blend._asdict())
 
-    def open_prior(self, denoiser: Denoiser) -> AbstractContextManager[DeepImagePrior | None]:
-        if not self.dip:
-            return nullcontext()
+    def open_prior(self, denoiser: Denoiser) -> DeepImagePrior:
+        assert self.dip
         return DeepImagePrior(
             self.options.model, denoiser.info.backend, denoiser.info.precision,
             _dip_strength(self.blend), bit_depth=denoiser.bit_depth, preset=self.dip.preset,
@@ -81,6 +77,30 @@ class CleaningSettings:
             "versions": [metadata.version(name) for name in ("whitener-edge", "av")],
         }
 
+    @cached_property
+    def lasting_identity(self) -> dict[str, object]:
+        """If this differs, a finished output is outdated.
+
+        A new release or another backend is no reason. The format only changes an output's name.
+        """
+        passing = {"versions", "backend", "format", "threads"}
+        if self.options.precision == "auto":
+            passing.add("precision")
+        return {name: value for name, value in self.identity.items() if name not in passing}
+
+    def changes_from(self, earlier: dict[str, Any] | None) -> list[str]:
+        """Name the options that differ from the `identity` of a finished output."""
+        now = self.lasting_identity
+        return option_names(name for name in now if (earlier or {}).get(name) != now[name])
+
+    def with_absolute_paths(self) -> "CleaningSettings":
+        """Return settings that mean the same in another working folder."""
+        options, dip = self.options.with_absolute_paths(), self.dip
+        if dip:
+            start = dip.start if dip.start in (None, "cold") else located(dip.start or "")
+            dip = replace(dip, start=start, scorer=located(dip.scorer))
+        return replace(self, options=options, dip=dip)
+
     def provenance(self, denoiser: Denoiser) -> Provenance:
         return provenance_of(
             denoiser,
@@ -90,6 +110,10 @@ class CleaningSettings:
         )
 
 
+def option_names(keywords: Iterable[str]) -> list[str]:
+    return [f"--{keyword.replace('_', '-')}" for keyword in keywords]
+
+
 class Treated(NamedTuple):
     frame: StoredFrame
     cleaned: Array
@@ -97,7 +121,6 @@ class Treated(NamedTuple):
     scale: float
     white: int
     noise: float  # the root mean square of what was removed, in levels of 255
-    curves: list[Curve] | None = None  # if it went through DIP
 
 
 class Treatment:
@@ -114,7 +137,7 @@ class Treatment:
 
     def __call__(self, frame: StoredFrame, number: int) -> Treated:
         """`number` is the frame's place in its file or sequence."""
-        given, scale = self._given(frame)
+        given, scale = model_input(frame, self._denoiser, bool(self._study_white))
         if region := self._denoiser._blend.region:
             region.check_inside(*given.shape[:2])
         if frame.unrelated or scale != self._scale:
@@ -130,31 +153,20 @@ class Treatment:
             self._spans = {}
         return self._finished(frame, given, denoised, scale, self._white_of(frame))
 
-    def fitted(
-        self, plain: Treated, prior: DeepImagePrior | DipStream, abandoned: Event
-    ) -> Treated:
-        """Put a treated frame through DIP as well. Any thread may call this."""
-        frame, curves = plain.frame, []
-        given, scale = self._given(frame)
+    def with_fit(self, plain: Treated, fit: Array) -> Treated:
+        """Add DIP's result for the `model_input` to a treated frame. Any thread may call this."""
+        frame = plain.frame
+        given, scale = model_input(frame, self._denoiser, bool(self._study_white))
         denoised = np.empty_like(given)
         for field in fields_of(given, frame.field_axis):
-            fit = prior(given[field], abandoned)
             single = self._new_stream(scale, False, field)(given[field])
-            fitted = _blended(given[field], fit.frame, self._denoiser._blend)
+            fitted = _blended(given[field], fit[field], self._denoiser._blend)
             denoised[field] = _joined(fitted, single, plain.denoised[field], plain.white * scale)
-            curves += fit.curves
-        return self._finished(frame, given, denoised, scale, plain.white)._replace(curves=curves)
+        return self._finished(frame, given, denoised, scale, plain.white)
 
     def _new_stream(self, scale: int, temporal: bool, field: Field) -> Stream:
         values = ValueRange(0, 255 * scale) if scale > 1 else None
         return Stream(self._denoiser, temporal=temporal, values=values, field=field)
-
-    def _given(self, frame: StoredFrame) -> tuple[Array, int]:
-        if not self._study_white or frame.pixels.itemsize > 1:
-            return frame.pixels, 1
-        # Rounded to 8 bits before the gain, dark tissue would show steps.
-        scale = white_at(self._denoiser.bit_depth or 16) // 255
-        return np.multiply(frame.pixels, scale, dtype=np.uint16), scale
 
     def _finished(
         self, frame: StoredFrame, given: Array, denoised: Array, scale: int, white: int
@@ -171,6 +183,15 @@ class Treatment:
         if self._study_white:
             return self._values.stated_white(frame.pixels, frame.bits) or self._study_white()
         return self._values.white_for(frame.pixels, frame.bits)
+
+
+def model_input(frame: StoredFrame, denoiser: Denoiser, enhance: bool) -> tuple[Array, int]:
+    """Return the pixels that the model sees, and the factor by which they were scaled."""
+    if not enhance or frame.pixels.itemsize > 1:
+        return frame.pixels, 1
+    # Rounded to 8 bits before the gain, dark tissue would show steps.
+    scale = white_at(denoiser.bit_depth or 16) // 255
+    return np.multiply(frame.pixels, scale, dtype=np.uint16), scale
 
 
 def _dip_strength(blend: Blend) -> float:

@@ -9,7 +9,6 @@ from whitener_edge.arguments import AnyPath, check_flags, checked_path
 from whitener_edge.errors import ArgumentError
 from whitener_edge.frames.pixel_layouts import PixelLayout
 from whitener_edge.noise.summary import summary
-from whitener_edge.offline.cleaning.report import check_names
 from whitener_edge.offline.verification import limits
 from whitener_edge.offline.verification.known_truth import KnownTruth
 from whitener_edge.offline.verification.real_frames import RealFrames
@@ -18,7 +17,7 @@ from whitener_edge.offline.verification.results import ModelResult, Verification
 from whitener_edge.offline.verification.sampling import FootageSample, sample_footage
 from whitener_edge.offline.verification.subject import Denoise, Subject, through_layout, unchanged
 from whitener_edge.sdk.denoiser import Denoiser
-from whitener_edge.staging import refuse_to_replace
+from whitener_edge.staging import check_page, refuse_to_replace
 
 Model = AnyPath | Denoise
 _Device = tuple[PixelLayout, int | None] | None  # a pixel format and its bit depth
@@ -60,7 +59,7 @@ def verify(
     if isinstance(models, str) or not isinstance(models, Sequence) or not models:
         raise ArgumentError('models must be a list of one or more models, such as ["fast"]')
     if page:
-        check_names([page])
+        check_page(page, "report", ".html", ".htm")
         if not overwrite:
             refuse_to_replace(page)
 

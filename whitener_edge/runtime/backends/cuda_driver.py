@@ -58,6 +58,17 @@ def find_gpu() -> Gpu:
     return Gpu(name.value.decode(), f"{major}.{minor}", version, bool(integrated))
 
 
+def visible_gpus() -> list[str]:
+    """Return a value of `CUDA_VISIBLE_DEVICES` for each GPU that this process can use."""
+    try:
+        find_gpu()
+    except BackendError:
+        return []
+    count = _number("cuDeviceGetCount")
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return named.split(",")[:count] if named else list(map(str, range(count)))
+
+
 def wait_for_array(address: int, stream: int) -> None:
     """Check that the array is on our GPU, and wait until `stream` has written it."""
     _call("cuCtxPushCurrent_v2", _primary_context())

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -27,6 +28,16 @@ _SHRINK = 1.4
 _LEAST_GAIN_DB, _CLEAR_GAIN_DB = 0.1, 1.0
 _FAINT_NOISE = 1.2 / 255
 _UNSEEN_ERROR = 1.0  # in squared levels (48 dB). A gain far below this cannot be seen.
+
+
+class Trial(NamedTuple):
+    """One test of the adapted model, in words for the report."""
+
+    name: str
+    measured: str
+    limit: str
+    passed: bool
+    advice: str  # for when it fails
 
 
 @dataclass(frozen=True)
@@ -61,8 +72,49 @@ class Verdict:
 
     @property
     def is_cleaner(self) -> bool:
-        lower = self.error_change is None or self.error_change + self.standard_error < 0
-        return lower and not self.unproven and self.psnr_after - self.psnr_before >= _LEAST_GAIN_DB
+        return all(trial.passed for trial in self._trials_of_gain())
+
+    def trials(self) -> list[Trial]:
+        """Return every test. The adapted model is a gain only if it passes them all."""
+        before, after = self.invented_before, self.invented_after
+        names = ("False spots", "Strengthened specks")
+        advice = "Keep the starting model, or adapt again on more varied footage."
+        return self._trials_of_gain() + [
+            Trial(name, f"{was} to {now}", f"at most {most}", now <= most, advice)
+            for name, was, now, most in zip(
+                names, before, after, before.most_allowed(), strict=True
+            )
+        ]
+
+    def _trials_of_gain(self) -> list[Trial]:
+        gain, longer = self.psnr_after - self.psnr_before, "Try more --minutes, or more footage."
+        trials = [
+            Trial(
+                "PSNR under the measured noise",
+                f"{self.psnr_before:.2f} to {self.psnr_after:.2f} dB ({gain:+.2f})",
+                f"at least +{_LEAST_GAIN_DB} dB",
+                gain >= _LEAST_GAIN_DB,
+                f"The starting model may suit this device already. {longer}",
+            ),
+            Trial(
+                "The noise stands out from the texture",
+                "no" if self.unproven else "yes",
+                "yes",
+                not self.unproven,
+                "The other figures cannot be trusted. Record smoother scenes, or at a higher gain.",
+            ),
+        ]
+        if self.error_change is not None:
+            trials.append(
+                Trial(
+                    "Estimated change of the squared error",
+                    f"{self.error_change:+.2f} levels^2",
+                    f"under {-self.standard_error:+.2f}, its standard error",
+                    self.error_change + self.standard_error < 0,
+                    f"The gain on the real frames is not certain. {longer}",
+                )
+            )
+        return trials
 
     def __str__(self) -> str:
         before, after = self.invented_before, self.invented_after

@@ -108,15 +108,16 @@ def adapt(
         judge=lambda network: judge(first, network, frames, held_out),
         gate=lambda network: gated(source_for(network), chosen, report=report),
     )
-    training = record("adapt", seen, seed, *stages) | {"started_from": earlier}
-    training = (training if verdict.is_gain else earlier) | {"adapt_check": str(verdict)}
+    tuning = record("adapt", seen, seed, *stages) | {"started_from": earlier}
+    training = (tuning if verdict.is_gain else earlier) | {"adapt_check": str(verdict)}
     kept = replace(source_for(tried if verdict.is_gain else first), training=training)
     files = footage_files(source)
     with staged(page, overwrite, files) as partial_page, staged(target, overwrite, files) as folder:
         manifest = write_bundle(folder, kept, graphs)
         text = report_page(
-            target.name, frames, held_out, repeats, (first, tried), verdict, manifest
-        )
+            target.name, frames, held_out, repeats, (first, tried), verdict, manifest,
+            Path(start).name, tuning,
+        )  # fmt: skip
         partial_page.write_text(text, encoding="utf-8")
     for name, *_ in _STAGES:
         checkpoint_of(target, name).unlink()

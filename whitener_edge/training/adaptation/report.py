@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator, Sequence
+from importlib import metadata
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,9 +13,10 @@ from whitener_edge.noise.device import BRIGHTNESS, DeviceNoise
 from whitener_edge.noise.noisy_frames import NoisyFrames
 from whitener_edge.noise.summary import summary
 from whitener_edge.offline.pages import rendered
-from whitener_edge.runtime.manifest import Manifest
+from whitener_edge.runtime.manifest import HIGHER_IS_BETTER, Manifest
 from whitener_edge.training.adaptation.check import Verdict
 from whitener_edge.training.adaptation.examples import denoised
+from whitener_edge.training.run import Training
 
 _CROPS, _CROP_SIDE, _LAGS = 4, 192, 10
 
@@ -27,6 +29,8 @@ def report_page(
     networks: Sequence[EdgeDenoiser],
     verdict: Verdict,
     manifest: Manifest,
+    start: str,
+    training: Training,
 ) -> str:
     return rendered(
         __package__,
@@ -38,6 +42,10 @@ def report_page(
         plots=_plots(footage.noise),
         crops=_crops(footage, held_out, networks),
         gate=manifest.gate,
+        higher_is_better=HIGHER_IS_BETTER,
+        start=start,
+        training=training,
+        version=metadata.version("whitener-edge"),
     )
 
 

@@ -1,1 +1,1 @@
-"""How `clean` uses DIP: which frames get a fit, in what order, and their charts."""
+"""How `clean` uses DIP: which frames get a fit, and the fits themselves."""

@@ -1,10 +1,7 @@
 """Which frames of a study `--dip` names."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
 
 from whitener_edge.errors import ArgumentError
 
@@ -42,15 +39,9 @@ class FrameChoice:
         )
         return f"frames {','.join(runs)}" if self.runs else "all frames"
 
-    def places_among(self, numbers: Sequence[int], noise: Sequence[float]) -> list[int]:
-        """Return the positions of the chosen frames within one study."""
-        if self.worst:
-            return sorted(np.argsort(np.negative(noise), kind="stable")[: self.worst].tolist())
-        return [
-            place
-            for place, number in enumerate(numbers)
-            if not self.runs or any(number in run for run in self.runs)
-        ]
+    def names(self, number: int) -> bool:
+        """Whether the frame with this number in its study is chosen. It is not for `worst`."""
+        return not self.runs or any(number in run for run in self.runs)
 
     def check_within(self, frames: int) -> None:
         """`frames` is the length of the longest study."""

@@ -27,7 +27,7 @@ def badly_exposed(rng: np.random.Generator, picture: Array) -> Array:
         return np.full_like(picture, rng.choice([0, 0, 16 / 255, 1]))
     if kind < 0.5:
         return picture * np.float32(log_uniform(rng, 0.01, 0.5))
-    gain = np.float32(log_uniform(rng, 1.2, 8))
+    gain = log_uniform(rng, 1.2, 8)
     if kind < 0.85:
         return np.minimum(picture * gain, 1)
     # The light is close to the wall on one side.
@@ -56,4 +56,4 @@ def _streak(rng: np.random.Generator, length: float) -> Array:
     angle = rng.uniform(0, np.pi) if rng.random() < 0.67 else rng.integers(2) * np.pi / 2
     path = length * np.exp(1j * angle) * (along + 1j * max(0, rng.uniform(-1, 1)) * along**2)
     edges = np.arange(-int(length * 0.6) - 1, int(length * 0.6) + 3) - 0.5
-    return np.histogram2d(path.imag, path.real, (edges, edges))[0].astype(np.float32)
+    return np.asarray(np.histogram2d(path.imag, path.real, (edges, edges))[0], np.float32)

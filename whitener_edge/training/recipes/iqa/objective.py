@@ -46,8 +46,8 @@ class ScorerObjective:
         by_crop = self.network(crops.flatten(0, 2)).unflatten(0, crops.shape[:3])[..., :BINS]
         weights = by_crop.sum(-1, keepdim=True) + 1e-8
         shares = by_crop.sum(2) / weights.sum(2)
-        loss = earth_movers_distance(shares, labels).mean()
-        loss = loss + _WEIGHT_PENALTY * (weights / _USUAL_WEIGHT).log().square().mean()
+        loss: Tensor = earth_movers_distance(shares, labels).mean()
+        loss += _WEIGHT_PENALTY * (weights / _USUAL_WEIGHT).log().square().mean()
         if labels.shape[1] == 1:
             return loss
         # Versions of one scene are compared most often, so their differences get their own term.

@@ -1,0 +1,1 @@
+"""The report and the table of `clean`. Both are made from the finished outputs."""
