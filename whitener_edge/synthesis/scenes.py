@@ -22,8 +22,6 @@ _MOST_GENERATED = 1200
 _SHADOW_SHARE, _DOTS_SHARE, _OVERLAY_SHARE, _BANDS_SHARE = 0.04, 0.02, 0.2, 0.025
 # To cancel more, a network needs very large features, which would make INT8 coarse.
 _MOST_ENLARGED_NOISE = 20 / 255
-# A camera's own pixels are finer than its lens, so they are softer than a shrunken still's.
-_SOFT_SHARE = 0.5
 _COARSE_SHARE, _BARE_SHARE = 0.26, 0.36
 # Filtered noise that is also enlarged looks like tissue, and too much of it teaches erasing.
 _BARE_ENLARGED_SHARE = 0.65
@@ -42,6 +40,8 @@ class Mix(NamedTuple):
     enlarged: float = 0
     fluorescent: float = 0
     relief: float = 0  # of those that are neither enlarged nor fluorescent
+    # A camera's own pixels are finer than its lens, so they are softer than a shrunken still's.
+    soft: float = 0.5
 
 
 _USUAL_MIX = Mix()
@@ -144,7 +144,7 @@ class Scenes:
         if rng.random() < 0.75:
             crop = cv2.flip(crop, int(rng.integers(-1, 2)))
         crop = to_float(crop)
-        if rng.random() < _SOFT_SHARE:
+        if rng.random() < self.mix.soft:
             crop = cv2.GaussianBlur(crop, (0, 0), rng.uniform(0.45, 1.3))
         return crop
 

@@ -174,7 +174,7 @@ def test_the_report_ranks_the_studies_and_names_what_was_left(tmp_path, phantom)
     clean(archive, tmp_path / "out", model="fast", jobs=1, report=tmp_path / "r.html")
     page = Page(tmp_path / "r.html")
     summary = page.text[: page.text.index("The noise level is")]
-    assert re.findall(r"s\d+(?=\n)", summary) == ["s13", "s12", "s11", "s10", "s9"]
+    assert re.findall(r"\bs\d+(?=\n)", summary) == ["s13", "s12", "s11", "s10", "s9"]
     assert all(name in summary for name in ("broken.mkv", "lost.capsule"))
     assert re.findall(r"\d+\. (s\d+)", page.text) == [f"s{n}" for n in range(13, 1, -1)]
     assert len(page.all("input")) == 12

@@ -14,10 +14,10 @@ _STREAK_POINTS = 200
 
 def blurred(rng: np.random.Generator, picture: Array) -> tuple[Array, float]:
     """Return the picture out of focus or streaked, and the width of an equal Gaussian blur."""
-    kind, width = rng.random(), log_uniform(rng, 1.2, _WIDEST_BLUR)
-    if kind < 0.42:
+    kind, width = rng.random(), log_uniform(rng, 1, _WIDEST_BLUR)
+    if kind < 0.5:
         return cv2.GaussianBlur(picture, (0, 0), width), width
-    kernel = _disc(2 * width) if kind < 0.6 else _streak(rng, 5 * width)
+    kernel = _disc(2 * width) if kind < 0.65 else _streak(rng, 5 * width)
     return cv2.filter2D(picture, -1, kernel / kernel.sum()).clip(0, 1), width
 
 

@@ -17,10 +17,13 @@ from whitener_edge.training.recipes.iqa.labels import label_of, score_of
 
 _VERSIONS = 2
 _CROP = MobileNetIqa.size_multiple  # a frame is 2x2 crops
-_BLURRED_SHARE, _BADLY_EXPOSED_SHARE, _CLEAN_SHARE, _BORDER_SHARE = 0.3, 0.11, 0.11, 0.25
+_BLURRED_SHARE, _BADLY_EXPOSED_SHARE, _CLEAN_SHARE, _BORDER_SHARE = 0.38, 0.1, 0.11, 0.2
 _LARGE_MODEL_SHARE = 0.2  # of the denoised versions
 # Mostly real tissue near its own scale, since the scorer must learn how sharp tissue looks.
-_MIX = Mix(generated=0.1, unshrunk=0.45, developed=0.3, enlarged=0.06, fluorescent=0.04, relief=0.1)
+# A soft picture that is labelled as clean teaches it to overlook blur, so there are few.
+_MIX = Mix(
+    generated=0.06, unshrunk=0.5, developed=0.2, enlarged=0.04, fluorescent=0.03, relief=0.08, soft=0.15
+)  # fmt: skip
 
 
 def frame_scenes(pictures: Sequence[Array], seed: int) -> Scenes:

@@ -10,8 +10,8 @@ from whitener_edge.runtime.runners.scorer import BEST_PSNR, WORST_PSNR
 
 _SCORES_OF_PSNR, _SCORE_OF_BLACK, _SPREAD = (2.5, 7.5), 1.5, 1.5
 # A smooth scene loses little PSNR to any blur, so a blur also has an upper limit. The limit is
-# about 3 dB above what that blur gives on the median training picture.
-_PSNR_OF_ONE_PIXEL_BLUR, _DB_PER_TENFOLD_BLUR = 42, 13
+# about what that blur gives on the smoothest tenth of the training pictures.
+_PSNR_OF_ONE_PIXEL_BLUR, _DB_PER_TENFOLD_BLUR = 43, 10
 _BLACK_AND_LIT = (
     20 / 255,
     110 / 255,
