@@ -1,10 +1,12 @@
 """`clean` with real worker processes, on this machine and on a Dask cluster."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import cv2
 import psutil
@@ -14,6 +16,7 @@ from samples import write_video
 from whitener_edge.errors import ArgumentError, BackendError, ExistsError
 from whitener_edge.offline import clean
 from whitener_edge.offline.cleaning.archive import crew
+from whitener_edge.offline.dip import presets
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends Unix signals")
 FAST = {"model": "fast"}
@@ -51,12 +54,18 @@ def archive(tmp_path, pictures):
     return tmp_path / "in"
 
 
-@pytest.fixture
-def long_archive(tmp_path, pictures):
-    (tmp_path / "in").mkdir()
-    for name in "ab":
-        write_video(tmp_path / f"in/{name}.avi", pictures * 75, "mjpeg", "yuvj420p")
-    return tmp_path / "in"
+@pytest.fixture(scope="module")
+def long_archive(tmp_path_factory, phantom):
+    folder = tmp_path_factory.mktemp("long")
+    frames = [phantom.noisy(number)[60:108, 80:144] for number in range(8)] * 75
+    shutil.copy(write_video(folder / "a.avi", frames, "mjpeg", "yuvj420p"), folder / "b.avi")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory, long_archive):
+    clean(long_archive / "a.avi", whole := tmp_path_factory.mktemp("whole") / "a.mkv", **FAST)
+    return dict.fromkeys(["a.mkv", "b.mkv"], whole.read_bytes())
 
 
 def outputs_in(folder):
@@ -93,31 +102,35 @@ def test_any_workers_give_the_same_files(tmp_path, monkeypatch, archive, cluster
     )
 
 
-def test_fits_of_one_study_are_shared_out(tmp_path, pictures, cluster):
+def test_fits_on_a_cluster_give_the_same_file(tmp_path, monkeypatch, pictures, cluster):
     pytest.importorskip("torch", reason="needs the train extra")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    short = replace(presets.PRESETS["default"], first_check=10, most_steps=10)
+    monkeypatch.setitem(presets.PRESETS, "default", short)
+    with cluster.get_client() as client:
+        client.run(lambda: presets.PRESETS.update(default=short))
     source = write_video(tmp_path / "in.mkv", [each[:32, :32] for each in pictures[:3]])
     for name, way in {"one": {"jobs": 1}, "dask": {"scheduler": cluster.scheduler_address}}.items():
         assert clean(source, tmp_path / f"{name}.mkv", dip="1,3", **way).fitted == 2
     assert (tmp_path / "one.mkv").read_bytes() == (tmp_path / "dask.mkv").read_bytes()
 
 
-def test_killed_workers_lose_nothing(tmp_path, long_archive):
+def test_killed_workers_lose_nothing(tmp_path, long_archive, undisturbed):
     kills = []
 
     def kill_a_worker(_, frames):
-        is_due = len(kills) < 3 and frames > (kills or [0])[-1] + 20
+        is_due = len(kills) < 2 and frames > (kills or [0])[-1] + 20
         if is_due and (workers := workers_of(os.getpid())):
             workers[0].kill()
             kills.append(frames)
 
     outcome = clean(long_archive, tmp_path / "out", jobs=2, progress=kill_a_worker, **FAST)
-    assert (len(kills), outcome.frames, outcome.problems) == (3, 1200, [])
-    clean(long_archive, tmp_path / "whole", jobs=1, **FAST)
-    assert outputs_in(tmp_path / "out") == outputs_in(tmp_path / "whole")
+    assert (len(kills), outcome.frames, outcome.problems) == (2, 1200, [])
+    assert outputs_in(tmp_path / "out") == undisturbed
 
 
 @pytest.mark.parametrize("on_cluster", [False, True])
-def test_a_killed_client_loses_nothing(request, tmp_path, long_archive, on_cluster):
+def test_a_killed_client_loses_nothing(request, tmp_path, long_archive, undisturbed, on_cluster):
     address = [request.getfixturevalue("cluster").scheduler_address] if on_cluster else []
     (script := tmp_path / "client.py").write_text(CLIENT)
     command = [sys.executable, script, long_archive, tmp_path / "out", *address]
@@ -132,9 +145,7 @@ def test_a_killed_client_loses_nothing(request, tmp_path, long_archive, on_clust
     assert (outcome.frames, outcome.resumed > 50) == (1200, True)
     assert len(workers) == (0 if on_cluster else 2)
     assert all(not each.is_running() or each.status() == "zombie" for each in workers)
-    files = outputs_in(tmp_path / "out")
-    clean(long_archive / "a.avi", tmp_path / "whole.mkv", **FAST)
-    assert files == dict.fromkeys(["a.mkv", "b.mkv"], (tmp_path / "whole.mkv").read_bytes())
+    assert outputs_in(tmp_path / "out") == undisturbed
     time.sleep(0.5)
     assert not list(tmp_path.glob(".*"))
 

@@ -89,7 +89,10 @@ def test_very_dark_grey_footage_with_no_gain_keeps_the_starting_model(
     folder_of(tmp_path / "dark", dark)
     said = cli("adapt", "dark", "--out", "mine", "--steps", 2).stdout
     assert "no gain shown, so kept fast" in said
-    assert "holds the starting model" in (tmp_path / "mine.report.html").read_text()
+    page = (tmp_path / "mine.report.html").read_text()
+    assert all(
+        text in page for text in ("holds the starting model", "started from fast", "Failed: ")
+    )
     ours, fast = Bundle(tmp_path / "mine").weights(), Bundle("fast").weights()
     assert all(np.array_equal(ours[name], fast[name]) for name in fast)
     assert "--overwrite" in cli("adapt", "dark", "--out", "mine", status=1).stderr

@@ -22,7 +22,8 @@ _LARGE_MODEL_SHARE = 0.2  # of the denoised versions
 # Mostly real tissue near its own scale, since the scorer must learn how sharp tissue looks.
 # A soft picture that is labelled as clean teaches it to overlook blur, so there are few.
 _MIX = Mix(
-    generated=0.06, unshrunk=0.5, developed=0.2, enlarged=0.04, fluorescent=0.03, relief=0.08, soft=0.15
+    generated=0.06, unshrunk=0.5, developed=0.2, enlarged=0.04, fluorescent=0.03, relief=0.08,
+    soft=0.15,
 )  # fmt: skip
 
 
