@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -36,7 +37,7 @@ class Workspace:
         self._plan, self.folder, self._stack, self._dry_run = plan, folder, stack, dry_run
         self._journal = self._open(folder.path / _JOURNAL, create=not dry_run)
         self._published = self._open(folder.target / LEDGER_NAME) if plan.is_folder else None
-        self.is_over = False
+        self.is_over = self.has_surveys = False
 
     @property
     def journal(self) -> Ledger:
@@ -236,7 +237,9 @@ def open_workspace(
             ) from error
         finally:
             folder.end_run()
-            if (job and job.is_over) or not folder.holds_work():
+            is_stopped = isinstance(sys.exception(), KeyboardInterrupt)
+            holds_work = folder.holds_work() or (is_stopped and job and job.has_surveys)
+            if (job and job.is_over) or not holds_work:
                 _remove_while_locked(path, stack)
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from dataclasses import dataclass, replace
+from multiprocessing import current_process
 from typing import Any, NamedTuple
 
 from whitener_edge.errors import WhitenerError
@@ -194,7 +195,8 @@ def open_crew(
         located = replace(assignment, root=assignment.root.absolute(), settings=settings)
         return PoolCrew(located, DaskPool(scheduler))
     is_small = len(sizes) < _FEW_UNITS and sum(sizes) < _FEW_BYTES
-    if not sizes or jobs == 1 or (is_small and not jobs):
+    # The worker of a user's own pool may not start processes.
+    if not sizes or jobs == 1 or (is_small and not jobs) or current_process().daemon:
         return OwnProcess(assignment)
     gpus = [] if assignment.settings.options.backend == "onnxruntime" else visible_gpus()
     count = jobs or _useful_workers(sizes, len(gpus))

@@ -155,6 +155,7 @@ class ArchiveRun:
             stored = (each.cached("surveys", name, key) for each in (job.ledger, job.journal))
             if text := next(filter(None, stored), None):
                 found.append((tasks, Survey(*json.loads(text))))
+                job.has_surveys = True
             else:
                 orders.append(Order[Sequence[Task]](name, tasks, sum(task.size for task in tasks)))
         if orders:
@@ -168,6 +169,7 @@ class ArchiveRun:
                 else:
                     job.journal.store("surveys", [(*keys[study[0].name], json.dumps(survey))])
                     found.append((study, survey))
+                    job.has_surveys = True
             job.journal.commit()
         self.surveys = [(*keys[tasks[0].name], json.dumps(survey)) for tasks, survey in found]
         return found

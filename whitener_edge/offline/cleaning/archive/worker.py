@@ -154,8 +154,9 @@ class Worker(Resource):
     @cached_property
     def denoiser(self) -> Denoiser:
         settings, chosen = self.assignment.settings, self.assignment.chosen
-        wanted = self.assignment.identity
-        if differing := [name for name, own in settings.identity.items() if own != wanted[name]]:
+        # A fresh copy, since the settings may bring the client's cached identity with them.
+        own, wanted = settings.with_absolute_paths().identity, self.assignment.identity
+        if differing := [name for name in wanted if own.get(name) != wanted[name]]:
             names = " and ".join(option_names(differing)).replace("--versions", "release")
             raise BackendError(
                 f"a worker has another {names}; install the same packages on every machine"
