@@ -37,7 +37,10 @@ class ScorerGate(Gate[Array]):
 
     def compare(self, name: str, got: Array, wanted: Array) -> list[GateRow]:
         across = rank_correlation(got.ravel(), wanted.ravel())
-        within = float(np.mean(list(map(rank_correlation, got, wanted))))
+        # Every version of a black crop has the same score, so there is no order to keep.
+        has_order = np.ptp(wanted, axis=1) > _MEAN_SHIFT
+        ordered = has_order if has_order.any() else ~has_order
+        within = float(np.mean(list(map(rank_correlation, got[ordered], wanted[ordered]))))
         shift = float(np.abs(got - wanted).mean())
         return [
             GateRow.of(name, "rank, across pictures", across, _RANK_ACROSS, "rho"),

@@ -15,9 +15,13 @@ _STREAK_POINTS = 200
 def blurred(rng: np.random.Generator, picture: Array) -> tuple[Array, float]:
     """Return the picture out of focus or streaked, and the width of an equal Gaussian blur."""
     kind, width = rng.random(), log_uniform(rng, 1, _WIDEST_BLUR)
-    if kind < 0.5:
+    if kind < 0.42:
         return cv2.GaussianBlur(picture, (0, 0), width), width
-    kernel = _disc(2 * width) if kind < 0.65 else _streak(rng, 5 * width)
+    if kind < 0.5:
+        kernel = _disc(2 * width)
+    else:  # the hardest to learn, since a streak keeps its sharp edges in one direction
+        width = max(width, log_uniform(rng, 1, _WIDEST_BLUR))
+        kernel = _streak(rng, 5 * width)
     return cv2.filter2D(picture, -1, kernel / kernel.sum()).clip(0, 1), width
 
 
@@ -51,9 +55,9 @@ def _disc(radius: float) -> Array:
 
 
 def _streak(rng: np.random.Generator, length: float) -> Array:
-    """A straight or gently curved path. A third of them follow a row or a column."""
+    """A straight or gently curved path. A fifth of them follow a row or a column."""
     along = np.linspace(-0.5, 0.5, _STREAK_POINTS)
-    angle = rng.uniform(0, np.pi) if rng.random() < 0.67 else rng.integers(2) * np.pi / 2
-    path = length * np.exp(1j * angle) * (along + 1j * max(0, rng.uniform(-1, 1)) * along**2)
+    angle = rng.uniform(0, np.pi) if rng.random() < 0.8 else rng.integers(2) * np.pi / 2
+    path = length * np.exp(1j * angle) * (along + 1j * max(0, rng.uniform(-2, 1)) * along**2)
     edges = np.arange(-int(length * 0.6) - 1, int(length * 0.6) + 3) - 0.5
     return np.asarray(np.histogram2d(path.imag, path.real, (edges, edges))[0], np.float32)

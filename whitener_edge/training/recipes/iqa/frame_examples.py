@@ -17,7 +17,7 @@ from whitener_edge.training.recipes.iqa.labels import label_of, score_of
 
 _VERSIONS = 2
 _CROP = MobileNetIqa.size_multiple  # a frame is 2x2 crops
-_BLURRED_SHARE, _BADLY_EXPOSED_SHARE, _CLEAN_SHARE, _BORDER_SHARE = 0.38, 0.1, 0.11, 0.2
+_BLURRED_SHARE, _BADLY_EXPOSED_SHARE, _CLEAN_SHARE, _BORDER_SHARE = 0.42, 0.08, 0.13, 0.2
 _LARGE_MODEL_SHARE = 0.2  # of the denoised versions
 # Mostly real tissue near its own scale, since the scorer must learn how sharp tissue looks.
 # A soft picture that is labelled as clean teaches it to overlook blur, so there are few.
