@@ -147,7 +147,7 @@ def test_format_png_leaves_as_tiff_what_png_cannot_hold(tmp_path, stack):
     tifffile.imwrite(study / "real.tif", np.float32(stack[0]))
     tifffile.imwrite(study / "plain.tif", stack[0])
     assert not clean(study, tmp_path / "out", format="png").problems
-    assert {each.name for each in (tmp_path / "out").iterdir()} == {"real.tif", "plain.png"}
+    assert {each.name for each in (tmp_path / "out").glob("[!.]*")} == {"real.tif", "plain.png"}
 
 
 def test_the_formats_that_pillow_reads_are_pictures(tmp_path, pictures, best):

@@ -41,7 +41,7 @@ def test_a_mixed_folder_comes_back_with_the_same_names_and_kinds(cli, study, pha
 
     assert "skipped 2" in cli("clean", study, "out").stderr
     out = study.with_name("out")
-    assert {path.name for path in out.iterdir()} == {*lossless, "photo.JPG"}
+    assert {path.name for path in out.glob("[!.]*")} == {*lossless, "photo.JPG"}
     assert np.array_equal(read(out / "alpha.png"), np.dstack([best(frame), alpha]))
     for name in list(lossless)[:3]:
         assert np.array_equal(read(out / name), best(lossless[name]))
@@ -74,7 +74,7 @@ def test_a_cut_picture_is_named_and_the_others_are_cleaned(cli, study, phantom, 
         cv2.imwrite(str(study / each), phantom.noisy(0))
     (study / name).write_bytes((study / name).read_bytes()[:9000])
     assert f"{name} is damaged" in cli("clean", study, "out", status=1).stderr
-    assert [path.name for path in study.with_name("out").iterdir()] == ["good.png"]
+    assert [path.name for path in study.with_name("out").glob("[!.]*")] == ["good.png"]
 
 
 def test_a_jpeg_with_a_hole_is_not_passed_off_as_whole(cli, tmp_path, phantom):

@@ -205,7 +205,9 @@ def test_a_folder_redoes_only_what_changed_and_what_drew_on_that(
     (study / "11.png").unlink()
     (emptied,) = tmp_path.glob(".out*/*/7.png")
     emptied.write_bytes(b"")  # as after a power cut
-    assert clean(study, tmp_path / "out", sequence=sequence).resumed == len(kept)
+    planned = clean(study, tmp_path / "out", sequence=sequence).planned
+    # Some of the later pictures were also written before the stop.
+    assert [number for number in range(11) if f"{number}.png" not in planned] == kept
     clean(study, tmp_path / "whole", sequence=sequence)
     assert contents(tmp_path / "out") == contents(tmp_path / "whole")
 

@@ -125,7 +125,8 @@ class OwnProcess(Crew):
                 yield order.item, result
                 if tally:
                     tally.done += order.weight
-                    tally.show()
+                    if method is Worker.fit:  # the other units have shown their own progress
+                        tally.show()
 
     def close(self) -> None:
         self._worker.close()
