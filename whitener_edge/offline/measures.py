@@ -15,7 +15,7 @@ _GRAIN_WIDTH, _GRAIN_OF_WHITE_NOISE = 2.0, 0.95  # a Gaussian filter, and what i
 _REPEAT_SHARE_OF_GRAIN = 0.3  # compression makes a repeat differ a little from its first showing
 
 
-class Look(NamedTuple):
+class FrameLook(NamedTuple):
     brightness: float  # the mean luma
     highlights: float  # what a twentieth of the pixels reach, in their brightest channel
     contrast: float  # the standard deviation of the luma, without its fine detail
@@ -29,13 +29,13 @@ def in_levels(pixels: Array, white: int, inverted: bool = False) -> Array:
     return np.asarray(255 - levels if inverted else levels)
 
 
-def look_of(levels: Array) -> Look:
+def look_of(levels: Array) -> FrameLook:
     luma = _luma_of(levels)
     brightest = reduce(np.maximum, cv2.split(np.ascontiguousarray(levels[::2, ::2])))
     # Finer details than these are mostly noise.
     fine = cv2.GaussianBlur(cv2.pyrDown(luma), (0, 0), 0.6)
     coarse = cv2.GaussianBlur(fine, (0, 0), 1.3)
-    return Look(
+    return FrameLook(
         brightness=cv2.mean(luma)[0],
         highlights=float(np.quantile(brightest[::2, ::2], 0.95)),
         contrast=float(cv2.blur(coarse, (5, 5)).std()),

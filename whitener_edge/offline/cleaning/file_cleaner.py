@@ -23,7 +23,7 @@ from whitener_edge.offline.cleaning.archive.records import (
     FrameRecords,
     digest_of,
 )
-from whitener_edge.offline.cleaning.archive.units import Unit
+from whitener_edge.offline.cleaning.archive.units import WorkUnit
 from whitener_edge.offline.cleaning.dip.fits import StoredFits
 from whitener_edge.offline.cleaning.journal import FrameJournal, Note
 from whitener_edge.offline.cleaning.plan import Task
@@ -54,7 +54,7 @@ class FileCleaner:
     """Cleans the files of one unit, and records each as done."""
 
     def __init__(
-        self, assignment: Assignment, unit: Unit, denoiser: Denoiser, provenance: Provenance
+        self, assignment: Assignment, unit: WorkUnit, denoiser: Denoiser, provenance: Provenance
     ) -> None:
         self._assignment, self._unit, self._folder = assignment, unit, assignment.folder
         self._denoiser, self._provenance = denoiser, provenance

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 
 from whitener_edge.media.base import MediaFile
 from whitener_edge.offline.cleaning.archive.records import FileRecord
-from whitener_edge.offline.cleaning.archive.units import Unit
+from whitener_edge.offline.cleaning.archive.units import WorkUnit
 from whitener_edge.offline.cleaning.file_cleaner import FileCleaner, Still
 from whitener_edge.offline.cleaning.plan import Task
 from whitener_edge.offline.cleaning.stages import treat_and_pack
@@ -17,7 +17,7 @@ StillResult = FileRecord | Exception | None  # None for a file of several frames
 _Item = tuple[Task, Still | Exception | None]
 
 
-def cleaned_stills(unit: Unit, cleaner: FileCleaner) -> Generator[StillResult, None, None]:
+def cleaned_stills(unit: WorkUnit, cleaner: FileCleaner) -> Generator[StillResult, None, None]:
     """Yield one result for each task of the unit. An error is a result too."""
     wanted = {task.name for task in unit.tasks}
     opened: dict[str, MediaFile] = {}

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from whitener_edge.errors import WhitenerError
 from whitener_edge.offline.cleaning.archive.assignment import Assignment, Watch
-from whitener_edge.offline.cleaning.archive.worker import Worker, work_in_pool
+from whitener_edge.offline.cleaning.archive.worker import CleaningWorker, work_in_pool
 from whitener_edge.offline.pools import DaskPool, LocalPool, WorkerPool
 from whitener_edge.offline.workers import map_ahead
 from whitener_edge.resources import Resource
@@ -61,7 +61,7 @@ class Tally:
         self.on_progress(low + (high - low) * share, self.frames + frames)
 
 
-type UnitMethod[Item, Result] = Callable[[Worker, Item, Watch], Result]
+type UnitMethod[Item, Result] = Callable[[CleaningWorker, Item, Watch], Result]
 type Results[Item, Result] = Generator[tuple[Item, Result | WorkerLostError], None, None]
 
 
@@ -87,7 +87,7 @@ class _CallerError(BaseException):
 
 class OwnProcess(Crew):
     def __init__(self, assignment: Assignment) -> None:
-        self.assignment, self._worker = assignment, Worker(assignment)
+        self.assignment, self._worker = assignment, CleaningWorker(assignment)
 
     def results[Item, Result](
         self,
@@ -117,7 +117,7 @@ class OwnProcess(Crew):
         # One fit may be a single tile, which keeps only one core busy.
         done = (
             map_ahead(beside_others, orders, worker.prior.frames_at_once, shared.abandoned)
-            if method is Worker.fit
+            if method is CleaningWorker.fit
             else (followed(order) for order in orders)
         )
         with closing(done):
@@ -125,7 +125,9 @@ class OwnProcess(Crew):
                 yield order.item, result
                 if tally:
                     tally.done += order.weight
-                    if method is Worker.fit:  # the other units have shown their own progress
+                    if (
+                        method is CleaningWorker.fit
+                    ):  # the other units have shown their own progress
                         tally.show()
 
     def close(self) -> None:

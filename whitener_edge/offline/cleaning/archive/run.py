@@ -16,8 +16,8 @@ from whitener_edge.offline.cleaning.archive.crew import (
 )
 from whitener_edge.offline.cleaning.archive.records import FileRecord
 from whitener_edge.offline.cleaning.archive.states import FileStates
-from whitener_edge.offline.cleaning.archive.units import Unit, studies_of, units_of
-from whitener_edge.offline.cleaning.archive.worker import FitRuns, Worker
+from whitener_edge.offline.cleaning.archive.units import WorkUnit, studies_of, units_of
+from whitener_edge.offline.cleaning.archive.worker import CleaningWorker, FitRuns
 from whitener_edge.offline.cleaning.dip.fits import StoredFits
 from whitener_edge.offline.cleaning.dip.survey import Survey
 from whitener_edge.offline.cleaning.journal import FrameJournal
@@ -62,7 +62,7 @@ class ArchiveRun:
         # The other probes only let their workers load the model meanwhile.
         orders = [Order(str(number), None) for number in range(min(crew.size, usable_cores()))]
         try:
-            with closing(crew.results(Worker.probe, orders)) as results:
+            with closing(crew.results(CleaningWorker.probe, orders)) as results:
                 _, answer = next(results)
         except BackendError as error:
             if began:
@@ -102,11 +102,11 @@ class ArchiveRun:
         lost = self._clean(list(units_of(self._plan, wanted, fitted)))
         self._clean([part for unit in lost for part in unit.split()])
 
-    def _clean(self, units: Sequence[Unit]) -> list[Unit]:
+    def _clean(self, units: Sequence[WorkUnit]) -> list[WorkUnit]:
         """Return the units of several files that killed their workers."""
         orders = (Order(unit.tasks[0].key, unit, unit.size) for unit in units)
         lost = []
-        for unit, results in self._crew.results(Worker.clean, orders, self.tally):
+        for unit, results in self._crew.results(CleaningWorker.clean, orders, self.tally):
             if not isinstance(results, WorkerLostError):
                 for name, result in results.items():
                     if isinstance(result, FileRecord):
@@ -162,7 +162,7 @@ class ArchiveRun:
             total = sum(order.weight for order in orders)
             tally = Tally(self.tally.on_progress, total, part=(0, _SURVEY_SHARE))
             self.tally.part = (_SURVEY_SHARE, 1)
-            for study, survey in self._crew.results(Worker.survey, orders, tally):
+            for study, survey in self._crew.results(CleaningWorker.survey, orders, tally):
                 if isinstance(survey, WorkerLostError):
                     for task in (task for task in study if task.name in states.to_do):
                         self._fail(task, survey)
@@ -206,11 +206,11 @@ class ArchiveRun:
         sizes = [(len(run), self._pixels[task.name]) for task in runs for run in runs[task]]
         pixels = sum(count * size for count, size in sizes)
         carried = sum((count - 1) * size for count, size in sizes)
-        for _, seconds in crew.results(Worker.estimate, [Order("", (pixels, carried))]):
+        for _, seconds in crew.results(CleaningWorker.estimate, [Order("", (pixels, carried))]):
             if isinstance(seconds, float):
                 on_estimate(sum(count for count, _ in sizes), seconds / min(crew.size, len(orders)))
         saves: list[Order[FitRuns]] = [Order(task.key, (task, runs[task])) for task in runs]
-        for method, wanted in ((Worker.save_frames, saves), (Worker.fit, orders)):
+        for method, wanted in ((CleaningWorker.save_frames, saves), (CleaningWorker.fit, orders)):
             left = [order for order in wanted if order.item[0].name not in self.failures]
             for (task, _), error in crew.results(method, left, self.tally):
                 if error:

@@ -15,7 +15,7 @@ _STILLS_FOR_DEPTH = 16
 
 
 @dataclass(frozen=True)
-class Unit:
+class WorkUnit:
     """One file of many frames, or several stills of one study."""
 
     tasks: Sequence[Task]  # to be written
@@ -27,7 +27,7 @@ class Unit:
     def size(self) -> int:
         return sum(task.size for task in self.tasks)
 
-    def split(self) -> list["Unit"]:
+    def split(self) -> list["WorkUnit"]:
         """Return one unit for each file. They give the same outputs."""
 
         def earlier(task: Task) -> Iterator[Task]:
@@ -35,7 +35,8 @@ class Unit:
             return (each for each in self.read if each.number < task.number)
 
         return [
-            Unit([task], [*earlier(task), task], self.for_depth, self.fitted) for task in self.tasks
+            WorkUnit([task], [*earlier(task), task], self.for_depth, self.fitted)
+            for task in self.tasks
         ]
 
 
@@ -49,7 +50,7 @@ def studies_of(tasks: Iterable[Task]) -> dict[str, list[Task]]:
 
 def units_of(
     plan: CleaningPlan, wanted: Container[str], fitted: Mapping[str, frozenset[int]]
-) -> Iterator[Unit]:
+) -> Iterator[WorkUnit]:
     for study in studies_of(plan.tasks).values():
         tasks = [task for task in study if task.name in wanted]
         if plan.has_sequences:
@@ -60,7 +61,7 @@ def units_of(
         for part in parts:
             near = study[first_needed_for(part[0].number) : part[-1].number + 1]
             own = {task.name: fitted[task.name] for task in part if task.name in fitted}
-            yield Unit(part, near if plan.has_sequences else part, for_depth, own)
+            yield WorkUnit(part, near if plan.has_sequences else part, for_depth, own)
 
 
 def batches_of(tasks: Iterable[Task]) -> Iterator[list[Task]]:

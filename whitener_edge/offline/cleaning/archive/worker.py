@@ -16,7 +16,7 @@ from whitener_edge.media.base import MediaFile, StoredFrame
 from whitener_edge.media.file_kinds import FileKind
 from whitener_edge.offline.cleaning.archive.assignment import Assignment, Watch
 from whitener_edge.offline.cleaning.archive.records import FileRecord
-from whitener_edge.offline.cleaning.archive.units import Unit
+from whitener_edge.offline.cleaning.archive.units import WorkUnit
 from whitener_edge.offline.cleaning.dip.fits import StoredFits
 from whitener_edge.offline.cleaning.dip.survey import Survey, survey_of
 from whitener_edge.offline.cleaning.file_cleaner import FileCleaner
@@ -38,7 +38,7 @@ _SECONDS_PER_HEARTBEAT = 0.25
 _of_this_thread = threading.local()
 
 
-class Worker(Resource):
+class CleaningWorker(Resource):
     """Holds the models of one job. Each method that takes a `Watch` does one unit of work.
 
     The error of a single file is returned. An error that would fail every file is raised.
@@ -84,7 +84,7 @@ class Worker(Resource):
             return None
         return self._guarded(task, partial(fits.fit, run, self.prior, watch))
 
-    def clean(self, unit: Unit, watch: Watch) -> dict[str, FileRecord | WhitenerError]:
+    def clean(self, unit: WorkUnit, watch: Watch) -> dict[str, FileRecord | WhitenerError]:
         """Return the result of each file, by its name."""
         folder, total = self.assignment.folder, unit.size or 1
         # A worker that died in this unit may have finished some of its files.
@@ -229,12 +229,12 @@ def work_in_pool(assignment: Assignment, method: Callable[..., Any], name: str, 
             heart.join()
 
 
-def _worker_for(assignment: Assignment) -> Worker:
+def _worker_for(assignment: Assignment) -> CleaningWorker:
     """Keep the models loaded between the units of one run."""
-    worker: Worker | None = getattr(_of_this_thread, "worker", None)
+    worker: CleaningWorker | None = getattr(_of_this_thread, "worker", None)
     if worker and not worker.can_go_on_with(assignment):
         worker.close()
         worker = None
-    _of_this_thread.worker = worker = worker or Worker(assignment)
+    _of_this_thread.worker = worker = worker or CleaningWorker(assignment)
     worker.assignment = assignment
     return worker

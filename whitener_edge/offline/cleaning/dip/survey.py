@@ -13,7 +13,7 @@ from whitener_edge.offline.cleaning.archive.assignment import Watch
 from whitener_edge.offline.cleaning.dip.choice import FrameChoice
 from whitener_edge.offline.cleaning.plan import Task, study_of
 from whitener_edge.offline.cleaning.treatment import Treatment
-from whitener_edge.offline.measures import Look, RepeatFinder, in_levels, look_of
+from whitener_edge.offline.measures import FrameLook, RepeatFinder, in_levels, look_of
 from whitener_edge.sdk.denoiser import Denoiser
 
 _LONGEST_RUN = 16
@@ -37,7 +37,7 @@ class _Seen(NamedTuple):
     pixels: int = 0
     unrelated: bool = True
     noise: float = 0
-    look: Look | None = None
+    look: FrameLook | None = None
     repeats: bool = False
 
 
@@ -98,6 +98,6 @@ def _worth_saving(study: Sequence[_Seen], count: int) -> list[_Seen]:
     return sorted((each for each, _ in usable[:count]), key=lambda each: each.place)
 
 
-def _shows_something(look: Look) -> bool:
+def _shows_something(look: FrameLook) -> bool:
     is_lit = look.highlights >= _DARKEST_HIGHLIGHTS and look.burnt_out <= _MOST_BURNT_OUT
     return is_lit and look.contrast >= _LEAST_CONTRAST

@@ -17,7 +17,7 @@ from whitener_edge.offline.cleaning.archive.crew import Crew, Order
 from whitener_edge.offline.cleaning.archive.ledger import Ledger
 from whitener_edge.offline.cleaning.archive.records import FileRecord
 from whitener_edge.offline.cleaning.archive.states import FileStates
-from whitener_edge.offline.cleaning.archive.worker import Worker
+from whitener_edge.offline.cleaning.archive.worker import CleaningWorker
 from whitener_edge.offline.cleaning.plan import SERIES, CleaningPlan, Task, study_of
 from whitener_edge.offline.cleaning.reporting.charts import (
     FitChart,
@@ -188,7 +188,7 @@ def _samples(studies: Sequence[_Study], crew: Crew) -> dict[tuple[str, int], Sam
     ]
     return {
         (request.task.name, sample.number): sample
-        for request, found in crew.results(Worker.sample, orders)
+        for request, found in crew.results(CleaningWorker.sample, orders)
         if not isinstance(found, WhitenerError)
         for sample in found
     }

@@ -12,7 +12,7 @@ from whitener_edge.offline.cleaning.archive.crew import Crew, Order, Tally
 from whitener_edge.offline.cleaning.archive.records import FileRecord
 from whitener_edge.offline.cleaning.archive.states import FileStates
 from whitener_edge.offline.cleaning.archive.units import batches_of, studies_of
-from whitener_edge.offline.cleaning.archive.worker import Worker
+from whitener_edge.offline.cleaning.archive.worker import CleaningWorker
 from whitener_edge.offline.cleaning.outcome import kept_message
 from whitener_edge.offline.cleaning.plan import CleaningPlan, Task
 from whitener_edge.offline.cleaning.reporting.measuring import MEASURES, MeasureUnit
@@ -41,7 +41,7 @@ class FrameTable:
             for unit in self._units(with_unfinished=False)
         ]
         problems = []
-        for unit, found in crew.results(Worker.measure, orders, tally):
+        for unit, found in crew.results(CleaningWorker.measure, orders, tally):
             for task in unit.tasks:
                 result = found if isinstance(found, WhitenerError) else found[task.name]
                 if isinstance(result, bytes):
