@@ -82,7 +82,7 @@ def test_threads_share_one(scorer, versions):
 def test_mistakes_are_named(scorer):
     with pytest.raises(WhitenerError, match="iqa is a scorer model, and this needs a denoiser"):
         Denoiser("iqa")
-    with pytest.raises(WhitenerError, match="needs a scorer model, such as iqa"):
+    with pytest.raises(WhitenerError, match="needs a scorer model, such as dip-stop, iqa"):
         QualityScorer("fast")
     with pytest.raises(WhitenerError, match="uint8 or uint16"):
         scorer(np.zeros((8, 8)))
