@@ -73,7 +73,8 @@ def papers_scorer(fits, psnrs):
     )
     torch.manual_seed(0)
     network = from_imagenet(emphasis=0)
-    for parts, epochs in zip(([network.head], [network.head, network.last]), EPOCHS, strict=True):
+    stages = network.head, torch.nn.ModuleList([network.head, network.last])
+    for parts, epochs in zip(stages, EPOCHS, strict=True):
         recipe = ScorerObjective(network, parts, batch, "paper", 1e-3)
         budget = Budget(np.inf, epochs * len(pictures) // BATCH)
         method = adam(BATCH, decaying=False)._replace(bfloat16=False)

@@ -14,6 +14,7 @@ from whitener_edge import media
 from whitener_edge.arrays import Array, middle_of
 from whitener_edge.errors import ExportError, NotFoundError
 from whitener_edge.frames.checks import check_frame
+from whitener_edge.frames.repeats import is_repeat, rms_difference
 from whitener_edge.frames.value_range import range_of, white_holding
 from whitener_edge.media.base import NoPictureError
 from whitener_edge.media.file_kinds import kind_of
@@ -26,8 +27,6 @@ _RUN_OF_FRAMES = 60
 _LARGEST_KEPT = (1088, 1920)
 _CELL = 8  # pixels; a flat frame has no cell that stands out from its noise
 _SAMPLED_SIDE = 96
-# Compression makes a repeated frame differ a little from its first showing.
-_REPEAT_SHARE_OF_GRAIN = 0.3
 
 
 @dataclass(frozen=True)
@@ -135,7 +134,7 @@ class _Candidate:
         self.sample = pixels[::step, ::step] * level
         beside = pixels[::step, 1::step] * level
         self.size = self.frame.nbytes + self.sample.nbytes
-        self.grain = _rms(self.sample[:, : beside.shape[1]] - beside) if beside.size else 0.0
+        self.grain = rms_difference(self.sample[:, : beside.shape[1]], beside)
 
         rows, columns = max(1, height // _CELL), max(1, width // _CELL)
         whole = pixels[: rows * _CELL, : columns * _CELL]
@@ -166,15 +165,9 @@ class _Candidate:
         )
 
     def repeats(self, other: "_Candidate") -> bool:
-        same_size = self.sample.shape == other.sample.shape
         # Comparing the statistics first rules out most pairs quickly.
-        if not same_size or np.abs(self.look[:6] - other.look[:6]).max() > 0.25:
-            return False
-        return _rms(self.sample - other.sample) <= _REPEAT_SHARE_OF_GRAIN * self.grain
-
-
-def _rms(values: Array) -> float:
-    return float(np.sqrt(np.mean(np.square(values))))
+        looks_alike = np.abs(self.look[:6] - other.look[:6]).max() <= 0.25
+        return bool(looks_alike) and is_repeat(self.sample, other.sample, self.grain)
 
 
 def _most_redundant(candidates: list[_Candidate]) -> int:

@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
+from whitener_edge.frames.repeats import is_repeat, rms_difference
 
 _BURNT_OUT, _BLACK = 250, 8
 _BLOCK = 16
 _CALM_SHARE = 0.25  # of the blocks. The others may hold edges and texture.
 _GRAIN_WIDTH, _GRAIN_OF_WHITE_NOISE = 2.0, 0.95  # a Gaussian filter, and what it leaves
-_REPEAT_SHARE_OF_GRAIN = 0.3  # compression makes a repeat differ a little from its first showing
 
 
 class FrameLook(NamedTuple):
@@ -68,10 +68,7 @@ class RepeatFinder:
     def __call__(self, levels: Array) -> bool:
         before, luma = self._before, _luma_of(levels)
         self._before = luma
-        if before.shape != luma.shape:
-            return False
-        grain = cv2.norm(luma[:, 1:], luma[:, :-1]) if luma.shape[1] > 1 else 0
-        return cv2.norm(luma, before) <= _REPEAT_SHARE_OF_GRAIN * grain
+        return is_repeat(luma, before, rms_difference(luma[:, 1:], luma[:, :-1]))
 
 
 def _luma_of(levels: Array) -> Array:

@@ -76,11 +76,15 @@ def test_tiles_are_equal_and_join_to_the_picture(height, width):
 
 
 @pytest.mark.parametrize(
-    ("text", "places"),
-    [("all", [0, 1, 2, 3]), ("2, 4 - 5", [1, 3]), ("Worst:2", [0, 2]), ("worst:9", [0, 1, 2, 3])],
+    ("text", "places"), [("all", [0, 1, 2, 3, 4, 5]), ("2, 4 - 5", [1, 3, 4]), (" 06", [5])]
 )
 def test_choosing_frames(text, places):
-    assert FrameChoice.parse(text).places_among(range(4), [5, 1, 9, 2]) == places
+    assert list(filter(FrameChoice.parse(text).names, range(6))) == places
+
+
+@pytest.mark.parametrize(("text", "count"), [("Worst:2", 2), ("worst : 9", 9), ("2", 0)])
+def test_choosing_the_worst_frames(text, count):
+    assert FrameChoice.parse(text).worst == count
 
 
 @pytest.mark.parametrize("text", ["", "0", "5-2", "worst:0", "worst", "1,,2", "-3", "9" * 5000])

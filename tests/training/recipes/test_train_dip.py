@@ -20,7 +20,12 @@ from whitener_edge.runtime.runners.scorer import BIN_SCORES
 from whitener_edge.training.loop import Budget
 from whitener_edge.training.recipes.dip_start import DipStartRecipe
 from whitener_edge.training.recipes.iqa import fit_examples
-from whitener_edge.training.recipes.iqa.labels import label_of, score_of, score_of_psnr
+from whitener_edge.training.recipes.iqa.labels import (
+    label_of,
+    limit_of_defocus,
+    score_of,
+    score_of_psnr,
+)
 from whitener_edge.training.recipes.iqa.objective import earth_movers_distance
 from whitener_edge.training.recipes.iqa.recipe import DipStopRecipe, IqaRecipe, from_imagenet
 from whitener_edge.training.run import TrainingRun, run_recipe
@@ -62,7 +67,7 @@ def test_labels_put_a_bad_frame_under_a_denoised_frame_of_a_busier_scene(phantom
     busy = phantom.clean(0) / np.float32(255)
     good = score_of(busy + np.float32(0.015), busy)  # 36 dB
     smooth = cv2.GaussianBlur(busy, (0, 0), 3)
-    assert score_of(cv2.GaussianBlur(smooth, (0, 0), 6), smooth, blur=6) < good
+    assert score_of(cv2.GaussianBlur(smooth, (0, 0), 6), smooth, limit_of_defocus(6)) < good
     for exposed in (busy * 0, busy * 0.15, np.minimum(4 * busy, 1)):
         assert score_of(exposed, exposed) < good
 

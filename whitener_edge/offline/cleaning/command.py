@@ -11,11 +11,13 @@ from whitener_edge.extras import require_extra
 from whitener_edge.frames.blend import Blend, Box
 from whitener_edge.media.listing import LEDGER_NAME
 from whitener_edge.offline.cleaning.archive.assignment import Assignment
-from whitener_edge.offline.cleaning.archive.crew import OnProgress, open_crew
+from whitener_edge.offline.cleaning.archive.crew_choice import open_crew
 from whitener_edge.offline.cleaning.archive.ledger import recorded_inputs
-from whitener_edge.offline.cleaning.archive.run import ArchiveRun, OnEstimate
+from whitener_edge.offline.cleaning.archive.run import ArchiveRun
+from whitener_edge.offline.cleaning.archive.tally import OnProgress
 from whitener_edge.offline.cleaning.archive.units import units_of
 from whitener_edge.offline.cleaning.dip.choice import FrameChoice
+from whitener_edge.offline.cleaning.dip.stage import OnEstimate
 from whitener_edge.offline.cleaning.originals import (
     refuse_originals_among,
     refuse_to_replace_inputs,
@@ -186,7 +188,7 @@ def _run(request: _CleanRequest, progress: OnProgress, on_estimate: OnEstimate) 
                 raise next(iter(run.failures.values()))
             with writing(target):
                 job.publish(states, judge, run.facts)
-            job.ledger.store("surveys", run.surveys)
+            job.ledger.store("surveys", run.new_surveys)
             if not overwrite:  # again, since hours may have passed
                 job.refuse_foreign_pages(pages)
             outcome = outcome_of(info, plan, states, run.failures)

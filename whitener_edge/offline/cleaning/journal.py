@@ -2,8 +2,7 @@
 
 import sqlite3
 import time
-from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -68,8 +67,8 @@ class FrameJournal(Database):
         row = self._db.execute("SELECT * FROM notes ORDER BY number DESC").fetchone()
         return Note(*row) if row else None
 
-    def numbers(self) -> Sequence[int]:
-        return array("q", (number for (number,) in self._db.execute("SELECT number FROM notes")))
+    def __len__(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM notes").fetchone()[0])
 
     def notes(self) -> Array:
         return np.fromiter(self._db.execute("SELECT * FROM notes"), FRAME_NOTES)
@@ -77,3 +76,12 @@ class FrameJournal(Database):
     def packed(self) -> Iterator[bytes]:
         query = "SELECT content FROM notes JOIN packed USING (number) ORDER BY number"
         return (content for (content,) in self._db.execute(query))
+
+
+def frames_packed_in(scratch: Path) -> int:
+    """A file has a second journal if its writer had to start again with another codec."""
+    counts = [0]
+    for path in scratch.glob("*.sqlite"):
+        with closing(FrameJournal(path)) as journal:
+            counts.append(len(journal))
+    return max(counts)

@@ -99,7 +99,11 @@ class Workspace:
             self.ledger.set_facts(pages=list(dict.fromkeys(ours))[:_PAGES_REMEMBERED])
 
     def discard_stale_work(self, states: FileStates) -> None:
-        """Delete the work on files that have changed or gone."""
+        """Delete the work on files that have changed or gone, and records that no longer hold."""
+        if recorded := self.folder.recorded_keys():
+            for task in self._plan.tasks:
+                if task.name in states.to_do and task.key in recorded:
+                    self.folder.discard_record(task.key)
         if begun := self.folder.begun_keys():
             waiting = (states.to_do, states.kept)
             wanted = {t.key for t in self._plan.tasks if any(t.name in each for each in waiting)}

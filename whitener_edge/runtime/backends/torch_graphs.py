@@ -49,10 +49,9 @@ def network_core(bundle: Bundle, precision: Precision) -> onnx.ModelProto:
         )
     weights = [numpy_helper.from_array(array, name) for name, array in bundle.weights().items()]
     graph = GraphBuilder("network")
-    output = bundle.core("fp32", "tensorrt").graph.output[0].name
-    graph.add("Network", CORE_INPUT, output=output, weights=weights, precision=precision)
-    ends = ([onnx.ValueInfoProto(name=name)] for name in (CORE_INPUT, output))
-    return graph.model(*ends)
+    output = bundle.core("fp32", "tensorrt").graph.output[0]
+    graph.add("Network", CORE_INPUT, output=output.name, weights=weights, precision=precision)
+    return graph.model([onnx.ValueInfoProto(name=CORE_INPUT)], [output])
 
 
 class TorchGraph:

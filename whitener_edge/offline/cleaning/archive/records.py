@@ -43,6 +43,10 @@ class Fingerprint(NamedTuple):
         return None
 
 
+def checksum_of(facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+
+
 def digest_of(path: Path) -> str:
     """Return "" for a file that cannot be read. Its error is reported when it is cleaned."""
     with suppress(OSError), open(path, "rb") as file:

@@ -8,9 +8,10 @@ import numpy as np
 
 from whitener_edge.errors import WhitenerError
 from whitener_edge.media.base import NoPictureError
-from whitener_edge.offline.cleaning.archive.crew import Crew, Order, Tally
+from whitener_edge.offline.cleaning.archive.crew import Crew, Order
 from whitener_edge.offline.cleaning.archive.records import FileRecord
 from whitener_edge.offline.cleaning.archive.states import FileStates
+from whitener_edge.offline.cleaning.archive.tally import Tally
 from whitener_edge.offline.cleaning.archive.units import batches_of, studies_of
 from whitener_edge.offline.cleaning.archive.worker import CleaningWorker
 from whitener_edge.offline.cleaning.outcome import kept_message

@@ -7,22 +7,24 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array, log_uniform
+from whitener_edge.training.recipes.iqa.labels import limit_of_defocus, limit_of_streak
 
 _WIDEST_BLUR = 14  # the standard deviation of the kernel, in pixels
 _STREAK_POINTS = 200
 
 
 def blurred(rng: np.random.Generator, picture: Array) -> tuple[Array, float]:
-    """Return the picture out of focus or streaked, and the width of an equal Gaussian blur."""
+    """Return the picture out of focus or streaked, and the most dB that its label may have."""
     kind, width = rng.random(), log_uniform(rng, 1, _WIDEST_BLUR)
+    limit = limit_of_defocus(width)
     if kind < 0.42:
-        return cv2.GaussianBlur(picture, (0, 0), width), width
+        return cv2.GaussianBlur(picture, (0, 0), width), limit
     if kind < 0.5:
         kernel = _disc(2 * width)
     else:  # the hardest to learn, since a streak keeps its sharp edges in one direction
-        width = max(width, log_uniform(rng, 1, _WIDEST_BLUR))
-        kernel = _streak(rng, 5 * width)
-    return cv2.filter2D(picture, -1, kernel / kernel.sum()).clip(0, 1), width
+        length = 5 * max(width, log_uniform(rng, 1, _WIDEST_BLUR))
+        kernel, limit = _streak(rng, length), limit_of_streak(length)
+    return cv2.filter2D(picture, -1, kernel / kernel.sum()).clip(0, 1), limit
 
 
 def badly_exposed(rng: np.random.Generator, picture: Array) -> Array:

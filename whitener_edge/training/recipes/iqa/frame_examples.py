@@ -7,6 +7,7 @@ import numpy as np
 
 from whitener_edge.arrays import Array, log_uniform, to_float, to_uint8
 from whitener_edge.networks.iqa import MobileNetIqa
+from whitener_edge.runtime.runners.scorer import BEST_PSNR
 from whitener_edge.synthesis.example import in_8_bits
 from whitener_edge.synthesis.noise import compressed
 from whitener_edge.synthesis.scenes import Mix, Scenes, any_cameras_noise
@@ -49,9 +50,9 @@ def draw_frames(scenes: Scenes, rng: np.random.Generator, count: int) -> Sequenc
 
 def _version(rng: np.random.Generator, example: Guided) -> tuple[Array, float]:
     """Return one version of the scene, and its score."""
-    clean, blur, kind = example.clean, 0.0, rng.random()
+    clean, limit, kind = example.clean, BEST_PSNR, rng.random()
     if kind < _BLURRED_SHARE:
-        version, blur = blurred(rng, example[int(rng.choice([0, 0, 1, 2]))])
+        version, limit = blurred(rng, example[int(rng.choice([0, 0, 1, 2]))])
         version = _recorded(rng, version)
     elif kind < _BLURRED_SHARE + _BADLY_EXPOSED_SHARE:
         clean = badly_exposed(rng, clean)
@@ -61,7 +62,7 @@ def _version(rng: np.random.Generator, example: Guided) -> tuple[Array, float]:
     else:
         version = any_version(rng, example, widest_blur=2)
     version = in_8_bits(version)
-    return version, score_of(version, clean, blur)
+    return version, score_of(version, clean, limit)
 
 
 def _recorded(rng: np.random.Generator, picture: Array) -> Array:

@@ -12,22 +12,29 @@ _SCORES_OF_PSNR, _SCORE_OF_BLACK, _SPREAD = (2.5, 7.5), 1.5, 1.5
 # A smooth scene loses little PSNR to any blur, so a blur also has an upper limit. The limit is
 # about what that blur gives on the smoothest tenth of the training pictures.
 _PSNR_OF_ONE_PIXEL_BLUR, _DB_PER_TENFOLD_BLUR = 43, 10
-_BLACK_AND_LIT = (
-    20 / 255,
-    110 / 255,
-)  # what a tenth of the pixels reach, in their brightest channel
+# A streak draws lines that the tissue does not have, which is worse than its PSNR says.
+_STREAK_LENGTHS, _PSNR_OF_STREAKS = (5, 12, 25, 50), (43, 33, 25, 22)
+# What a tenth of the pixels reach, in their brightest channel.
+_BLACK_AND_LIT = (20 / 255, 110 / 255)
 _USUAL_AND_BURNT = (0.12, 0.38)  # the share of the channel values that are nearly white
 _NEARLY_WHITE = 0.96
 # A scene with no detail cannot be told from a defocused one, and is as useless.
-_FLAT_AND_DETAILED, _FACTOR_OF_FLAT = (0.5 / 255, 2.5 / 255), 0.6
+_FLAT_AND_DETAILED, _FACTOR_OF_FLAT = (0.4 / 255, 1.2 / 255), 0.6
 
 
-def score_of(version: Array, clean: Array, blur: float = 0) -> float:
-    """`clean` has the version's exposure. `blur` is in pixels, as the width of a Gaussian."""
-    psnr = limited_psnr(version, clean)
-    if blur:
-        psnr = min(psnr, _PSNR_OF_ONE_PIXEL_BLUR - _DB_PER_TENFOLD_BLUR * np.log10(blur))
-    # A factor, and not a limit, so that versions of a dark scene keep their order for DIP's stop.
+def limit_of_defocus(width: float) -> float:
+    """Return the most dB for a blur whose kernel has this standard deviation, in pixels."""
+    return float(_PSNR_OF_ONE_PIXEL_BLUR - _DB_PER_TENFOLD_BLUR * np.log10(width))
+
+
+def limit_of_streak(length: float) -> float:
+    return float(np.interp(length, _STREAK_LENGTHS, _PSNR_OF_STREAKS))
+
+
+def score_of(version: Array, clean: Array, limit: float = BEST_PSNR) -> float:
+    """`clean` has the version's exposure. `limit` is in dB."""
+    psnr = min(limited_psnr(version, clean), limit)
+    # A factor, and not a limit, so that versions of a dark scene keep their order.
     factor = _exposure_of(clean) * _detail_of(clean)
     return float(_SCORE_OF_BLACK + (score_of_psnr(psnr) - _SCORE_OF_BLACK) * factor)
 

@@ -1,7 +1,5 @@
 """The scorer's loss: the Earth Mover's Distance between a frame's score bins and its label."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 
@@ -30,14 +28,13 @@ class ScorerObjective:
     def __init__(
         self,
         network: MobileNetIqa,
-        learning: Sequence[nn.Module],
+        learning: nn.Module,
         batch: Draw,
         identity: str,
         learning_rate: float,
     ) -> None:
         self.network: nn.Module = network.requires_grad_(False)
-        for part in learning:
-            part.requires_grad_(True)
+        learning.requires_grad_(True)
         network.to(memory_format=torch.channels_last)
         self.batch, self.identity, self.learning_rate = batch, identity, learning_rate
 

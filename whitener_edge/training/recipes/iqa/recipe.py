@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors.torch import load_file
-from torch import nn
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import TrainingError, first_line
@@ -27,6 +26,7 @@ from whitener_edge.training.recipes.iqa.fit_examples import draw_versions, traje
 from whitener_edge.training.recipes.iqa.frame_examples import draw_frames, frame_scenes
 from whitener_edge.training.recipes.iqa.objective import METHOD, ScorerObjective
 from whitener_edge.training.run import Recipe, Stage, Training, TrainingRun, write_gated
+from whitener_edge.training.soap import Soap
 
 IMAGENET = "timm/mobilenetv3_small_100.lamb_in1k"
 _HEAD_SHARE = 0.03  # of the budget
@@ -49,9 +49,6 @@ class _ScorerRecipe(Recipe):
     @abstractmethod
     def _examples(self, pictures: Sequence[Array], seed: int, for_training: bool) -> Draw: ...
 
-    def _learning(self) -> Sequence[nn.Module]:
-        return [self._network]
-
     def stages(self) -> Iterator[Stage]:
         run, network = self.run, self._network
         run.report(None, "drawing examples")
@@ -60,9 +57,9 @@ class _ScorerRecipe(Recipe):
         identity = f"{self.job_name} ({pictures_checksum(self._seen):08x}), {start}"
         rate = 1e-3 if run.learning_rate is None else run.learning_rate
         # The new head learns alone first, since its random gradients would spoil the features.
-        stages = ((".head", [network.head], _HEAD_SHARE), ("", self._learning(), 1 - _HEAD_SHARE))
-        for name, parts, share in stages:
-            objective = ScorerObjective(network, parts, batch, identity + name, rate)
+        stages = ((".head", network.head, _HEAD_SHARE), ("", network, 1 - _HEAD_SHARE))
+        for name, part, share in stages:
+            objective = ScorerObjective(network, part, batch, identity + name, rate)
             yield Stage(objective, self.method, name, share)
 
     def export(self, folder: Path, training: Training) -> None:
@@ -82,7 +79,8 @@ class _ScorerRecipe(Recipe):
 
 class IqaRecipe(_ScorerRecipe):
     name, job_name = "iqa", "iqa on frames"
-    method = METHOD._replace(examples=8)  # each is eight crops
+    # Each example is eight crops. A folded network has no batch norms, and Adam crawls in it.
+    method = METHOD._replace(examples=8, optimiser=Soap)
 
     def __init__(self, run: TrainingRun) -> None:
         super().__init__(run)
@@ -90,13 +88,6 @@ class IqaRecipe(_ScorerRecipe):
 
     def _examples(self, pictures: Sequence[Array], seed: int, for_training: bool) -> Draw:
         return partial(draw_frames, frame_scenes(pictures, seed))
-
-    def _learning(self) -> Sequence[nn.Module]:
-        """A trained scorer keeps its spatial filters. Their gradients are 40% of a CPU's step."""
-        if not self.run.start:
-            return [self._network]
-        layers = (each for each in self._network.modules() if isinstance(each, nn.Conv2d))
-        return [*(each for each in layers if each.kernel_size == (1, 1)), self._network.head]
 
 
 class DipStopRecipe(_ScorerRecipe):
