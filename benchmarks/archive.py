@@ -34,6 +34,27 @@ import sys
 from whitener_edge.offline import clean
 clean(*sys.argv[1:], jobs=2, progress=lambda _, frames: print(frames, flush=True))
 """
+BARE_MODEL = """
+import os, sys, time
+os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[int(sys.argv[1])]])
+import numpy as np
+from whitener_edge import Denoiser
+denoise = Denoiser("best")
+frame = np.random.default_rng(0).integers(256, size=(336, 336, 3), dtype="u1")
+denoise(frame)
+start, calls = time.perf_counter(), 0
+while time.perf_counter() < start + 15:
+    denoise(frame)
+    calls += 1
+print(calls)
+"""
+
+
+def calls_of_bare_models(count):
+    """Processes that share nothing show the most that a machine's second core can give."""
+    commands = ([sys.executable, "-c", BARE_MODEL, str(core)] for core in range(count))
+    started = [subprocess.Popen(command, stdout=subprocess.PIPE) for command in commands]
+    return sum(int(each.communicate()[0]) for each in started)
 
 
 def write_studies(folder, jpegs, count, frames):
@@ -57,6 +78,7 @@ def cores(scratch, jpegs, _):
     print(f"200 studies, frames a second on one core and two: {rates[0]:.1f}, {rates[1]:.1f}")
     is_same = outputs_in(scratch / "1") == outputs_in(scratch / "2")
     print(f"that is {rates[1] / rates[0]:.2f} times; the same files: {is_same}")
+    print(f"two bare models give {calls_of_bare_models(2) / calls_of_bare_models(1):.2f} times")
 
 
 def rerun(scratch, jpegs, _):

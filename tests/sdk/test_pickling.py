@@ -3,6 +3,7 @@
 import multiprocessing
 import pickle
 import shutil
+import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -21,6 +22,22 @@ def test_both_work_in_a_pool(monkeypatch, tmp_path, pictures):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         assert np.array_equal(list(pool.map(denoise, pictures)), list(map(denoise, pictures)))
         assert list(pool.map(score, pictures)) == list(map(score, pictures))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_both_work_in_a_forked_data_loader(denoise, pictures):
+    data = pytest.importorskip("torch.utils.data", reason="needs the train extra")
+    score = QualityScorer(backend="onnxruntime")
+    wanted = [score(denoise(each)) for each in pictures]
+    loader = data.DataLoader(
+        pictures,
+        num_workers=1,
+        collate_fn=lambda batch: score(denoise(batch[0])),
+        multiprocessing_context="fork",
+        timeout=60,
+    )
+    assert list(loader) == wanted
 
 
 def test_copies_have_their_own_controls_and_their_own_end(denoise, pictures):

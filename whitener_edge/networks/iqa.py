@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from whitener_edge.networks.sharpness import SharpnessBranch, in_fp32
+
 BINS = 10
 # By stage, for each block: kernel side, inner channels, output channels, squeezed channels, stride.
 _STAGES = (
@@ -78,7 +80,7 @@ class MobileNetIqa(nn.Module):
     """Maps BGR crops (N, H, W, 3), with white at 1.0, to the probability of each score bin.
 
     An extra, last bin is the probability that the crop says nothing about its frame, as a black
-    border does. The paper's network and `dip-stop` have no such bin.
+    border does. The paper's network and `dip-stop` have no such bin, and no `sharpness`.
 
     `emphasis` amplifies the grain, which ImageNet teaches a network to ignore and INT8 would lose.
     """
@@ -101,6 +103,7 @@ class MobileNetIqa(nn.Module):
         self.blocks = nn.Sequential(*(_Block(inputs[n], *block) for n, block in enumerate(blocks)))
         self.last = _Unit(inputs[-1], _FEATURES)
         self.head = nn.Linear(_FEATURES, outputs)
+        self.sharpness: SharpnessBranch | None = None
         self.register_buffer("emphasis", torch.tensor([float(emphasis)]))
         self.register_buffer("mean", torch.tensor([0.406, 0.456, 0.485])[:, None, None])
         self.register_buffer("gain", 1 / torch.tensor([0.225, 0.224, 0.229])[:, None, None])
@@ -112,18 +115,24 @@ class MobileNetIqa(nn.Module):
         features = self.last(self.blocks(functional.hardswish(self.stem(seen))))
         pooled = functional.hardswish(features).mean((2, 3))
         with torch.autocast(crops.device.type, enabled=False):
-            weight, bias = self.head.weight.float(), self.head.bias.float()
-            return functional.linear(pooled.float(), weight, bias).softmax(1)
+            logits = in_fp32(self.head, pooled)
+            if self.sharpness:
+                logits = logits + self.sharpness(crops, pooled.float())
+            return logits.softmax(1)
 
     @torch.no_grad()
-    def add_crop_weights(self) -> None:
-        """Add the extra bin, if it is missing. All crops begin with about the same weight."""
+    def extend_for_frames(self) -> None:
+        """Add the extra bin and the sharpness branch, if they are missing.
+
+        All crops begin with about the same weight.
+        """
         if self.head.out_features == BINS:
             head = nn.Linear(_FEATURES, BINS + 1)
             for wider, old in zip(head.parameters(), self.head.parameters(), strict=True):
                 wider.copy_(torch.cat([old, old.mean(0, keepdim=True)]))
             head.bias[BINS] += _EXTRA_BIN_BIAS
             self.head = head
+        self.sharpness = self.sharpness or SharpnessBranch(self.reach, _FEATURES, BINS + 1)
 
     def folded(self) -> "MobileNetIqa":
         """A copy with no batch norms."""
@@ -161,6 +170,8 @@ def scorer_with(weights: Mapping[str, Tensor]) -> MobileNetIqa | None:
     if "emphasis" not in weights:
         return None
     network = MobileNetIqa(outputs=len(weights["head.bias"]))
+    if "sharpness.mix.weight" in weights:
+        network.extend_for_frames()
     if "stem.norm.bias" not in weights:
         network = network.folded()
     network.load_state_dict(weights)

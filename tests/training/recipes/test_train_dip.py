@@ -13,6 +13,7 @@ from whitener_edge.errors import TrainingError
 from whitener_edge.export import export
 from whitener_edge.networks.dip import PaperSkipNet
 from whitener_edge.networks.iqa import MobileNetIqa
+from whitener_edge.networks.sharpness import SharpnessBranch
 from whitener_edge.offline import DeepImagePrior
 from whitener_edge.offline.dip import fitting
 from whitener_edge.runtime.bundle import Bundle
@@ -23,6 +24,7 @@ from whitener_edge.training.recipes.iqa import fit_examples
 from whitener_edge.training.recipes.iqa.labels import (
     label_of,
     limit_of_defocus,
+    limit_of_streak,
     score_of,
     score_of_psnr,
 )
@@ -70,6 +72,25 @@ def test_labels_put_a_bad_frame_under_a_denoised_frame_of_a_busier_scene(phantom
     assert score_of(cv2.GaussianBlur(smooth, (0, 0), 6), smooth, limit_of_defocus(6)) < good
     for exposed in (busy * 0, busy * 0.15, np.minimum(4 * busy, 1)):
         assert score_of(exposed, exposed) < good
+
+
+def test_labels_put_a_long_streak_under_a_denoised_frame(phantom):
+    busy = phantom.clean(0) / np.float32(255)
+    streaked = cv2.blur(cv2.GaussianBlur(busy, (0, 0), 1), (25, 1))
+    assert score_of(streaked, busy, limit_of_streak(25)) < score_of(busy + np.float32(0.03), busy)
+
+
+@pytest.mark.parametrize("angle", [0, 35, 90, 160])
+def test_the_sharpness_branch_sees_a_streak_in_any_direction(angle):
+    kernel = np.zeros((21, 21), np.float32)
+    kernel[10] = 1 / 21
+    kernel = cv2.warpAffine(kernel, cv2.getRotationMatrix2D((10, 10), angle, 1), (21, 21))
+    sharp = np.random.default_rng(angle).random((128, 128, 3), np.float32)
+    crops = torch.from_numpy(np.array([sharp, cv2.filter2D(sharp, -1, kernel), 0 * sharp + 0.7]))
+    mean, weakest, _ = SharpnessBranch(128, 1, 1).measures(crops).chunk(3, 1)
+    assert weakest[0, 1] > -0.15
+    assert weakest[1, 1] < -0.6
+    assert (mean[2].exp() < 0.04).all()  # a flat picture has no detail
 
 
 def test_the_loss_grows_with_the_distance_between_bins():

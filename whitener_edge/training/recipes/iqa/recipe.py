@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors.torch import load_file
+from torch import nn
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import TrainingError, first_line
@@ -29,7 +30,6 @@ from whitener_edge.training.run import Recipe, Stage, Training, TrainingRun, wri
 from whitener_edge.training.soap import Soap
 
 IMAGENET = "timm/mobilenetv3_small_100.lamb_in1k"
-_HEAD_SHARE = 0.03  # of the budget
 _FITS_PER_PICTURE, _MOST_FITS = 4, {"cpu": 400, "cuda": 1000}
 _SCENES_CHECKED = 256
 
@@ -38,6 +38,8 @@ class _ScorerRecipe(Recipe):
     score_name = "Correlation with the labels"
     job_name: str  # identifies its checkpoints
     method = METHOD
+    head_share = 0.03  # of the budget
+    head_rate_factor, default_rate = 1, 1e-3
 
     def __init__(self, run: TrainingRun) -> None:
         super().__init__(run)
@@ -55,11 +57,14 @@ class _ScorerRecipe(Recipe):
         batch = self._examples(self._seen, run.seed, for_training=True)
         start = from_weights(network.stem.conv.weight)
         identity = f"{self.job_name} ({pictures_checksum(self._seen):08x}), {start}"
-        rate = 1e-3 if run.learning_rate is None else run.learning_rate
+        rate = self.default_rate if run.learning_rate is None else run.learning_rate
         # The new head learns alone first, since its random gradients would spoil the features.
-        stages = ((".head", network.head, _HEAD_SHARE), ("", network, 1 - _HEAD_SHARE))
-        for name, part, share in stages:
-            objective = ScorerObjective(network, part, batch, identity + name, rate)
+        head = nn.ModuleList(filter(None, (network.head, network.sharpness)))
+        for name, part, share, factor in (
+            (".head", head, self.head_share, self.head_rate_factor),
+            ("", network, 1 - self.head_share, 1),
+        ):
+            objective = ScorerObjective(network, part, batch, identity + name, rate * factor)
             yield Stage(objective, self.method, name, share)
 
     def export(self, folder: Path, training: Training) -> None:
@@ -81,10 +86,12 @@ class IqaRecipe(_ScorerRecipe):
     name, job_name = "iqa", "iqa on frames"
     # Each example is eight crops. A folded network has no batch norms, and Adam crawls in it.
     method = METHOD._replace(examples=8, optimiser=Soap)
+    head_share = 0.5  # the sharpness branch learns with the head
+    head_rate_factor, default_rate = 10, 2.5e-4
 
     def __init__(self, run: TrainingRun) -> None:
         super().__init__(run)
-        self._network.add_crop_weights()
+        self._network.extend_for_frames()
 
     def _examples(self, pictures: Sequence[Array], seed: int, for_training: bool) -> Draw:
         return partial(draw_frames, frame_scenes(pictures, seed))
