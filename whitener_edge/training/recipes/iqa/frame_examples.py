@@ -19,6 +19,7 @@ from whitener_edge.training.recipes.iqa.labels import label_of, score_of
 _VERSIONS = 2
 _CROP = MobileNetIqa.size_multiple  # a frame is 2x2 crops
 _BLURRED_SHARE, _BADLY_EXPOSED_SHARE, _CLEAN_SHARE, _BORDER_SHARE = 0.42, 0.08, 0.13, 0.2
+_FADED_SHARE = 0.35
 _LARGE_MODEL_SHARE = 0.2  # of the denoised versions
 # Mostly real tissue near its own scale, since the scorer must learn how sharp tissue looks.
 # A soft picture that is labelled as clean teaches it to overlook blur, so there are few.
@@ -37,6 +38,8 @@ def draw_frames(scenes: Scenes, rng: np.random.Generator, count: int) -> Sequenc
     crops, scores = [], []
     for _ in range(count):
         example = draw_guided(scenes, rng, 2 * _CROP, _LARGE_MODEL_SHARE)
+        if rng.random() < _FADED_SHARE:
+            example = _faded(rng, example)
         versions, wanted = zip(*(_version(rng, example) for _ in range(_VERSIONS)), strict=True)
         frames = np.array(versions)
         if rng.random() < _BORDER_SHARE:  # after the labels, so that a border changes no score
@@ -46,6 +49,13 @@ def draw_frames(scenes: Scenes, rng: np.random.Generator, count: int) -> Sequenc
         crops.append(quarters.reshape(_VERSIONS, 4, _CROP, _CROP, 3))
         scores.append(wanted)
     return np.array(crops, np.float32), label_of(np.array(scores))
+
+
+def _faded(rng: np.random.Generator, example: Guided) -> Guided:
+    """Lower the contrast. The training pictures have few scenes that are both smooth and lit."""
+    kept = np.float32(rng.uniform(0.2, 0.8))
+    ground = (1 - kept) * example.clean[::8, ::8].mean((0, 1))
+    return Guided(*(in_8_bits(kept * each + ground) for each in example))
 
 
 def _version(rng: np.random.Generator, example: Guided) -> tuple[Array, float]:
