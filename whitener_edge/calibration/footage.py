@@ -14,7 +14,7 @@ from whitener_edge import media
 from whitener_edge.arrays import Array, middle_of
 from whitener_edge.errors import ExportError, NotFoundError
 from whitener_edge.frames.checks import check_frame
-from whitener_edge.frames.repeats import is_repeat, rms_difference
+from whitener_edge.frames.differences import is_repeat, rms_difference
 from whitener_edge.frames.value_range import range_of, white_holding
 from whitener_edge.media.base import NoPictureError
 from whitener_edge.media.file_kinds import kind_of

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.frames.repeats import is_repeat, rms_difference
+from whitener_edge.frames.differences import is_repeat, rms_difference
 
 _BURNT_OUT, _BLACK = 250, 8
 _BLOCK = 16
@@ -40,7 +40,7 @@ def look_of(levels: Array) -> FrameLook:
         highlights=float(np.quantile(brightest[::2, ::2], 0.95)),
         contrast=float(cv2.blur(coarse, (5, 5)).std()),
         burnt_out=float(np.mean(brightest >= _BURNT_OUT)),
-        sharpness=cv2.norm(fine, coarse) / fine.size**0.5,
+        sharpness=rms_difference(fine, coarse),
     )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from whitener_edge.arrays import Array
 from whitener_edge.frames.blend import Blend
+from whitener_edge.frames.differences import rms_difference
 from whitener_edge.frames.fields import Field, FieldStreams, fields_of
 from whitener_edge.frames.pixel_layouts import BGR
 from whitener_edge.frames.value_range import StreamRange, ValueRange, white_at
@@ -176,7 +177,7 @@ class Treatment:
             inside = region.shrunk_to(*frame.chroma_pitch).slices
             cleaned, changed = frame.pixels.copy(), cleaned
             cleaned[inside] = changed[inside]
-        noise = cv2.norm(given, denoised) / given.size**0.5 * 255 / (white * scale)
+        noise = rms_difference(given, denoised) * 255 / (white * scale)
         return Treated(frame, cleaned, denoised, scale, white, noise)
 
     def _white_of(self, frame: StoredFrame) -> int:

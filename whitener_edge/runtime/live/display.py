@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from whitener_edge.arrays import Array
+from whitener_edge.frames.differences import rms_difference
 from whitener_edge.frames.value_range import StreamRange
 from whitener_edge.runtime.live.frame import STATUS_LABELS, Frame
 
@@ -56,7 +57,7 @@ class Display:
 
     def removed_levels(self, frame: Frame) -> float:
         """Return the root mean square of what was removed from the frame that was last drawn."""
-        return float(self._gain * cv2.norm(frame.raw, frame.pixels) / frame.raw.size**0.5)
+        return float(self._gain * rms_difference(frame.raw, frame.pixels))
 
 
 def blank(height: int, width: int) -> Array:

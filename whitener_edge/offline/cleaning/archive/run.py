@@ -5,11 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from whitener_edge.errors import BackendError, MediaError, WhitenerError
-from whitener_edge.offline.cleaning.archive.crew import (
-    Crew,
-    Order,
-    WorkerLostError,
-)
+from whitener_edge.offline.cleaning.archive.crew import Crew, Order, WorkerLostError
 from whitener_edge.offline.cleaning.archive.records import FileRecord, checksum_of
 from whitener_edge.offline.cleaning.archive.states import FileStates
 from whitener_edge.offline.cleaning.archive.tally import OnProgress, Tally

@@ -5,6 +5,7 @@ import numpy as np
 import torch
 
 from whitener_edge.arrays import Array
+from whitener_edge.frames.differences import rms_difference
 from whitener_edge.networks.iqa import BINS
 from whitener_edge.runtime.runners.scorer import BEST_PSNR, WORST_PSNR
 
@@ -66,5 +67,5 @@ def _exposure_of(picture: Array) -> float:
 
 
 def _detail_of(picture: Array) -> float:
-    detail = cv2.norm(picture, cv2.blur(picture, (15, 15))) / picture.size**0.5
+    detail = rms_difference(picture, cv2.blur(picture, (15, 15)))
     return float(np.interp(detail, _FLAT_AND_DETAILED, (_FACTOR_OF_FLAT, 1)))

@@ -1,4 +1,4 @@
-"""Telling a repeated frame from a new picture of a still scene, which has new noise."""
+"""How much two frames differ, and whether one only repeats the other."""
 
 import cv2
 
@@ -13,6 +13,9 @@ def rms_difference(first: Array, second: Array) -> float:
 
 
 def is_repeat(frame: Array, earlier: Array, grain: float) -> bool:
-    """`grain` is the `rms_difference` of the frame's neighbouring pixels."""
+    """`grain` is the `rms_difference` of the frame's neighbouring pixels.
+
+    A new picture of a still scene has new noise, so it is no repeat.
+    """
     same_size = frame.shape == earlier.shape
     return same_size and rms_difference(frame, earlier) <= _SHARE_OF_GRAIN * grain
