@@ -19,6 +19,7 @@ from whitener_edge.export.device_frames import DeviceFrames
 from whitener_edge.export.standalone import write_standalone
 from whitener_edge.frames.pixel_layouts import BGR
 from whitener_edge.runtime.bundle import Bundle
+from whitener_edge.sdk.options import ModelOptions
 
 FILES = {"fp32": "fp32.onnx", "fp16": "fp16.onnx", "int8": "int8-cpu.onnx"}
 TYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
@@ -41,7 +42,11 @@ def closeness(clip, example):
     for model in ("fast", "best"):
         with TemporaryDirectory() as scratch:
             folder = shutil.copytree(Bundle(model).folder, Path(scratch, model))
-            write_standalone(folder, DeviceFrames(*clip.shape[2:0:-1], BGR, 8), Bundle("temporal"))
+            write_standalone(
+                folder,
+                DeviceFrames(*clip.shape[2:0:-1], BGR, 8),
+                ModelOptions.checked(folder, temporal=True).temporal_bundle(),
+            )
             for precision, name in FILES.items():
                 file = folder / "standalone" / name
                 wanted = np.array(

@@ -155,7 +155,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="fast")
     parser.add_argument("--precision", default="auto")
-    parser.add_argument("--temporal", default="temporal")
+    parser.add_argument("--temporal", default=True)
     parser.add_argument("--drift", type=int, default=10_000, help="frames; 0 leaves it out")
     given = parser.parse_args()
     noisy, clean = (read(given.data / "pairs/clip" / name) for name in ("sensor", "clean"))

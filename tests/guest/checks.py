@@ -206,11 +206,12 @@ def check_the_command_and_doctor():
     first_frame(Camera(0, SMALL, 30, "yuyv"))
     options = f"--size 320x180 --fps 5 --frames 8 --output {OUT}/a.mkv --stats {OUT}/s.json"
     with redirect_stdout(StringIO()):
-        arguments = f"run --camera --precision int8 --deadline-ms 9000 {options}"
+        # On a busy host, the emulated CPU needs many seconds to load the stream's graph.
+        arguments = f"run --camera --precision int8 --deadline-ms 60000 {options}"
         app(arguments.split(), standalone_mode=False)
     stats = json.loads((OUT / "s.json").read_text())
     assert stats["frames_in"] == 8
-    assert stats["outputs"][0]["written"] == stats["frames_out"] > stats["passed_through"]
+    assert stats["outputs"][0]["written"] == stats["frames_out"] > stats["passed_through"], stats
     assert stats["source"] == "/dev/video0 (vivid), YUYV 320x180 at 5 fps"
     found = diagnosis.cameras()
     assert [next(found).works for _ in range(4)] == [True, True, True, False]

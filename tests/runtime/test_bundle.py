@@ -99,6 +99,6 @@ def test_models_lists_what_is_shipped(cli):
     assert [line.split()[:2] for line in lines] == [
         ["best", "denoiser"], ["dip-start", "dip-start"], ["dip-stop", "scorer"],
         ["fast", "denoiser"], ["iqa", "scorer"],
-        ["temporal", "temporal"], ["whitenner", "denoiser"],
+        ["temporal", "temporal"], ["temporal-large", "temporal"], ["whitenner", "denoiser"],
     ]  # fmt: skip
-    assert sum("int8" in line for line in lines) == 5
+    assert sum("int8" in line for line in lines) == 6

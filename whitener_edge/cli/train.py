@@ -31,7 +31,8 @@ def train(
         Option(min=0, max=1, help="The peak learning rate. Lower it for a short run with --start."),
     ] = None,
     large: Annotated[
-        bool, Option("--large", help="For edge: train the larger network of `best`.")
+        bool,
+        Option("--large", help="For edge and temporal: train the larger network, as for `best`."),
     ] = False,
     preset: Annotated[
         Literal["default", "paper"] | None,

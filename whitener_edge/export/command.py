@@ -129,9 +129,8 @@ def export(
     frames = DeviceFrames.checked(size, layout, bit_depth) if size else None
     if standalone and layout.bayer_order and (bit_depth or 8) > 8 and black_level is None:
         raise ArgumentError("a standalone graph cannot find a sensor's black; give --black-level")
-    merge = (
-        ModelOptions.checked("fast", temporal=temporal).temporal_bundle() if standalone else None
-    )
+    merging = ModelOptions.checked("fast", temporal=standalone and temporal)
+    merging.temporal_bundle()  # check it now, not after the long calibration
     target = Path(out)
     check_target(target, model, calibration, overwrite=overwrite)
     if engine:  # check the GPU now, not after the long calibration
@@ -155,7 +154,7 @@ def export(
             _build_engines(folder, manifest, frame, layout)
         if standalone and frames:
             report(None, "writing the standalone files")
-            write_standalone(folder, frames, merge)
+            write_standalone(folder, frames, merging.temporal_bundle(Bundle(folder)))
     written = [entry.file for entry in manifest.graphs]
     remove_stale_files(target, written * standalone)
     for name in GRAPH_FILES - set(written):
@@ -175,7 +174,9 @@ def gated(
     frames = [*seen, *examples.generated_frames(held_out=False)]
     scenes, extremes = examples.generated_frames(held_out=True), examples.extreme_inputs(rule)
     kind = MODEL_KINDS[source.kind]
-    inputs = kind.examples(frames, rule)
+    inputs, extremes = (
+        kind.fitted(source.core, each) for each in (kind.examples(frames, rule), extremes)
+    )
     _check_runs(source, [*extremes, inputs[0]])
     gate = kind.gate(source, GateFrames(held_out, scenes, inputs[0]), min_psnr)
     graphs = graphs_at_each_precision(

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import onnx
+
 from whitener_edge.arguments import AnyPath
 from whitener_edge.arrays import Array, middle_of
 from whitener_edge.calibration.examples import core_inputs
@@ -17,7 +19,7 @@ from whitener_edge.calibration.precision.statistics import work_on
 from whitener_edge.export.source import ExportedModel
 from whitener_edge.frames.pixel_layouts import PixelLayout
 from whitener_edge.media.conversion import to_bgr
-from whitener_edge.runtime.graphs.builder import CORE_OUTPUT, SCORER_OUTPUT
+from whitener_edge.runtime.graphs.builder import CORE_OUTPUT, SCORER_OUTPUT, values_per_block
 from whitener_edge.runtime.manifest import ModelKind, Precision, SizeRule
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.sdk.options import Temporal
@@ -40,11 +42,17 @@ class KindEntry(NamedTuple):
     warm_up: Callable[[Path, Precision, Array, PixelLayout], None]
     output: str = CORE_OUTPUT
     has_fixed_size: bool = False
+    # Adapts the inputs that `examples` gives to one core of this kind.
+    fitted: Callable[[onnx.ModelProto, list[Array]], list[Array]] = lambda core, inputs: inputs
     float_layers: int = 0  # this many first layers are never quantised
 
 
 def _scorer_examples(frames: Sequence[Array], rule: SizeRule) -> list[Array]:
     return [each for versions in versions_of(frames, rule) for each in versions]
+
+
+def _with_values_of(core: onnx.ModelProto, inputs: list[Array]) -> list[Array]:
+    return [each.take(range(values_per_block(core)), 3, mode="wrap") for each in inputs]
 
 
 def _denoiser_gate(model: ExportedModel, frames: GateFrames, min_psnr: float) -> DenoiserGate:
@@ -89,7 +97,7 @@ def _warm_up_scorer(bundle: Path, precision: Precision, frame: Array, layout: Pi
 
 MODEL_KINDS: dict[ModelKind, KindEntry] = {
     "denoiser": KindEntry(core_inputs, _denoiser_gate, _warm_up_denoiser),
-    "temporal": KindEntry(changes_in, _temporal_gate, _warm_up_temporal),
+    "temporal": KindEntry(changes_in, _temporal_gate, _warm_up_temporal, fitted=_with_values_of),
     # MobileNet's first channels differ so much in range that 8 bits would lose the faint ones.
     "scorer": KindEntry(
         _scorer_examples,

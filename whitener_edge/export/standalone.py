@@ -19,7 +19,8 @@ from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.graphs.frame_format import FrameFormat
 from whitener_edge.runtime.graphs.rewriting import with_tensors_fixed
-from whitener_edge.runtime.graphs.temporal import RESCALING
+from whitener_edge.runtime.graphs.temporal.designs import design_of
+from whitener_edge.runtime.graphs.temporal.merge import RESCALING
 from whitener_edge.runtime.graphs.wrapping import wrap
 from whitener_edge.runtime.manifest import GraphEntry
 from whitener_edge.runtime.runners.state import StripState
@@ -78,16 +79,16 @@ def _graph(
     bundle: Bundle, entry: GraphEntry, frames: DeviceFrames, temporal: Bundle | None
 ) -> _Graph:
     for_cpu, target = entry.targets == ("cpu",), entry.targets[0]
-    form = FrameFormat(
-        frames.height, frames.width, frames.layout, frames.dtype,
-        byte_pairs=frames.dtype == "uint16" and not for_cpu and entry.precision != "fp32",
-        temporal=bool(temporal), for_cpu=for_cpu,
-    )  # fmt: skip
     merge, least_psnr = None, entry.self_check_psnr
     if temporal:
         precision = temporal.precision_beside(entry.precision, target)
         merge = temporal.core(precision, target)
         least_psnr = min(least_psnr, temporal.entry(precision, target).self_check_psnr)
+    form = FrameFormat(
+        frames.height, frames.width, frames.layout, frames.dtype,
+        byte_pairs=frames.dtype == "uint16" and not for_cpu and entry.precision != "fp32",
+        temporal=design_of(merge) if merge else None, for_cpu=for_cpu,
+    )  # fmt: skip
     model = wrap(
         bundle.core(entry.precision, target), bundle.manifest.size_rule, form, for_cpu, merge
     )

@@ -12,11 +12,13 @@ from pydantic import JsonValue
 from torch import nn
 
 from whitener_edge.errors import ExportError, first_line
+from whitener_edge.export.folding import with_constants_folded
 from whitener_edge.export.kinds import MODEL_KINDS
 from whitener_edge.export.source import ExportedModel
 from whitener_edge.export.user_modules import UserModule
 from whitener_edge.frames.blocks import COLOURS
 from whitener_edge.networks.catalogue import Network, network_with
+from whitener_edge.networks.temporal import TemporalNetwork
 from whitener_edge.runtime.graphs.builder import CORE_INPUT, OPSET, GraphBuilder
 from whitener_edge.runtime.manifest import ModelKind, SizeRule
 
@@ -35,6 +37,8 @@ def traced(network: nn.Module, training: dict[str, JsonValue], rgb: bool = False
     rule = SizeRule(block=plain.block, multiple=plain.size_multiple, reach=plain.reach)
     weights = {name: tensor.contiguous().numpy() for name, tensor in plain.state_dict().items()}
     core = trace(plain, rule, plain.grey, plain.kind)
+    if plain.kind == "temporal":  # it computes its first layer's weights
+        core = with_constants_folded(core)
     channels: Literal["bgr", "each"] = "each" if plain.grey else "bgr"
     return ExportedModel(core, plain.architecture, rule, weights, training, channels, plain.kind)
 
@@ -49,7 +53,8 @@ def trace(
     step = rule.multiple // rule.block
     sides = [step * (max(2, _TRACED_SIDE // rule.multiple) + more) for more in (0, 2)]
     free = dict.fromkeys((1, 2, 3) if any_channels else (1, 2), torch.export.Dim.DYNAMIC)
-    return _exported(network, torch.zeros(1, *sides, rule.block**2 * COLOURS), output, free)
+    values = network.values if isinstance(network, TemporalNetwork) else rule.block**2 * COLOURS
+    return _exported(network, torch.zeros(1, *sides, values), output, free)
 
 
 def _exported(

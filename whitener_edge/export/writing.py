@@ -12,18 +12,17 @@ from onnx import numpy_helper
 from pydantic import JsonValue
 
 from whitener_edge.arrays import Array
+from whitener_edge.export.folding import with_constants_folded
 from whitener_edge.export.precisions import GraphSet
 from whitener_edge.export.source import ExportedModel
 from whitener_edge.metrics import psnr
-from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime, open_session
+from whitener_edge.runtime.backends.onnx_runtime import OnnxRuntime
 from whitener_edge.runtime.bundle import (
     GRAPH_TENSORS,
     MANIFEST_FILE,
     SELF_CHECK_TENSOR,
     WEIGHTS_FILE,
 )
-from whitener_edge.runtime.graphs.builder import GraphBuilder, constants_of
-from whitener_edge.runtime.graphs.rewriting import QUANTISING, with_tensors_fixed
 from whitener_edge.runtime.manifest import Manifest, SizeRule
 from whitener_edge.runtime.runners.kinds import RUNNERS
 
@@ -34,7 +33,7 @@ _SELF_CHECK_SLACK_DB, _STRICTEST_SELF_CHECK_DB = 4, 50
 
 def write_bundle(folder: Path, source: ExportedModel, graph_set: GraphSet) -> Manifest:
     """This may change the graphs to point into the weights file, so each tensor is stored once."""
-    graphs = {entry: _with_constants_folded(graph) for entry, graph in graph_set.graphs.items()}
+    graphs = {entry: with_constants_folded(graph) for entry, graph in graph_set.graphs.items()}
     runner = RUNNERS[source.kind]
     results = [
         runner(graph, source.size_rule, OnnxRuntime(target=entry.targets[0])).self_check_result()
@@ -87,26 +86,6 @@ def write_start(
         calibration={},
     )
     return _write(folder, manifest, files)
-
-
-def _with_constants_folded(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Store the tensors that the graph computes from constants alone.
-
-    TensorRT needs a convolution's weights to be stored, or to come straight from DequantizeLinear.
-    """
-    graph, known = GraphBuilder("", model.graph.initializer), {"", *constants_of(model)}
-    for node in model.graph.node:
-        if (
-            node.op_type not in QUANTISING
-            and len(node.output) == 1
-            and known.issuperset(node.input)
-        ):
-            graph.nodes.append(node)
-            known.add(node.output[0])
-    if not (names := [node.output[0] for node in graph.nodes]):
-        return model
-    session = open_session(graph.model([], [onnx.ValueInfoProto(name=name) for name in names]))
-    return with_tensors_fixed(model, dict(zip(names, session.run(names, {}), strict=True)))
 
 
 def _checksums(files: Mapping[str, bytes]) -> dict[str, str]:

@@ -9,7 +9,7 @@ import numpy as np
 from whitener_edge.arguments import check_choice, checked_count
 from whitener_edge.arrays import Array
 from whitener_edge.errors import ArgumentError, FrameError
-from whitener_edge.frames.checks import check_size
+from whitener_edge.frames.checks import MAX_SIDE, check_size
 
 
 class CellGrid(NamedTuple):
@@ -162,10 +162,15 @@ class PixelLayout:
         starts = np.cumsum([math.prod(shape) for shape in shapes[:-1]], dtype=int)
         return list(map(np.reshape, np.split(frame.reshape(-1), starts), shapes))
 
-    def rows_of(self, frame: Array, rows: slice) -> list[Array]:
-        """Return the part of each plane that belongs to these rows of the picture."""
+    def part_of(
+        self, frame: Array, rows: slice, columns: slice = slice(0, MAX_SIDE)
+    ) -> list[Array]:
+        """Return the part of each plane that belongs to these rows and columns of the picture."""
         return [
-            values[rows.start // plane.rows : rows.stop // plane.rows]
+            values[
+                rows.start // plane.rows : rows.stop // plane.rows,
+                columns.start // plane.columns : columns.stop // plane.columns,
+            ]
             for plane, values in zip(self.planes, self.planes_of(frame), strict=True)
         ]
 

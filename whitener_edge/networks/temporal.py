@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from whitener_edge.frames.blocks import BLOCK, BLOCK_VALUES
+from whitener_edge.frames.blocks import BLOCK
 
 _NO_CHANGE = 128 / 255
 _GAIN = 3.2  # the coefficients fill only a small part of their range
-_FINE, _COARSE = 48, 32
+_COARSE = 32
 
 
 def _conv(inputs: int, outputs: int, side: int, stride: int = 1, padding: int = 0) -> nn.Sequential:
@@ -20,9 +20,11 @@ def _conv(inputs: int, outputs: int, side: int, stride: int = 1, padding: int = 
 
 
 class TemporalNetwork(nn.Module):
-    """Maps each block's 48 coefficients (zero is 128/255) to 48 weights from 0 to 1.
+    """Maps each block's coefficients (zero is 128/255) to as many weights from 0 to 1.
 
-    It costs 0.7 kMAC per pixel.
+    Args:
+        values: the number of coefficients, which decides the design of the merge.
+        width: the number of features at an eighth of the picture's size.
     """
 
     architecture = "temporal"
@@ -32,17 +34,18 @@ class TemporalNetwork(nn.Module):
     size_multiple = 16
     reach = 64
 
-    def __init__(self) -> None:
+    def __init__(self, values: int, width: int) -> None:
         super().__init__()
-        self.stem = nn.Parameter(torch.randn(_FINE, BLOCK_VALUES, 2, 2) / 11)
-        self.stem_bias = nn.Parameter(torch.zeros(_FINE))
-        self.encode8 = _conv(_FINE, _FINE, 2, padding=1) + _conv(_FINE, _FINE, 2)
-        self.encode16 = _conv(_FINE, _COARSE, 3, 2, padding=1) + _conv(
+        self.values = values
+        self.stem = nn.Parameter(torch.randn(width, values, 2, 2) / 11)
+        self.stem_bias = nn.Parameter(torch.zeros(width))
+        self.encode8 = _conv(width, width, 2, padding=1) + _conv(width, width, 2)
+        self.encode16 = _conv(width, _COARSE, 3, 2, padding=1) + _conv(
             _COARSE, _COARSE, 3, padding=1
         )
-        self.up8 = nn.Sequential(nn.Conv2d(_COARSE, 4 * _FINE, 1), nn.PixelShuffle(2))
-        self.decode8 = _conv(_FINE, _FINE, 1)
-        self.shares = _conv(_FINE, 4 * BLOCK_VALUES, 1).append(nn.PixelShuffle(2))
+        self.up8 = nn.Sequential(nn.Conv2d(_COARSE, 4 * width, 1), nn.PixelShuffle(2))
+        self.decode8 = _conv(width, width, 1)
+        self.shares = _conv(width, 4 * values, 1).append(nn.PixelShuffle(2))
 
     def forward(self, offered: Tensor) -> Tensor:
         weight = _GAIN * self.stem.float()
@@ -54,8 +57,9 @@ class TemporalNetwork(nn.Module):
 
 
 def temporal_with(weights: Mapping[str, Tensor]) -> TemporalNetwork | None:
-    if "shares.0.weight" not in weights:
+    if "stem" not in weights or weights["stem"].ndim != 4:
         return None
-    network = TemporalNetwork()
+    width, values = weights["stem"].shape[:2]
+    network = TemporalNetwork(values, width)
     network.load_state_dict(weights)
     return network.eval()

@@ -86,8 +86,8 @@ class Denoiser(Adjustable, Resource):
             region=region,
         )  # fmt: skip
         self.channels, self.pixel_format, self.bit_depth = channels, pixel_format, options.bit_depth
-        temporal_bundle, core = options.temporal_bundle(), None
         bundle = Bundle(model, "denoiser")
+        temporal_bundle, core = options.temporal_bundle(bundle), None
         chosen, self.info = load(bundle, options)
         runner, self._self_checks = chosen.runner, [chosen.check]
         # An output's provenance names its models by these labels.

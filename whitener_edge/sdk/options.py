@@ -15,6 +15,7 @@ from whitener_edge.runtime.backends import backends_named
 from whitener_edge.runtime.bundle import Bundle, located
 
 Temporal = bool | AnyPath
+_MOST_WEIGHTS_OF_FAST = 400_000  # `best` has over a million
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,19 @@ class ModelOptions:
         temporal = located(self.temporal) if isinstance(self.temporal, str) else self.temporal
         return replace(self, model=located(self.model), temporal=temporal)
 
-    def temporal_bundle(self) -> Bundle | None:
-        name = "temporal" if self.temporal is True else self.temporal
+    def temporal_bundle(self, denoiser: Bundle | None = None) -> Bundle | None:
+        """Give the `denoiser` if it has been read already."""
+        name = self.temporal
+        if name is True:
+            name = _shipped_temporal_for(denoiser or Bundle(self.model, "denoiser"))
         return Bundle(name, "temporal") if name else None
+
+
+def _shipped_temporal_for(denoiser: Bundle) -> str:
+    """Beside a slow denoiser, the larger merge adds only a small share to the time."""
+    weights = sum(each.size for each in denoiser.weights().values())
+    is_quick = denoiser.manifest.architecture == "edge" and weights <= _MOST_WEIGHTS_OF_FAST
+    return "temporal" if is_quick else "temporal-large"
 
 
 def checked_strength(strength: float) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError, FrameTypeError
 from whitener_edge.frames.blend import Blend
+from whitener_edge.frames.field_of_view import FieldOfView
 from whitener_edge.frames.fields import WHOLE_FRAME, Field
 from whitener_edge.frames.pixel_layouts import DEVICE_FORMATS, PixelLayout
 from whitener_edge.frames.value_range import (
@@ -63,6 +64,7 @@ class Stream:
         self._layout = layout or denoiser._layout
         self._state = StreamState() if temporal and denoiser.info.temporal else None
         self._values = StreamRange(denoiser.bit_depth, values)
+        self._field_of_view = FieldOfView()
 
     def __call__[Pixels](self, frame: Pixels, out: Pixels | None = None) -> Pixels:
         """Denoise the next frame. Arguments, result and errors are as for calling a `Denoiser`."""
@@ -73,6 +75,7 @@ class Stream:
         """Forget the earlier frames. This is not needed at a cut."""
         self._state = self._state and StreamState()
         self._values.reset()
+        self._field_of_view = FieldOfView()
 
     def _on_host(self, runner: DenoiserRunner, frame: Any, out: Any) -> Any:
         source = host_view_of(frame)
@@ -92,8 +95,16 @@ class Stream:
             np.copyto(target, source)
             self.reset()
         else:
-            runner.run(source, target, call)
+            runner.run(source, target, self._in_window(runner, source, call))
         return in_library_of(frame, target) if out is None else out
+
+    def _in_window(self, runner: DenoiserRunner, frame: Array, call: CallSettings) -> CallSettings:
+        """Leave out a black surround. A GPU would gain little, and need another engine."""
+        if runner.backend.on_gpu or call.blend.region:
+            return call
+        window = self._field_of_view.window_for(frame, call.layout, call.values)
+        windowed = call._replace(window=window)
+        return windowed if self._wait or runner.is_ready_for(frame, windowed) else call
 
     def _on_gpu(self, runner: DenoiserRunner, frame: Any, out: Any) -> Any:
         if not runner.backend.on_gpu:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import cv2
 import numpy as np
@@ -53,6 +53,13 @@ class Objective(Protocol):
 
     def loss(self, *batch: Tensor) -> Tensor:
         """A GPU replays this, so no shape and no branch may depend on the values in the batch."""
+
+
+@runtime_checkable
+class AdoptingObjective(Protocol):
+    """An objective whose default network is not the one that an earlier release trained."""
+
+    def adopt_network_of(self, checkpoint: Path) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -120,6 +127,8 @@ def train(
     `on_step` is called after each step, with the share of the budget that is spent.
     """
     device = learning_device()
+    if checkpoint.exists() and isinstance(objective, AdoptingObjective):
+        objective.adopt_network_of(checkpoint)
     network = objective.network.to(device).train()
     learning = {name: each for name, each in network.named_parameters() if each.requires_grad}
     parameters = list(learning.values())

@@ -25,7 +25,7 @@ _FINDING_PIXEL_WEIGHT = 1.5
 # The large network tells spots from noise better, so it can keep more and invent no more.
 FADING_WEIGHT, LARGE_FADING_WEIGHT = 0.22, 0.26
 _FADING_ALLOWED = 0.1
-_MERGED_FADING_WEIGHT, _HARM_WEIGHT = 0.25, 0.5
+_MERGED_FADING_WEIGHT, _HARM_WEIGHT = 0.4, 0.5
 _SPOT_AREA = 25
 # A finding's height, in standard deviations of the noise. A network that must keep a hidden finding
 # also invents false ones.
@@ -79,7 +79,9 @@ def merging_loss(
     findings: Tensor,
     heights: Tensor,
 ) -> Tensor:
-    """Penalise a `merged` result that is worse than the `single` frame's, even by a little."""
+    """Reward a `merged` result that is better than the `single` frame's, and penalise one that is
+    worse, even by a little, or that has less of a finding.
+    """
     taken = _at_findings(merged - single, places, findings)
     # Leaving a single frame's spot as it is invents nothing, so fainter spots count here.
     visible = _ramp(heights, _HIDDEN / 2, _VISIBLE / 2)
@@ -87,8 +89,8 @@ def merging_loss(
     after, before = (
         (each - clean).square().mean((1, 2, 3)) + _LEVEL**2 / 12 for each in (merged, single)
     )
-    harm = (after / before).log().relu()
-    return _MERGED_FADING_WEIGHT * fading.mean() + _HARM_WEIGHT * harm.mean()
+    loss = (after / before).log()
+    return (loss + _HARM_WEIGHT * loss.relu() + _MERGED_FADING_WEIGHT * fading).mean()
 
 
 def seams(result: Tensor) -> Tensor:

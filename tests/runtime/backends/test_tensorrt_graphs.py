@@ -9,6 +9,7 @@ from whitener_edge.runtime.bundle import Bundle
 from whitener_edge.runtime.graphs.deep_frames import excess_graph, extent_graph
 from whitener_edge.runtime.graphs.frame_format import FrameFormat
 from whitener_edge.runtime.graphs.rewriting import with_fp32_scales
+from whitener_edge.runtime.graphs.temporal.designs import FINE, LIGHT
 from whitener_edge.runtime.graphs.wrapping import wrap
 
 
@@ -20,7 +21,9 @@ def wrapped(precision, frames):
         bundle.manifest.size_rule,
         frames,
         False,
-        Bundle("temporal").core(precision, "tensorrt"),
+        Bundle("temporal-large" if frames.temporal == FINE else "temporal").core(
+            precision, "tensorrt"
+        ),
     )
 
 
@@ -28,12 +31,12 @@ def wrapped(precision, frames):
 @pytest.mark.parametrize(
     "frames",
     [
-        FrameFormat(1080, 1920, RGB, blend=True, temporal=True),
+        FrameFormat(1080, 1920, RGB, blend=True, temporal=LIGHT),
         FrameFormat(1080, 1920, BGR, "uint16", blend=True, byte_pairs=True),
         FrameFormat(575, 577, GREY, blend=True),
-        FrameFormat(3, 5, GREY, "uint16", blend=True, byte_pairs=True, temporal=True),
+        FrameFormat(3, 5, GREY, "uint16", blend=True, byte_pairs=True, temporal=FINE),
     ],
-    ids=str,
+    ids=lambda form: f"{form.width}x{form.height}-{form.layout.name}-{form.dtype}",
 )
 def test_tensorrt_builds_an_engine(rtx_build, precision, frames):
     assert len(rtx_build(wrapped(precision, frames))) > 100_000
@@ -55,12 +58,12 @@ def test_tensorrt_builds_an_engine_for_a_devices_pixels(rtx_build, name, dtype):
 
 
 def test_tensorrt_builds_int8_with_fp32_scales(rtx_build):
-    assert rtx_build(with_fp32_scales(wrapped("int8", FrameFormat(64, 64, temporal=True))))
+    assert rtx_build(with_fp32_scales(wrapped("int8", FrameFormat(64, 64, temporal=LIGHT))))
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 def test_no_convolution_has_weights_that_the_graph_computes(precision):
-    graph = wrapped(precision, FrameFormat(32, 32, temporal=True)).graph
+    graph = wrapped(precision, FrameFormat(32, 32, temporal=LIGHT)).graph
     made_by = {node.output[0]: node.op_type for node in graph.node}
     sources = {
         made_by.get(name)

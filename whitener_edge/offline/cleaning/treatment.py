@@ -66,12 +66,13 @@ class CleaningSettings:
     @cached_property
     def identity(self) -> dict[str, object]:
         """If this is equal for two runs, their frames may go into the same output."""
-        temporal, settings = self.options.temporal_bundle(), asdict(self)
+        model, settings = Bundle(self.options.model, "denoiser"), asdict(self)
+        temporal = self.options.temporal_bundle(model)
         options: dict[str, object] = settings.pop("options") | settings.pop("blend")._asdict()
         return {
             **options,
             **settings,
-            "model": Bundle(self.options.model, "denoiser").checksum,
+            "model": model.checksum,
             "region": str(self.blend.region),
             "temporal": temporal.checksum[:12] if temporal else "",
             "dip": self.dip and f"{self.dip.frames}, {self.dip.method}",

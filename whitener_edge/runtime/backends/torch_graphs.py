@@ -49,9 +49,11 @@ def network_core(bundle: Bundle, precision: Precision) -> onnx.ModelProto:
         )
     weights = [numpy_helper.from_array(array, name) for name, array in bundle.weights().items()]
     graph = GraphBuilder("network")
-    output = bundle.core("fp32", "tensorrt").graph.output[0]
-    graph.add("Network", CORE_INPUT, output=output.name, weights=weights, precision=precision)
-    return graph.model([onnx.ValueInfoProto(name=CORE_INPUT)], [output])
+    ends = bundle.core("fp32", "tensorrt").graph
+    graph.add(
+        "Network", CORE_INPUT, output=ends.output[0].name, weights=weights, precision=precision
+    )
+    return graph.model(ends.input, ends.output)
 
 
 class TorchGraph:

@@ -14,6 +14,7 @@ from whitener_edge.runtime.graphs.tensor import GraphTensor
 
 NO_CHANGE = 128
 _MIDDLE = NO_CHANGE / 255
+Factor = GraphTensor | float
 
 
 class Arithmetic(ABC):
@@ -44,8 +45,16 @@ class Arithmetic(ABC):
         """Convert to an unsigned tensor that has its zero at `NO_CHANGE`."""
 
     @abstractmethod
-    def scaled(self, signed: GraphTensor, factor: GraphTensor) -> GraphTensor:
+    def scaled(self, signed: GraphTensor, factor: Factor) -> GraphTensor:
         """Multiply by a scalar. The result is in float."""
+
+    def total(self, one: GraphTensor, other: GraphTensor) -> GraphTensor:
+        """Add two signed tensors."""
+        return self.from_float(self.to_float(one) + self.to_float(other))
+
+    def weighted(self, signed: GraphTensor, weights: GraphTensor) -> GraphTensor:
+        """Multiply by unsigned weights."""
+        return self.from_float(self.to_float(signed) * self.to_float(weights, False))
 
 
 class FloatArithmetic(Arithmetic):
@@ -70,7 +79,7 @@ class FloatArithmetic(Arithmetic):
     def centred(self, signed: GraphTensor) -> GraphTensor:
         return self.from_float(signed + _MIDDLE, signed=False)
 
-    def scaled(self, signed: GraphTensor, factor: GraphTensor) -> GraphTensor:
+    def scaled(self, signed: GraphTensor, factor: Factor) -> GraphTensor:
         return signed * factor
 
 
@@ -111,7 +120,7 @@ class Uint8Arithmetic(Arithmetic):
     def centred(self, signed: GraphTensor) -> GraphTensor:
         return signed
 
-    def scaled(self, signed: GraphTensor, factor: GraphTensor) -> GraphTensor:
+    def scaled(self, signed: GraphTensor, factor: Factor) -> GraphTensor:
         return signed.apply("DequantizeLinear", factor * ONE_LEVEL, np.uint8(NO_CHANGE))
 
 

@@ -36,6 +36,10 @@ def takes_any_channels(core: onnx.ModelProto) -> bool:
     return any(side.dim_param for side in core.graph.input[0].type.tensor_type.shape.dim[3:])
 
 
+def values_per_block(core: onnx.ModelProto) -> int:
+    return int(core.graph.input[0].type.tensor_type.shape.dim[3].dim_value)
+
+
 class GraphBuilder:
     def __init__(
         self, prefix: str, constants: Iterable[onnx.TensorProto] = (), gathers: bool = False
@@ -64,6 +68,10 @@ class GraphBuilder:
             *(integers, weights, scale, weight_scales, zero, "", *bias)[: 7 if bias else 5],
             domain=_ONNX_RUNTIME_DOMAIN,
         )
+
+    def scaled_uint16(self, operation: str, tensor: str, scale: str, zero: str) -> str:
+        """QuantizeLinear or DequantizeLinear for uint16. In our opset, only ONNX Runtime has it."""
+        return self.add(operation, tensor, scale, zero, domain=_ONNX_RUNTIME_DOMAIN)
 
     def take_constants(self, model: onnx.ModelProto) -> None:
         self._constants += model.graph.initializer

@@ -1,4 +1,4 @@
-"""The operations of `frames.value_range` as graphs, for deep frames that stay on a GPU."""
+"""The operations of `frames.value_range` as graphs, mostly for deep frames that stay on a GPU."""
 
 import math
 
@@ -76,6 +76,13 @@ def without_outliers(
         if start < stop
     ]
     return where(is_outlier, concat(parts, axis=0).reshape(*shape), clipped), is_outlier
+
+
+def in_one_pass(operation: str, tensor: GraphTensor) -> GraphTensor:
+    """Convert a uint16 frame to floats in which `black` is 0 and `span` is 1, or back."""
+    step = tensor.sibling("span").apply("Reciprocal")
+    black = tensor.sibling("black").apply("Cast", to=TensorProto.UINT16)
+    return tensor.sibling(tensor.graph.scaled_uint16(operation, tensor.name, step.name, black.name))
 
 
 def where(mask: GraphTensor, if_one: GraphTensor, if_zero: GraphTensor) -> GraphTensor:

@@ -10,7 +10,8 @@ from whitener_edge.frames.blend import Blend, Region
 from whitener_edge.frames.blocks import BLOCK
 from whitener_edge.frames.checks import MAX_SIDE
 from whitener_edge.frames.pixel_layouts import BGR, PixelLayout
-from whitener_edge.runtime.graphs.temporal import MULTIPLE, TemporalGraph
+from whitener_edge.runtime.graphs.temporal.designs import MergeDesign
+from whitener_edge.runtime.graphs.temporal.merge import MULTIPLE, TemporalGraph
 from whitener_edge.runtime.manifest import SizeRule
 
 # The blocks of the temporal merge, and of every conversion of pixels.
@@ -30,7 +31,8 @@ class FrameFormat:
     # A uint16 frame is passed as pairs of bytes, since TensorRT has no uint16 and floats would
     # double the transfer.
     byte_pairs: bool = False
-    temporal: bool = False  # adds the state of `TemporalGraph` as inputs and outputs
+    # The design of the temporal merge, whose state is then among the inputs and outputs.
+    temporal: MergeDesign | None = None
     # Use the operations that are fastest in ONNX Runtime on a CPU.
     for_cpu: bool = False
 
@@ -42,6 +44,11 @@ class FrameFormat:
     def keeps_outliers(self) -> bool:
         """Whether the graph keeps the values outside the range. On a CPU, numpy does that."""
         return self.byte_pairs and not self.layout.has_fixed_range
+
+    @property
+    def is_scaled_at_once(self) -> bool:
+        """Whether one operation at each end converts between the frame and floats from 0 to 1."""
+        return self.for_cpu and self.dtype == "uint16" and not self.layout.bayer_order
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -63,8 +70,11 @@ class FrameFormat:
 
     @property
     def temporal_graph(self) -> TemporalGraph:
+        assert self.temporal
         size = self.padded_size(COMMON_RULE)
-        return TemporalGraph(1, *size, self.model_channels, self.in_uint8, rescales=self.deep)
+        return TemporalGraph(
+            self.temporal, 1, *size, self.model_channels, self.in_uint8, rescales=self.deep
+        )
 
     def padded_size(self, rule: SizeRule) -> tuple[int, int]:
         return self.height + -self.height % rule.multiple, self.width + -self.width % rule.multiple

@@ -43,3 +43,8 @@ def resized(planes: GraphTensor, shape: tuple[int, ...]) -> GraphTensor:
 def filtered(planes: GraphTensor, down: Array, across: Array) -> GraphTensor:
     """Apply one matrix to the columns and one to the rows. Each is (new length, old length)."""
     return down @ (planes @ np.ascontiguousarray(across.T))
+
+
+def row_means(values: GraphTensor, rows: int, row_length: int) -> GraphTensor:
+    """Average each group of this many rows. The result is (groups, 1, row_length)."""
+    return np.full((1, rows), 1 / rows, np.float32) @ values.reshape(-1, rows, row_length)

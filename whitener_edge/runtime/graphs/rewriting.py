@@ -41,3 +41,12 @@ def with_fp32_scales(model: onnx.ModelProto) -> onnx.ModelProto | None:
             if (attribute.name, attribute.i) == ("to", TensorProto.FLOAT16):
                 attribute.i = TensorProto.FLOAT
     return rebuilt
+
+
+def rounded_keeping_sums(weights: Array) -> Array:
+    """Round so that each output's weights keep their sum: its response to a flat colour."""
+    exact = weights.reshape(len(weights), -1)
+    floors = np.floor(exact)
+    places = (floors - exact).argsort(1).argsort(1)  # the largest fractions come first
+    rounded: Array = floors + (places < np.rint((exact - floors).sum(1, keepdims=True)))
+    return rounded.reshape(weights.shape)

@@ -14,6 +14,7 @@ from whitener_edge.runtime.graphs.builder import (
     attributes_of,
     constants_of,
 )
+from whitener_edge.runtime.graphs.rewriting import rounded_keeping_sums
 from whitener_edge.runtime.graphs.tensor import GraphTensor, concat
 
 
@@ -32,7 +33,7 @@ class Picture(NamedTuple):
 
     floats: GraphTensor  # white is 1
     uint8: GraphTensor | None = None
-    pixels: GraphTensor | None = None  # in uint8, and already joined to a padded frame
+    pixels: GraphTensor | None = None  # already joined to a padded frame, in uint8 if `uint8` is
     yuv: YuvBlocks | None = None
 
 
@@ -79,7 +80,7 @@ def _convolve_yuv(node: onnx.NodeProto, constants: dict[str, Array], yuv: YuvBlo
     steps = np.abs(weights).max((1, 2, 3)).clip(1e-9) / (LARGEST_WEIGHT - 1)
     integers = weights / steps[:, None, None, None]
     for letter in "YUV":
-        integers[:, yuv.letters == letter] = _rounded_keeping_sums(
+        integers[:, yuv.letters == letter] = rounded_keeping_sums(
             integers[:, yuv.letters == letter]
         )
     bias = np.rint(old_bias * old_steps / steps - np.einsum("ovyx,v->o", integers, yuv.zero))
@@ -94,12 +95,3 @@ def _convolve_yuv(node: onnx.NodeProto, constants: dict[str, Array], yuv: YuvBlo
         *node.input[5:8], bias.astype(np.int32),
         output=node.output[0], **attributes_of(node) | {"pads": [0] * 4},
     )  # fmt: skip
-
-
-def _rounded_keeping_sums(weights: Array) -> Array:
-    """Round so that each output's weights keep their sum: its response to a flat colour."""
-    exact = weights.reshape(len(weights), -1)
-    floors = np.floor(exact)
-    places = (floors - exact).argsort(1).argsort(1)  # the largest fractions come first
-    rounded: Array = floors + (places < np.rint((exact - floors).sum(1, keepdims=True)))
-    return rounded.reshape(weights.shape)

@@ -11,11 +11,12 @@ from onnx import TensorProto, helper
 from whitener_edge.runtime.graphs import deep_frames
 from whitener_edge.runtime.graphs.builder import NEXT, GraphBuilder, takes_any_channels
 from whitener_edge.runtime.graphs.frame_format import COMMON_RULE, CONTROLS, FrameFormat
+from whitener_edge.runtime.graphs.grey_core import grey_core
 from whitener_edge.runtime.graphs.pixels.bayer import BayerPixels
 from whitener_edge.runtime.graphs.pixels.packing import repacked
 from whitener_edge.runtime.graphs.pixels.stored import StoredPixels, control
 from whitener_edge.runtime.graphs.splicing import Picture, splice
-from whitener_edge.runtime.graphs.temporal import RESCALING
+from whitener_edge.runtime.graphs.temporal.merge import RESCALING
 from whitener_edge.runtime.graphs.tensor import GraphTensor
 from whitener_edge.runtime.manifest import SizeRule
 
@@ -38,6 +39,8 @@ def wrap(
 
     frame = GraphTensor(graph, "frame")
     values = frame if stays_uint8 else frame.apply("Cast", to=TensorProto.FLOAT)
+    if form.is_scaled_at_once:
+        values = deep_frames.in_one_pass("DequantizeLinear", frame)
     if form.byte_pairs:
         by_colour = form.layout.shape_by_colour(form.shape)
         values = original = deep_frames.joined_bytes(values).reshape(*by_colour)
@@ -58,6 +61,8 @@ def wrap(
     element = helper.np_dtype_to_tensor_dtype(np.dtype("uint8" if form.byte_pairs else form.dtype))
     if stays_uint8:
         result.named("result")
+    elif form.is_scaled_at_once:
+        deep_frames.in_one_pass("QuantizeLinear", result).named("result")
     else:
         result.apply("Cast", to=element, output="result")
     return graph.model(*_inputs_and_outputs(form, element))
@@ -67,7 +72,7 @@ def _inputs_and_outputs(
     form: FrameFormat, element: int
 ) -> tuple[list[onnx.ValueInfoProto], list[onnx.ValueInfoProto]]:
     tensor = helper.make_tensor_value_info
-    scalars = ["black", "span", *RESCALING * form.temporal] * form.deep
+    scalars = ["black", "span", *RESCALING * bool(form.temporal)] * form.deep
     inputs = [tensor("frame", element, form.tensor_shape)]
     inputs += [tensor(name, TensorProto.FLOAT, ()) for name in scalars]
     inputs += [tensor("controls", TensorProto.FLOAT, (len(CONTROLS),))] * form.blend
@@ -80,6 +85,8 @@ def _inputs_and_outputs(
 
 def _denoised(core: onnx.ModelProto, rule: SizeRule, form: FrameFormat, noisy: Picture) -> Picture:
     if form.model_channels == 1 and not takes_any_channels(core):
+        if for_grey := grey_core(core):
+            return Picture(splice(for_grey, "core", noisy))
         to_colour = np.repeat(np.eye(rule.block**2, dtype=np.float32), 3, axis=1)
         return Picture(splice(core, "core", Picture(noisy.floats @ to_colour)) @ (to_colour.T / 3))
     return Picture(splice(core, "core", noisy))
@@ -106,7 +113,7 @@ def _with_earlier_frames(
     correction = repacked(correction, form, COMMON_RULE, rule)
     if form.blend:  # the state keeps the whole merge, so that a change has its effect at once
         correction *= control(correction, "temporal_strength")
-    floats = denoised.clip(0.0, 1.0) + correction
-    if not temporal.in_uint8:
-        return Picture(floats)
-    return Picture(floats, repacked(merged, form, COMMON_RULE, rule), pixels)
+    floats, merged = denoised.clip(0.0, 1.0) + correction, repacked(merged, form, COMMON_RULE, rule)
+    if temporal.in_uint8:
+        return Picture(floats, merged, pixels)
+    return Picture(floats) if form.blend else Picture(merged, pixels=pixels)

@@ -84,7 +84,7 @@ class Guard:
         self._well_since: float | None = None
 
     def warm_up(self, frame: Captured) -> None:
-        """Run the backend once with no deadline, so that it can prepare for this frame size."""
+        """Run the backend once with a long deadline, so that it can prepare for this frame size."""
         deadline = max(self._stated_deadline or 0, _LONGEST_DEADLINE)
         self._wait_for(self._start(frame, deadline))
         self.forget()

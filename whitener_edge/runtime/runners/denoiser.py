@@ -8,7 +8,7 @@ import onnx
 
 from whitener_edge.arrays import Array
 from whitener_edge.errors import FrameError
-from whitener_edge.frames.blend import FULL_BLEND, Blend
+from whitener_edge.frames.blend import FULL_BLEND, Blend, Region
 from whitener_edge.frames.grey_areas import grey_areas, is_grey_yuv, remove_tint
 from whitener_edge.frames.pixel_layouts import BGR, PixelLayout
 from whitener_edge.frames.value_range import EIGHT_BITS, Extent, ValueRange
@@ -16,6 +16,7 @@ from whitener_edge.runtime.backends.base import Backend, Program
 from whitener_edge.runtime.backends.device_arrays import DeviceArray
 from whitener_edge.runtime.graphs.frame_format import FrameFormat, controls_of
 from whitener_edge.runtime.graphs.pixels.bayer import GAMMA
+from whitener_edge.runtime.graphs.temporal.designs import design_of
 from whitener_edge.runtime.graphs.wrapping import wrap
 from whitener_edge.runtime.manifest import SizeRule
 from whitener_edge.runtime.runners import self_check, strips
@@ -30,6 +31,7 @@ class CallSettings(NamedTuple):
     has_outliers: bool = False  # some values are outside `values`. They stay unchanged.
     blend: Blend = FULL_BLEND
     state: StreamState | None = None
+    window: Region | None = None  # only this part of a numpy frame is denoised, if it is given
 
 
 _PLAIN_CALL = CallSettings()
@@ -54,13 +56,14 @@ class DenoiserRunner:
     ) -> None:
         self.backend, self._temporal = backend, temporal
         self._core, self._rule = core, rule
+        self._design = design_of(temporal) if temporal else None
         rearranges_bytes = backend.rearranges_bytes and (backend.on_gpu or not portable)
         self._for_cpu = rearranges_bytes and not backend.on_gpu
 
         def load(form: FrameFormat) -> Program:
             return backend.load(wrap(core, rule, form, rearranges_bytes, temporal))
 
-        self._programs = Programs(load, in_background=backend.loads_slowly)
+        self._programs = Programs(load, always_in_background=backend.loads_slowly)
         self._extent_finder = lru_cache(FORMATS_KEPT)(partial(ExtentFinder, backend))
         self._float_checker = lru_cache(FORMATS_KEPT)(partial(FloatChecker, backend))
 
@@ -79,11 +82,25 @@ class DenoiserRunner:
         return result
 
     def run(self, frame: Array, out: Array, call: CallSettings = _PLAIN_CALL) -> None:
-        call = self._begun(frame, call)
-        layout, pixels = call.layout, np.ascontiguousarray(frame, frame.dtype.type)
+        pixels = np.ascontiguousarray(frame, frame.dtype.type)
         is_direct = out.flags.c_contiguous and out.dtype.isnative
         result = out if is_direct else np.empty_like(pixels)
-        # These come before the graph runs, since `out` may be the frame itself.
+        if call.window:
+            piece = call.layout.joined(call.layout.part_of(pixels, *call.window.slices))
+            self._run_contiguous(piece, piece, call)
+            np.copyto(result, pixels)
+            _copy_planes(
+                call.layout.part_of(result, *call.window.slices), call.layout.planes_of(piece)
+            )
+        else:
+            self._run_contiguous(pixels, result, call)
+        if not is_direct:
+            np.copyto(out, result)
+
+    def _run_contiguous(self, pixels: Array, result: Array, call: CallSettings) -> None:
+        call = self._begun(pixels, call)
+        layout = call.layout
+        # These come before the graph runs, since `result` may be the frame itself.
         grey = None if layout.is_yuv else grey_areas(np.atleast_3d(pixels))
         if layout.is_yuv and is_grey_yuv(pixels, layout, call.values.white):
             call = call._replace(blend=call.blend._replace(chroma_strength=0))
@@ -99,8 +116,6 @@ class DenoiserRunner:
             self._run_strips(pixels, result, call)
         if grey is not None:
             remove_tint(result, grey)
-        if not is_direct:
-            np.copyto(out, result)
 
     def run_on_gpu(self, frame: DeviceArray, out: DeviceArray, call: CallSettings) -> None:
         height, width = call.layout.size_of(frame.shape)
@@ -118,10 +133,12 @@ class DenoiserRunner:
         return self._float_checker(frame.shape)(frame)
 
     def is_ready_for(self, frame: Array, call: CallSettings) -> bool:
-        """Return whether `run` can start at once. If not, build its engines in the background."""
-        if not self.backend.loads_slowly:
+        """Return whether `run` can start at once. If not, load its graphs in the background."""
+        if not (self.backend.loads_slowly or call.window):
             return True
         height, width = call.layout.size_of(frame.shape)
+        if call.window:
+            height, width = call.window.height, call.window.width
         forms = [
             self._format((rows.stop - rows.start, width), frame.dtype.name, call)
             for rows, _ in strips.strips(height, width, self._rule)
@@ -137,7 +154,7 @@ class DenoiserRunner:
     def _begun(self, frame: Array | DeviceArray, call: CallSettings) -> CallSettings:
         layout = call.layout.fitted_to(frame.shape)
         if call.state:
-            kind = (layout.size_of(frame.shape), layout, frame.dtype.name)
+            kind = (layout.size_of(frame.shape), call.window, layout, frame.dtype.name)
             call.state.expect(kind, call.values, GAMMA if layout.bayer_order else 1)
             return call._replace(layout=layout)
         return call._replace(layout=layout, blend=call.blend._replace(temporal_strength=1))
@@ -151,12 +168,10 @@ class DenoiserRunner:
         if np.may_share_memory(frame, out):
             frame = frame.copy()
         for rows, final in pieces:
-            piece = layout.joined(layout.rows_of(frame, rows))
+            piece = layout.joined(layout.part_of(frame, rows))
             self._call(piece, piece, call, rows.start)
             within = slice(final.start - rows.start, final.stop - rows.start)
-            parts = zip(layout.rows_of(out, final), layout.rows_of(piece, within), strict=True)
-            for target, source in parts:
-                target[...] = source
+            _copy_planes(layout.part_of(out, final), layout.part_of(piece, within))
 
     def _call(
         self,
@@ -188,6 +203,11 @@ class DenoiserRunner:
             # Always blend if loading is slow, so that a change of a control needs no new engine.
             blend=not call.blend.is_full or self.backend.loads_slowly,
             byte_pairs=dtype == "uint16" and self.backend.on_gpu,
-            temporal=call.state is not None,
+            temporal=self._design if call.state else None,
             for_cpu=self._for_cpu,
         )  # fmt: skip
+
+
+def _copy_planes(targets: list[Array], sources: list[Array]) -> None:
+    for target, source in zip(targets, sources, strict=True):
+        target[...] = source

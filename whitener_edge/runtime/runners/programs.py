@@ -16,17 +16,21 @@ _SECONDS_UNTIL_REBUILD = 30  # a failed build is tried again, since memory may h
 
 
 class Programs:
-    def __init__(self, load: Callable[[FrameFormat], Program], in_background: bool) -> None:
-        self._load, self._in_background = load, in_background
+    def __init__(self, load: Callable[[FrameFormat], Program], always_in_background: bool) -> None:
+        self._load, self._always_in_background = load, always_in_background
         # Ordered from the least to the most recently used.
         self._programs: dict[FrameFormat, Future[Program]] = {}
-        self._lock = Lock()
         self._failed_at: float | None = None
-        self._builder = ThreadPoolExecutor(1, "whitener-build")
+        self.renew_threads()
         _all.add(self)
 
+    def renew_threads(self) -> None:
+        """Call this after a fork: the child has none of the threads that held a lock or a load."""
+        self._lock, self._builder = Lock(), ThreadPoolExecutor(1, "whitener-build")
+        self._programs = {form: each for form, each in self._programs.items() if each.done()}
+
     def get(self, form: FrameFormat) -> Program:
-        program = self._future(form)
+        program = self._future(form, self._always_in_background)
         if failure := program.exception():
             self._forget_in_time(form)
             # A new error each time: raising the stored one would add every frame to its traceback.
@@ -35,7 +39,7 @@ class Programs:
 
     def is_ready(self, form: FrameFormat) -> bool:
         """Return whether `get` would return at once. If not, the load has started."""
-        return self._future(form).done()
+        return self._future(form, in_background=True).done()
 
     def clear(self) -> None:
         with self._lock:
@@ -43,16 +47,16 @@ class Programs:
                 program.cancel()
             self._programs.clear()
 
-    def _future(self, form: FrameFormat) -> Future[Program]:
+    def _future(self, form: FrameFormat, in_background: bool) -> Future[Program]:
         with self._lock:
-            program = self._programs.pop(form, None) or self._start_loading(form)
+            program = self._programs.pop(form, None) or self._start_loading(form, in_background)
             self._programs[form] = program
             if len(self._programs) > FORMATS_KEPT:
                 del self._programs[next(iter(self._programs))]
             return program
 
-    def _start_loading(self, form: FrameFormat) -> Future[Program]:
-        if self._in_background:
+    def _start_loading(self, form: FrameFormat, in_background: bool) -> Future[Program]:
+        if in_background:
             return self._builder.submit(self._load, form)
         loaded: Future[Program] = Future()
         loaded.set_result(self._load(form))
@@ -66,12 +70,11 @@ class Programs:
                 self._programs.pop(failed, None)
 
 
-def _renew_locks() -> None:
-    """Replace the locks after a fork, since a thread that held one does not exist in the child."""
+def _after_fork() -> None:
     for programs in _all:
-        programs._lock = Lock()
+        programs.renew_threads()
 
 
 _all: WeakSet[Programs] = WeakSet()
 if hasattr(os, "register_at_fork"):  # Windows has no fork
-    os.register_at_fork(after_in_child=_renew_locks)
+    os.register_at_fork(after_in_child=_after_fork)

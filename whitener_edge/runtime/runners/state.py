@@ -6,7 +6,7 @@ from onnx import helper
 from whitener_edge.frames.value_range import ValueRange
 from whitener_edge.runtime.backends.base import Backend, Program, Tensors
 from whitener_edge.runtime.graphs.builder import NEXT
-from whitener_edge.runtime.graphs.temporal import RESCALING, TemporalGraph
+from whitener_edge.runtime.graphs.temporal.merge import RESCALING, TemporalGraph
 
 _TONES = (0.35, 0.75)
 

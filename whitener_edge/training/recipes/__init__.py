@@ -18,7 +18,7 @@ class RecipeEntry(NamedTuple):
 
 RECIPES = {
     "edge": RecipeEntry("edge:EdgeRecipe", ("large",)),
-    "temporal": RecipeEntry("temporal:TemporalRecipe"),
+    "temporal": RecipeEntry("temporal:TemporalRecipe", ("large",)),
     "whitenner": RecipeEntry("whitenner.recipe:WhitennerRecipe", ("preset", "width", "latents")),
     "iqa": RecipeEntry("iqa.recipe:IqaRecipe"),
     "dip-stop": RecipeEntry("iqa.recipe:DipStopRecipe"),

@@ -1,6 +1,7 @@
 """The `temporal` recipe: it learns the weight of the previous result, on synthetic motion."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from whitener_edge.arrays import Array, stacked, to_uint8
+from whitener_edge.errors import BundleError
+from whitener_edge.export.checkpoints import read_checkpoint
 from whitener_edge.export.tracing import traced
 from whitener_edge.frames.blocks import COLOURS
 from whitener_edge.metrics import psnr
@@ -18,7 +21,8 @@ from whitener_edge.networks.edge import to_blocks
 from whitener_edge.networks.temporal import TemporalNetwork
 from whitener_edge.runtime.backends.torch_graphs import TorchGraph
 from whitener_edge.runtime.graphs.builder import NEXT, GraphBuilder
-from whitener_edge.runtime.graphs.temporal import TemporalGraph
+from whitener_edge.runtime.graphs.temporal.designs import DESIGNS, FINE, LIGHT
+from whitener_edge.runtime.graphs.temporal.merge import TemporalGraph
 from whitener_edge.runtime.graphs.tensor import GraphTensor
 from whitener_edge.sdk.denoiser import Denoiser
 from whitener_edge.synthesis.clips import draw_clip
@@ -33,6 +37,7 @@ from whitener_edge.training.run import Recipe, Stage, Training, TrainingRun, wri
 
 METHOD = Method(examples=1, bfloat16=False, echoes=4)
 _FRAMES = 9
+_CLINICAL_SHARE = 0.3
 _BEST_SHARE = 0.2  # of the clips; `fast` denoises the others
 _SCORED_SIDE, _SCORED_FRAMES, _MOST_SCORED_CLIPS = 192, 8, 64
 
@@ -45,7 +50,8 @@ class TemporalRecipe(Recipe):
         start = self.start_network(TemporalNetwork)
         seen, self._held_out = read_clean_pictures(run.data)
         self.pictures, scenes = len(seen), camera_scenes(seen, run.seed)
-        self.stage = Stage(TemporalObjective(scenes, run.seed, start, run.learning_rate), METHOD)
+        objective = TemporalObjective(scenes, run.seed, start, run.learning_rate, run.large)
+        self.stage = Stage(objective, METHOD)
 
     def export(self, folder: Path, training: Training) -> None:
         write_gated(traced(self.stage.objective.network, training), folder, None)
@@ -68,7 +74,7 @@ class TemporalRecipe(Recipe):
 
 
 class TemporalObjective:
-    """Gradients go back through the results, but not through the motion."""
+    """Gradients go back through the results, but not through the coarse motion."""
 
     def __init__(
         self,
@@ -76,16 +82,23 @@ class TemporalObjective:
         seed: int,
         start: TemporalNetwork | None = None,
         learning_rate: float | None = None,
+        large: bool = False,
     ) -> None:
         self.learning_rate = 3e-3 if learning_rate is None else learning_rate
         torch.manual_seed(seed)
-        self.network: nn.Module = start or _untrained()
+        self._use(start or _untrained(large))
         checksum = pictures_checksum(scenes.pictures)
         self.identity = f"temporal on {len(scenes.pictures)} pictures ({checksum:08x})"
         if start:
             self.identity += f", {from_weights(start.stem)}"
+        elif large:
+            self.identity += ", large"
         self.batch = partial(_draw_batch, scenes)
-        self._merge = cache(self._merge_of)
+
+    def adopt_network_of(self, checkpoint: Path) -> None:
+        with suppress(BundleError):  # resuming reports a damaged checkpoint
+            if isinstance(network := read_checkpoint(checkpoint)[0], TemporalNetwork):
+                self._use(network)
 
     def loss(self, *batch: Tensor) -> Tensor:
         """Each part of the batch is (clip, frame, ...)."""
@@ -93,8 +106,16 @@ class TemporalObjective:
         denoised, noisy, clean = (torch.stack(list(map(to_blocks, part))) for part in batch[:3])
         denoised, noisy, clean = denoised / 255, noisy / PACKED_WHITE, clean / 255
         parts = (denoised, self._merged(denoised, noisy), noisy, clean, *batch[3:])
-        denoised, merged, noisy, *truth = (part[1:].flatten(0, 1) for part in parts)
-        return clinical_loss(merged, noisy, *truth) + merging_loss(denoised, merged, *truth[:-1])
+        denoised, merged, _, *truth = (part[1:].flatten(0, 1) for part in parts)
+        last_frames = (part[-1] for part in parts[1:])
+        # The clinical loss on every frame would take longer than all the rest of a step.
+        return merging_loss(denoised, merged, *truth[:-1]) + _CLINICAL_SHARE * clinical_loss(
+            *last_frames
+        )
+
+    def _use(self, network: TemporalNetwork) -> None:
+        self.network: nn.Module = network
+        self._design, self._merge = DESIGNS[network.values], cache(self._merge_of)
 
     def _merged(self, denoised: Tensor, noisy: Tensor) -> Tensor:
         form, merge = self._merge(noisy.shape[1])
@@ -104,26 +125,29 @@ class TemporalObjective:
             results = merge(state | dict(zip(("denoised", "noisy"), frames, strict=True)))
             state = {name: results[NEXT + name].detach() for name in state}
             state["past"] = results[f"{NEXT}past"]
-            merged.append(to_blocks(state["past"]))
+            merged.append(results["merged"])
         return torch.stack(merged)
 
     def _merge_of(self, count: int) -> tuple[TemporalGraph, TorchGraph]:
         """Build the same graph operations that a stream runs."""
         # The fallback for unrelated frames is turned off, so that the network learns not to rely on
         # it.
-        form = TemporalGraph(count, CROP_SIDE, CROP_SIDE, COLOURS, in_uint8=False, least_weight=0)
+        form = TemporalGraph(
+            self._design, count, CROP_SIDE, CROP_SIDE, COLOURS, in_uint8=False, least_weight=0
+        )
         graph = GraphBuilder("merge")
         denoised, noisy = GraphTensor(graph, "denoised"), GraphTensor(graph, "noisy")
-        form.merged(denoised, noisy, lambda candidates: candidates.apply("Network"))
-        outputs = [NEXT + name for name in form.state]
+        merged, *_ = form.merged(denoised, noisy, lambda candidates: candidates.apply("Network"))
+        outputs = [merged.named("merged").name, *(NEXT + name for name in form.state)]
         model = graph.model([], [onnx.ValueInfoProto(name=name) for name in outputs])
         return form, TorchGraph(model, str(learning_device()), self.network)
 
 
 @torch.no_grad()
-def _untrained() -> TemporalNetwork:
+def _untrained(large: bool) -> TemporalNetwork:
     """Return a network with small blend weights, whose features grow with the change."""
-    network = TemporalNetwork()
+    design, width = (FINE, 48) if large else (LIGHT, 32)
+    network = TemporalNetwork(len(design.coefficients), width)
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d):
             nn.init.kaiming_normal_(layer.weight, a=0.5)

@@ -37,6 +37,7 @@ class StoredPixels:
     ) -> None:
         self._form, self._model_rule, self._stays_uint8 = form, rule, stays_uint8
         self._is_plain = form.layout.name in ("bgr", "grey")
+        self._is_scaled = form.is_scaled_at_once or form.dtype == "float32"  # from 0 to 1 already
         self._rule = rule if self._is_plain else COMMON_RULE
         self._packing = Packing(form, self._rule, form.layout)
         black = float(ValueRange.of_sensor(form.layout.black_level or 0, 255).black)
@@ -54,7 +55,7 @@ class StoredPixels:
             return self._packing.frame_of(self._to_values(self._changed_by(change)))
         if not self._is_plain:
             return self._packing.frame_of(self._finished_in_uint8(result))
-        if result.pixels:
+        if result.pixels and (result.uint8 or form.is_scaled_at_once):
             return Packing(form, COMMON_RULE).frame_of_planes([result.pixels])
         floats = result.floats if self._stays_uint8 else result.floats.clip(0.0, 1.0)
         return self._packing.frame_of(self._to_values(floats))
@@ -165,12 +166,14 @@ class StoredPixels:
     def _from_values(self, values: GraphTensor) -> GraphTensor:
         if self._stays_uint8:
             return IN_UINT8.to_float(values, signed=False)
+        if self._is_scaled:
+            return values
         return (values - self._black if self._black else values) / self._span
 
     def _to_values(self, scaled: GraphTensor) -> GraphTensor:
         if self._stays_uint8:
             return IN_UINT8.from_float(scaled, signed=False)
-        if self._form.dtype == "float32":  # its range is always 0 to 1
+        if self._is_scaled:
             return scaled
         values = (scaled * self._span).apply("Round")
         return values + self._black if self._black else values

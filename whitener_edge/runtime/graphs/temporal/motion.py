@@ -4,10 +4,20 @@ Tensors are (count, channels, rows, columns). A flow has the channels x and y, i
 picture's width and height. It says where each position of the new picture was in the old one.
 """
 
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.runtime.graphs.resampling import PlaneSize, filter_matrix, filtered, resized
+from whitener_edge.runtime.graphs.resampling import (
+    PlaneSize,
+    filter_matrix,
+    filtered,
+    resized,
+    row_means,
+)
 from whitener_edge.runtime.graphs.tensor import GraphTensor, concat
 
 _SMALLEST_SIDE = 6  # of the coarsest level
@@ -21,6 +31,9 @@ _WINDOW, _STRIDE = (1 / 16,) * 16, 4
 # Scales the central difference of two pictures' sum to a gradient. It is above 1/4 because a
 # central difference underestimates fine detail.
 _SLOPE = 0.44
+# For `refinement`. The slope is that of a cosine coefficient, for a shift of one pixel.
+_FINE_WINDOW = (1 / 9, 2 / 9, 3 / 9, 2 / 9, 1 / 9)
+_STRONG_SLOPE, _FINE_DAMPING = 48 / 255, np.float32(0.00125)
 
 
 def _places(level: PlaneSize) -> Array:
@@ -28,12 +41,18 @@ def _places(level: PlaneSize) -> Array:
     return np.stack(np.meshgrid(x, y))
 
 
-def flow_between(new: GraphTensor, old: GraphTensor, count: int, size: PlaneSize) -> GraphTensor:
-    """Return a smooth flow of the given `size`. `new` and `old` are brightness from 0 to 1."""
-    pair, level = concat([new, old], axis=1), size
+def halved(planes: GraphTensor, size: PlaneSize) -> GraphTensor:
+    return filtered(planes, *(filter_matrix(side, _LOW_PASS, 2) for side in size))
+
+
+def flow_between(
+    new: GraphTensor, old: GraphTensor, count: int, level: PlaneSize, size: PlaneSize
+) -> GraphTensor:
+    """Return a smooth flow of this `size`, from two brightnesses (0 to 1) of the size `level`."""
+    pair = concat([new, old], axis=1)
     pyramid: list[tuple[PlaneSize, list[GraphTensor]]] = []
     while not pyramid or min(level) >= _SMALLEST_SIDE:
-        coarser = filtered(pair, *(filter_matrix(side, _LOW_PASS, 2) for side in level))
+        coarser = halved(pair, level)
         detail = (pair - resized(coarser, (count, 2, *level))) * (1 / _STRONG_DETAIL)
         pyramid.append((level, _channels(detail.apply("Softsign"), 2)))
         pair, level = coarser, level.shrunk(2)
@@ -61,10 +80,41 @@ def _step(new: GraphTensor, old: GraphTensor, level: PlaneSize) -> GraphTensor:
     t = inside(new - old)
     products = concat([x * x, y * y, x * y, x * t, y * t], axis=1)
     windows = (filter_matrix(side, _WINDOW, _STRIDE, repeat_ends=False)[:, 1:-1] for side in level)
-    xx, yy, xy, xt, yt = _channels(filtered(products, *windows), 5)
-    xx, yy = xx + _DAMPING, yy + _DAMPING
-    cells = concat([yy * xt - xy * yt, xx * yt - xy * xt], axis=1) / (xx * yy - xy * xy)
+    cells = _solved(filtered(products, *windows), _DAMPING)
     return cells * (2 / np.array(level[::-1], np.float32)[:, None, None])
+
+
+def refinement(
+    slopes: Sequence[GraphTensor], change: GraphTensor, shape: tuple[int, int, int, int]
+) -> GraphTensor:
+    """Return the smooth shift, in pixels, that best removes the `change` between aligned frames.
+
+    `slopes` say how the change grows with a shift in x and in y. All three have this `shape`, with
+    one channel for each thing that is compared.
+    """
+    (count, channels, *size), (x, y), t = shape, slopes, change
+
+    def total(planes: GraphTensor) -> GraphTensor:
+        return reduce(add, _channels(planes, channels)) if channels > 1 else planes
+
+    xx, yy = total(x * x), total(y * y)
+    # Highlights, edges and things that have changed count less.
+    doubt = xx + yy + total(t * t) * (1 / channels) + _STRONG_SLOPE**2
+    products = concat([xx, yy, total(x * y), total(x * t), total(y * t)], axis=1) / doubt
+    rows = row_means(products, _STRIDE, size[1])
+    down, across = (
+        filter_matrix(side // _STRIDE, _FINE_WINDOW, repeat_ends=False) for side in size
+    )
+    across = np.repeat(across, _STRIDE, axis=1) / _STRIDE
+    sums = filtered(rows.reshape(count, 5, -1, size[1]), down, across)
+    return resized((_solved(sums, _FINE_DAMPING) * -1.0).clip(-1.0, 1.0), (count, 2, *size))
+
+
+def _solved(sums: GraphTensor, damping: np.float32) -> GraphTensor:
+    """Solve the two normal equations of least squares at each position."""
+    xx, yy, xy, xt, yt = _channels(sums, 5)
+    xx, yy = xx + damping, yy + damping
+    return concat([yy * xt - xy * yt, xx * yt - xy * xt], axis=1) / (xx * yy - xy * xy)
 
 
 def _channels(tensor: GraphTensor, count: int) -> list[GraphTensor]:

@@ -1,0 +1,1 @@
+"""Graph operations that merge a denoised frame with the previous result."""
