@@ -9,6 +9,7 @@ It needs the train extra, `ffmpeg`, and `pip install bm3d matplotlib`. Keep the 
 import argparse
 import itertools
 import json
+import os
 import tempfile
 import time
 from functools import cache, partial
@@ -39,6 +40,19 @@ def seconds_of(work, *arguments, **options):
     started = time.perf_counter()
     work(*arguments, **options)
     return time.perf_counter() - started
+
+
+def cpu_seconds_of(work, *arguments):
+    started = time.process_time()
+    work(*arguments)
+    return time.process_time() - started
+
+
+def with_a_third_black(frame):
+    """As an endoscope's processor draws it: a sixth on each side, with no noise."""
+    framed, side = frame.copy(), frame.shape[1] // 6
+    framed[:, :side] = framed[:, -side:] = 0
+    return framed
 
 
 def milliseconds_each(denoise, frames, seconds=0.4):
@@ -134,6 +148,59 @@ class Bench:
                     for name, (make, strengths) in PEERS.items()
                 ]
                 row("{}x{}".format(*size), kind, *ours, *peers, peers[0] / ours[1])
+
+    def stream(self):
+        """The headline ratios. The ways take turns, so that a busy moment slows them all."""
+        row(
+            "fast",
+            "",
+            "single ms",
+            "stream ms",
+            "NLM ms",
+            "NLM / stream",
+            "a third black: times as fast",
+        )
+        nlm = PEERS["OpenCV NLM"][0](PEERS["OpenCV NLM"][1][1])
+        with Denoiser() as fast:
+            for size, kind in itertools.product(SIZES[2:4], list(KINDS)[:3]):
+                frames = list(map(KINDS[kind], self.clip(size)))
+                framed = [with_a_third_black(each) for each in frames]
+                ways = [(fast, frames), (fast.stream(), frames), (fast.stream(), framed)]
+                clip = [*range(CLIP_FRAMES), *range(CLIP_FRAMES - 2, 0, -1)] * 2
+                spans = [[seconds_of(way, given[n]) for way, given in ways] for n in clip]
+                single, stream, black = 1000 * np.median(spans[5:], 0)
+                peer = peer_milliseconds(nlm, frames)
+                row(
+                    "{}x{}".format(*size), kind, single, stream, peer, peer / stream, stream / black
+                )
+
+    def stages(self):
+        """`clean` against its stages, each alone. Together they need the sum of their CPU time."""
+        from whitener_edge.offline import clean
+
+        row("ms a frame", "decoding", "model", "encoding", "their share of the cores", "clean")
+        video, count = self.video(SIZES[2], "colour 8", count=36)
+        short, few = self.video(SIZES[2], "colour 8", count=6)
+        with av.open(str(video)) as container, Denoiser("best") as best:
+            decoded = []
+            decoding = cpu_seconds_of(decoded.extend, container.decode(video=0))
+            frames, stream = [each.to_ndarray(format="bgr24") for each in decoded], best.stream()
+            results = [stream(frames[0])]
+            model = cpu_seconds_of(results.extend, map(stream, frames))
+        encoder = av.CodecContext.create("ffv1", "w")
+        encoder.width, encoder.height = SIZES[2]
+        encoder.pix_fmt, encoder.options = "yuv444p", {"level": "3", "g": "1"}
+        pictures = [
+            av.VideoFrame.from_ndarray(each, "bgr24").reformat(format="yuv444p")
+            for each in results[1:]
+        ]
+        encoding = cpu_seconds_of(list, map(encoder.encode, pictures))
+        *_, start, whole = (
+            seconds_of(clean, each, self.new_path(".mkv")) for each in (short, short, video)
+        )
+        stages = [1000 * each / count for each in (decoding, model, encoding)]
+        share = sum(stages) / os.process_cpu_count()
+        row("{}x{}".format(*SIZES[2]), *stages, share, 1000 * (whole - start) / (count - few))
 
     def run(self):
         row(
@@ -270,7 +337,7 @@ def plot(points, path):
 
 
 def main():
-    parts = ["start", "frames", "run", "files", "models", "dip", "tradeoff"]
+    parts = ["start", "stream", "frames", "run", "files", "stages", "models", "dip", "tradeoff"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

@@ -130,10 +130,16 @@ def test_strips_leave_no_seams(denoise, monkeypatch):
     assert np.array_equal(denoise(frame, out=frame), whole)
 
 
-@given(st.integers(1, 8192), st.integers(1, 8192))
-@example(8192, 8192)
-def test_strips_finish_each_row_once_within_the_memory_bound(height, width):
-    pieces = list(strips.strips(height, width, SizeRule(block=4, multiple=16, reach=80)))
+def test_a_lean_4k_frame_is_two_strips_of_one_height():
+    pieces = strips.strips(2160, 3840, SizeRule(block=4, multiple=16, reach=96), lean=True)
+    assert [rows.stop - rows.start for rows, _ in pieces] == [1184, 1184]
+
+
+@given(st.integers(1, 8192), st.integers(1, 8192), st.booleans())
+@example(8192, 8192, False)
+def test_strips_finish_each_row_once_within_the_memory_bound(height, width, lean):
+    pieces = list(strips.strips(height, width, SizeRule(block=4, multiple=16, reach=80), lean))
+    assert all(rows.start % 16 == 0 <= rows.start for rows, _ in pieces)
     assert [row for _, final in pieces for row in range(final.start, final.stop)] == [
         *range(height)
     ]

@@ -57,6 +57,27 @@ def test_motion_is_followed(denoise, step):
     assert psnr(last_of(denoise, frames), clean[-1]) > psnr(denoise(frames[-1]), clean[-1]) + 0.6
 
 
+@pytest.mark.parametrize("model", ["fast", "best"])
+def test_half_a_pixel_of_motion_gains_nearly_as_much_as_a_whole_one(model):
+    rng = np.random.default_rng(0)
+    texture = cv2.GaussianBlur(rng.normal(0, 90, (384, 512)), (0, 0), 2.4)[..., None]
+    scene = np.uint8(np.clip(texture * 2 + (90, 110, 160), 0, 255))
+
+    def gain(denoise, half_pixels):
+        views = (np.roll(scene, n * half_pixels, (0, 1)) for n in range(8))
+        clean = [cv2.resize(each, (256, 192), interpolation=cv2.INTER_AREA) for each in views]
+        frames = [with_white_noise(each, 12, seed) for seed, each in enumerate(clean)]
+        return psnr(last_of(denoise, frames), clean[-1]) - psnr(denoise(frames[-1]), clean[-1])
+
+    with Denoiser(model) as denoise:
+        assert gain(denoise, 1) > 0.75 * gain(denoise, 2) > 0.5
+
+
+def test_each_denoiser_gets_the_merge_that_suits_its_speed():
+    chosen = [Denoiser(model).info.temporal for model in ("fast", "best", "whitenner")]
+    assert chosen == ["temporal", "temporal-large", "temporal-large"]
+
+
 def test_a_still_dark_scene_flickers_less(denoise, phantom):
     frames = [with_white_noise(phantom.clean(0) // 5, 6, seed) for seed in range(12)]
     stream, single = (np.std([*map(f, frames)][5:], 0).mean() for f in (denoise.stream(), denoise))

@@ -41,7 +41,7 @@ DeviceFormat = Annotated[
 ]
 Yuv = Annotated[str, Option(help=f"For a YUV format, one of: {', '.join(YUV_CODINGS)}.")]
 Temporal = Annotated[
-    str, Option(help="Use earlier frames: on, off, or the folder of a temporal model's bundle.")
+    str, Option(help="Use earlier frames: on, off, or the name or folder of a temporal model.")
 ]
 BitDepth = Annotated[
     int | None, Option(help="Bits in use in 16-bit frames, 8 to 16. Inferred if not given.")

@@ -45,7 +45,7 @@ class FieldOfView:
         if self._frames_left == 0:
             self._frames_left, self._seen = _LATER_WATCHES, None
         self._frames_left -= 1
-        if min(size) < 4 * _TILE or not _is_useful(self._seen, size):
+        if min(size) < 4 * _TILE or not (self._window or _is_useful(self._seen, size)):
             self._samples = None  # nothing can be skipped until the next watch
         elif live := _box_around(self._live_tiles(frame, layout, values), size):
             self._seen = _joined(self._seen or live, live)

@@ -46,7 +46,7 @@ class ModelOptions:
         backends_named(backend)
         check_choice("precision", precision, ("auto", "int8", "fp16", "fp32"))
         check_choice("channels", channels, ("bgr", "rgb"))
-        rule = "True, False or the folder of a temporal model"
+        rule = "True, False or the name or folder of a temporal model"
         return cls(
             checked_path("the model", model), backend, precision, checked_strength(strength),
             channels, checked_bit_depth(bit_depth),

@@ -50,6 +50,7 @@ class Stream:
         values: ValueRange | None = None,
         layout: PixelLayout | None = None,
         field: Field = WHOLE_FRAME,
+        lean: bool = False,
     ) -> None:
         """Internal.
 
@@ -58,9 +59,11 @@ class Stream:
             layout: takes the place of the denoiser's own.
             field: the part of an interlaced frame that this stream is given. The caller then checks
                 that the region is inside the whole frame.
+            lean: on a CPU, denoise a 4K frame in two strips, to save memory.
         """
         self.passed_through = False
         self._denoiser, self._wait, self._field = denoiser, wait, field
+        self._lean = lean
         self._layout = layout or denoiser._layout
         self._state = StreamState() if temporal and denoiser.info.temporal else None
         self._values = StreamRange(denoiser.bit_depth, values)
@@ -135,7 +138,11 @@ class Stream:
         # On TensorRT, single frames would need another engine.
         if not (blend.temporal_strength or runner.backend.loads_slowly):
             self._state, state = state and StreamState(), None
-        return CallSettings(layout, *self._range_for(runner, frame, layout), blend, state)
+        values, lean = (
+            self._range_for(runner, frame, layout),
+            self._lean and not runner.backend.on_gpu,
+        )
+        return CallSettings(layout, *values, blend, state, lean=lean)
 
     def _blend_for(self, size: tuple[int, int]) -> Blend:
         blend = self._denoiser._blend

@@ -25,7 +25,9 @@ _FINDING_PIXEL_WEIGHT = 1.5
 # The large network tells spots from noise better, so it can keep more and invent no more.
 FADING_WEIGHT, LARGE_FADING_WEIGHT = 0.22, 0.26
 _FADING_ALLOWED = 0.1
-_MERGED_FADING_WEIGHT, _HARM_WEIGHT = 0.4, 0.5
+# The small temporal network tells spots from noise less well, so it needs more to keep as much.
+MERGED_FADING_WEIGHT, LARGE_MERGED_FADING_WEIGHT = 2.0, 1.2
+_HARM_WEIGHT = 0.5
 _SPOT_AREA = 25
 # A finding's height, in standard deviations of the noise. A network that must keep a hidden finding
 # also invents false ones.
@@ -78,6 +80,8 @@ def merging_loss(
     painted: Tensor,
     findings: Tensor,
     heights: Tensor,
+    *,
+    fading_weight: float,
 ) -> Tensor:
     """Reward a `merged` result that is better than the `single` frame's, and penalise one that is
     worse, even by a little, or that has less of a finding.
@@ -90,7 +94,7 @@ def merging_loss(
         (each - clean).square().mean((1, 2, 3)) + _LEVEL**2 / 12 for each in (merged, single)
     )
     loss = (after / before).log()
-    return (loss + _HARM_WEIGHT * loss.relu() + _MERGED_FADING_WEIGHT * fading).mean()
+    return (loss + _HARM_WEIGHT * loss.relu() + fading_weight * fading).mean()
 
 
 def seams(result: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ and so gives exactly the same result. The early start keeps the noise from risin
 span.
 """
 
-_LENGTH, _LEAD = 256, 6
+_LENGTH, _LEAD = 256, 9  # a stream may start afresh in its fourth frame, to skip a black surround
 
 
 def spans_with(number: int) -> range:

@@ -23,5 +23,6 @@ def treat_and_pack[First, Middle, Last](
         is_new: is false for an item that an earlier run has packed. Such an item is treated again
             only to rebuild the stream's state.
     """
-    with closing(map_ahead(treat, read, 1)) as treated:
-        yield from map_ahead(pack, filter(is_new, treated), packers)
+    # No spare frames: at 4K, each holds 75 MB.
+    with closing(map_ahead(treat, read, 1, spare=0)) as treated:
+        yield from map_ahead(pack, filter(is_new, treated), packers, spare=0)

@@ -168,7 +168,7 @@ class Treatment:
 
     def _new_stream(self, scale: int, temporal: bool, field: Field) -> Stream:
         values = ValueRange(0, 255 * scale) if scale > 1 else None
-        return Stream(self._denoiser, temporal=temporal, values=values, field=field)
+        return Stream(self._denoiser, temporal=temporal, values=values, field=field, lean=True)
 
     def _finished(
         self, frame: StoredFrame, given: Array, denoised: Array, scale: int, white: int

@@ -32,6 +32,7 @@ class CallSettings(NamedTuple):
     blend: Blend = FULL_BLEND
     state: StreamState | None = None
     window: Region | None = None  # only this part of a numpy frame is denoised, if it is given
+    lean: bool = False  # use less memory for large frames, and more time
 
 
 _PLAIN_CALL = CallSettings()
@@ -141,7 +142,7 @@ class DenoiserRunner:
             height, width = call.window.height, call.window.width
         forms = [
             self._format((rows.stop - rows.start, width), frame.dtype.name, call)
-            for rows, _ in strips.strips(height, width, self._rule)
+            for rows, _ in strips.strips(height, width, self._rule, call.lean)
         ]
         return all([self._programs.is_ready(form) for form in forms])  # noqa: C419 - starts each load
 
@@ -161,7 +162,7 @@ class DenoiserRunner:
 
     def _run_strips(self, frame: Array, out: Array, call: CallSettings) -> None:
         layout = call.layout
-        pieces = list(strips.strips(*layout.size_of(frame.shape), self._rule))
+        pieces = list(strips.strips(*layout.size_of(frame.shape), self._rule, call.lean))
         if len(pieces) == 1:
             self._call(frame, out, call)
             return

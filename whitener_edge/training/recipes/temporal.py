@@ -31,7 +31,12 @@ from whitener_edge.training.checkpoint import from_weights, pictures_checksum
 from whitener_edge.training.data.clean_pictures import read_clean_pictures
 from whitener_edge.training.data.guides import denoised_by
 from whitener_edge.training.loop import Method
-from whitener_edge.training.losses import clinical_loss, merging_loss
+from whitener_edge.training.losses import (
+    LARGE_MERGED_FADING_WEIGHT,
+    MERGED_FADING_WEIGHT,
+    clinical_loss,
+    merging_loss,
+)
 from whitener_edge.training.recipes.edge import CROP_SIDE, PACKED_WHITE, packed
 from whitener_edge.training.run import Recipe, Stage, Training, TrainingRun, write_gated
 
@@ -107,11 +112,12 @@ class TemporalObjective:
         denoised, noisy, clean = denoised / 255, noisy / PACKED_WHITE, clean / 255
         parts = (denoised, self._merged(denoised, noisy), noisy, clean, *batch[3:])
         denoised, merged, _, *truth = (part[1:].flatten(0, 1) for part in parts)
+        weight = LARGE_MERGED_FADING_WEIGHT if self._design == FINE else MERGED_FADING_WEIGHT
         last_frames = (part[-1] for part in parts[1:])
         # The clinical loss on every frame would take longer than all the rest of a step.
-        return merging_loss(denoised, merged, *truth[:-1]) + _CLINICAL_SHARE * clinical_loss(
-            *last_frames
-        )
+        return merging_loss(
+            denoised, merged, *truth[:-1], fading_weight=weight
+        ) + _CLINICAL_SHARE * clinical_loss(*last_frames)
 
     def _use(self, network: TemporalNetwork) -> None:
         self.network: nn.Module = network

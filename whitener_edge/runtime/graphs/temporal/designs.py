@@ -23,9 +23,6 @@ class MergeDesign(NamedTuple):
     # are compared to find that fraction.
     shifted: int = 0
     compared: int = 0
-    # Whether the coarse motion is found at an eighth of the size, and from the previous frame
-    # alone. Otherwise it is found at a quarter, and from the previous result.
-    has_rough_motion: bool = False
 
     @property
     def coefficients(self) -> Coefficients:
@@ -36,14 +33,7 @@ class MergeDesign(NamedTuple):
 _LUMA, _CHROMA = (0, 3, 12, 15, 6, 24, 18, 27, 9, 36, 30, 21, 39, 33), (1, 2, 13, 4, 14, 5)
 _COARSE = (0, 1, 2, 3, 4, 5, 12, 13, 14, 15, 16, 17, 6, 24, 18, 27)
 
-LIGHT = MergeDesign(
-    _LUMA[:10] + _CHROMA,
-    (*_LUMA[:5], *_CHROMA[:2], HISTORY),
-    _LUMA[:8],
-    8,
-    1,
-    has_rough_motion=True,
-)
+LIGHT = MergeDesign(_LUMA[:10] + _CHROMA, (*_LUMA[:5], *_CHROMA[:2], HISTORY), _LUMA[:8], 8, 1)
 FINE = MergeDesign(
     (*_LUMA, *_CHROMA, 16, 17, 7, 25),
     (*_LUMA[:13], *_CHROMA[:2], HISTORY),

@@ -24,7 +24,7 @@ from whitener_edge.runtime.graphs.temporal.candidates import (
     for_channels,
 )
 from whitener_edge.runtime.graphs.temporal.designs import HISTORY, MergeDesign
-from whitener_edge.runtime.graphs.temporal.motion import flow_between, halved
+from whitener_edge.runtime.graphs.temporal.motion import flow_between
 from whitener_edge.runtime.graphs.tensor import GraphTensor
 
 MULTIPLE = SQUARE * BLOCK  # a picture's sides must be multiples of this
@@ -67,9 +67,7 @@ class TemporalGraph:
         """
         element = TensorProto.UINT8 if self.in_uint8 else TensorProto.FLOAT
         rows, columns = self.size
-        planes = {"last_brightness_alone": self._motion_size}
-        if not self.design.has_rough_motion:
-            planes["brightness"] = self.size
+        planes = dict.fromkeys(("brightness", "last_brightness_alone"), self.size)
         if HISTORY in self.design.removed:
             planes["history"] = self.size.shrunk(SQUARE)
         return {
@@ -106,22 +104,17 @@ class TemporalGraph:
         correction = blocks.to_float(blocks.from_float(correction))
         merged = blocks.from_float(blocks.to_float(denoised, False) + correction, signed=False)
 
-        # The graph keeps only those of these that are in `state`.
         has_past.apply("Max", 1.0, output=f"{NEXT}has_past")
-        self._history(weight_of_previous * is_used, is_new).named(f"{NEXT}history")
+        if HISTORY in self.design.removed:
+            self._history(weight_of_previous * is_used, is_new).named(f"{NEXT}history")
         self._brightness(merged).named(f"{NEXT}brightness")
         pixels = merged.regrouped((self.count * self.size.rows, self.size.columns, BLOCK))
         pixels.named(f"{NEXT}past")
         return merged, pixels, correction
 
-    @property
-    def _motion_size(self) -> PlaneSize:
-        return self.size.shrunk(2) if self.design.has_rough_motion else self.size
-
     def _previous(self, brightness: GraphTensor, is_new: GraphTensor) -> Aligned:
-        name = "last_brightness_alone" if self.design.has_rough_motion else "brightness"
-        before = self._rescaled(brightness.sibling(name))
-        flow = flow_between(brightness, before, self.count, self._motion_size, self.size) * is_new
+        before = self._rescaled(brightness.sibling("brightness"))
+        flow = flow_between(brightness, before, self.count, self.size) * is_new
         black = np.zeros(self.channels, np.uint8 if self.in_uint8 else np.float32)
         previous = aligned(flow.sibling("past"), flow, self.count, self.size, black)
         return previous._replace(blocks=self._rescaled(previous.blocks))
@@ -139,8 +132,7 @@ class TemporalGraph:
     def _brightness(self, blocks: GraphTensor) -> GraphTensor:
         weights = for_channels(_LUMA[:, None] / _LUMA.sum(), self.channels)
         means = self.arithmetic.projected_to_float(blocks, weights, signed=False)
-        means = means.reshape(self.count, 1, *self.size)
-        return halved(means, self.size) if self.design.has_rough_motion else means
+        return means.reshape(self.count, 1, *self.size)
 
     def _history(self, weight: GraphTensor, is_new: GraphTensor) -> GraphTensor:
         """Return the share of a single frame's variance that the result has lost, by squares."""

@@ -41,18 +41,12 @@ def _places(level: PlaneSize) -> Array:
     return np.stack(np.meshgrid(x, y))
 
 
-def halved(planes: GraphTensor, size: PlaneSize) -> GraphTensor:
-    return filtered(planes, *(filter_matrix(side, _LOW_PASS, 2) for side in size))
-
-
-def flow_between(
-    new: GraphTensor, old: GraphTensor, count: int, level: PlaneSize, size: PlaneSize
-) -> GraphTensor:
-    """Return a smooth flow of this `size`, from two brightnesses (0 to 1) of the size `level`."""
-    pair = concat([new, old], axis=1)
+def flow_between(new: GraphTensor, old: GraphTensor, count: int, size: PlaneSize) -> GraphTensor:
+    """Return a smooth flow of the given `size`. `new` and `old` are brightness from 0 to 1."""
+    pair, level = concat([new, old], axis=1), size
     pyramid: list[tuple[PlaneSize, list[GraphTensor]]] = []
     while not pyramid or min(level) >= _SMALLEST_SIDE:
-        coarser = halved(pair, level)
+        coarser = filtered(pair, *(filter_matrix(side, _LOW_PASS, 2) for side in level))
         detail = (pair - resized(coarser, (count, 2, *level))) * (1 / _STRONG_DETAIL)
         pyramid.append((level, _channels(detail.apply("Softsign"), 2)))
         pair, level = coarser, level.shrunk(2)
