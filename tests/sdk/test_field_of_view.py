@@ -23,7 +23,7 @@ def framed(picture, text="ID 0042"):
     frame = np.zeros((240, 480, 3), np.uint8)
     frame[PICTURE] = picture
     for row in (40, 70, 100):
-        cv2.putText(frame, text, (8, row), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 255))
+        cv2.putText(frame, text, (8, row), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (90, 170, 200))
     return frame
 
 

@@ -57,20 +57,19 @@ def test_motion_is_followed(denoise, step):
     assert psnr(last_of(denoise, frames), clean[-1]) > psnr(denoise(frames[-1]), clean[-1]) + 0.6
 
 
-@pytest.mark.parametrize("model", ["fast", "best"])
-def test_half_a_pixel_of_motion_gains_nearly_as_much_as_a_whole_one(model):
+@pytest.mark.parametrize(("model", "least"), [("fast", 3.2), ("best", 1.0)])
+def test_fine_texture_that_moves_by_half_a_pixel_gains(model, least):
+    """With alignment in whole pixels, `fast` gains 2.3 dB here, and `best` 0.3."""
     rng = np.random.default_rng(0)
     texture = cv2.GaussianBlur(rng.normal(0, 90, (384, 512)), (0, 0), 2.4)[..., None]
     scene = np.uint8(np.clip(texture * 2 + (90, 110, 160), 0, 255))
 
-    def gain(denoise, half_pixels):
-        views = (np.roll(scene, n * half_pixels, (0, 1)) for n in range(8))
-        clean = [cv2.resize(each, (256, 192), interpolation=cv2.INTER_AREA) for each in views]
-        frames = [with_white_noise(each, 12, seed) for seed, each in enumerate(clean)]
-        return psnr(last_of(denoise, frames), clean[-1]) - psnr(denoise(frames[-1]), clean[-1])
-
+    views = (np.roll(scene, number, (0, 1)) for number in range(8))
+    clean = [cv2.resize(each, (256, 192), interpolation=cv2.INTER_AREA) for each in views]
+    frames = [with_white_noise(each, 12, seed) for seed, each in enumerate(clean)]
     with Denoiser(model) as denoise:
-        assert gain(denoise, 1) > 0.75 * gain(denoise, 2) > 0.5
+        merged, single = last_of(denoise, frames), denoise(frames[-1])
+    assert psnr(merged, clean[-1]) > psnr(single, clean[-1]) + least
 
 
 def test_each_denoiser_gets_the_merge_that_suits_its_speed():
