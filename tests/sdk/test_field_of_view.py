@@ -15,6 +15,7 @@ from whitener_edge.frames.pixel_layouts import BGR, PixelLayout
 from whitener_edge.frames.value_range import EIGHT_BITS
 from whitener_edge.media.conversion import from_bgr
 from whitener_edge.metrics import psnr
+from whitener_edge.synthesis.noise import through_h264
 
 PICTURE, MENU = np.s_[:, 160:], np.s_[:, :120]
 
@@ -91,6 +92,12 @@ def test_sparse_photons_on_black_are_never_skipped(clip):
     for frame in frames:
         frame[:, :160, 1] = 16 * rng.poisson(0.03, (240, 160))
     assert not any(windows_of(frames))
+
+
+def test_menus_are_skipped_in_compressed_video(clip):
+    bold = [cv2.putText(each.copy(), "GIF-H190", (8, 150), 0, 0.6, (230,) * 3, 2) for each in clip]
+    windows = windows_of(through_h264(bold, quantiser=23))
+    assert min(each.x for each in windows[3:]) >= 128
 
 
 def test_a_ticking_clock_keeps_the_window(phantom):

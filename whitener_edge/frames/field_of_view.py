@@ -1,8 +1,8 @@
 """Finding the part of a video that the camera shows, so that the rest need not be denoised.
 
 An endoscope's processor draws a black surround, with menus on it. Neither has sensor noise. A tile
-is skipped only while it is largely flat black and does not keep changing. A dark lumen has noise,
-so it fails both tests.
+is skipped only while it is flat black or text on black, and does not keep changing. A dark lumen
+has noise, so it fails both tests.
 """
 
 from functools import reduce
@@ -15,8 +15,12 @@ from whitener_edge.frames.pixel_layouts import PixelLayout
 from whitener_edge.frames.value_range import ValueRange
 
 _TILE, _STEP = 16, 4  # in pixels. One pair of neighbours is sampled in each square of `_STEP`.
-_DARKEST_TISSUE, _LEAST_CHANGE = 0.1, 1.5 / 255  # as shares of the range of values
-_LEAST_FLAT_SHARE = 0.35  # of a tile's samples. Text leaves at least this much of its ground.
+_DARKEST_TISSUE, _FAINTEST_INK = 0.1, 0.5  # as shares of the range of values
+_LEAST_CHANGES = (
+    1.5 / 255,
+    5.5 / 255,
+)  # in black, and in text, around which a codec leaves ripples
+_LEAST_FLAT_SHARE, _LEAST_GROUND_SHARE = 0.35, 0.15  # of a tile's samples
 # A change adds 1 to a tile's activity, which then fades. A clock stays under the limit, and video
 # that shows each frame up to three times does not.
 _FADING, _MOST_ACTIVITY = 0.75, 1.3
@@ -72,18 +76,20 @@ class FieldOfView:
             )
             for first in (0, 1)
         )
-        is_flat = (samples == neighbours) & (
-            samples <= values.black + _DARKEST_TISSUE * values.span
-        )
+        is_dark = samples <= values.black + _DARKEST_TISSUE * values.span
+        is_flat = _tile_means(is_dark & (samples == neighbours)) >= _LEAST_FLAT_SHARE
+        has_ink = _tile_means(samples > values.black + _FAINTEST_INK * values.span) > 0
+        is_text = has_ink & (_tile_means(is_dark) >= _LEAST_GROUND_SHARE)
         earlier, self._samples = self._samples, samples.copy()
-        is_live = _tile_means(is_flat) < _LEAST_FLAT_SHARE
         if earlier is None:
-            self._activity = np.zeros(is_live.shape)
+            self._activity = np.zeros(is_flat.shape)
         else:
             change = np.maximum(samples, earlier) - np.minimum(samples, earlier)
-            has_changed = _tile_means(change > _LEAST_CHANGE * values.span) > 0
-            self._activity = _FADING * self._activity + has_changed
-        return np.asarray(is_live | (self._activity > _MOST_ACTIVITY))
+            slightly, clearly = (
+                _tile_means(change > each * values.span) > 0 for each in _LEAST_CHANGES
+            )
+            self._activity = _FADING * self._activity + np.where(is_text, clearly, slightly)
+        return np.asarray(~(is_flat | is_text) | (self._activity > _MOST_ACTIVITY))
 
 
 def _tile_means(mask: Array) -> Array:
