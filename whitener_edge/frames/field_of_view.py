@@ -16,10 +16,8 @@ from whitener_edge.frames.value_range import ValueRange
 
 _TILE, _STEP = 16, 4  # in pixels. One pair of neighbours is sampled in each square of `_STEP`.
 _DARKEST_TISSUE, _FAINTEST_INK = 0.1, 0.5  # as shares of the range of values
-_LEAST_CHANGES = (
-    1.5 / 255,
-    5.5 / 255,
-)  # in black, and in text, around which a codec leaves ripples
+# In black, and in text, around which a codec leaves ripples.
+_LEAST_CHANGES = (1.5 / 255, 5.5 / 255)
 _LEAST_FLAT_SHARE, _LEAST_GROUND_SHARE = 0.35, 0.15  # of a tile's samples
 # A change adds 1 to a tile's activity, which then fades. A clock stays under the limit, and video
 # that shows each frame up to three times does not.

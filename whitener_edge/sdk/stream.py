@@ -138,10 +138,8 @@ class Stream:
         # On TensorRT, single frames would need another engine.
         if not (blend.temporal_strength or runner.backend.loads_slowly):
             self._state, state = state and StreamState(), None
-        values, lean = (
-            self._range_for(runner, frame, layout),
-            self._lean and not runner.backend.on_gpu,
-        )
+        values = self._range_for(runner, frame, layout)
+        lean = self._lean and not runner.backend.on_gpu
         return CallSettings(layout, *values, blend, state, lean=lean)
 
     def _blend_for(self, size: tuple[int, int]) -> Blend:

@@ -10,8 +10,8 @@ from whitener_edge.frames.blocks import BLOCK, COLOURS
 from whitener_edge.runtime.graphs.resampling import PlaneSize
 from whitener_edge.runtime.graphs.tensor import GraphTensor, concat
 
-# The slope at each of a block's four pixels, from those pixels alone. It is a least-squares fit on
-# denoised pictures, and removes 89% of the squared error that whole-pixel alignment leaves.
+# The slope at each of a block's four pixels, from those pixels alone. It follows a least-squares
+# fit on denoised pictures, and removes most of the squared error that whole-pixel alignment leaves.
 _SLOPES = np.array([[-1.18, 1.61, -0.52, 0.09], [-0.5, -0.18, 0.81, -0.13]])
 _SLOPES = np.vstack([_SLOPES, -_SLOPES[::-1, ::-1]])
 

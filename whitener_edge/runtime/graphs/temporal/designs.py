@@ -33,13 +33,19 @@ class MergeDesign(NamedTuple):
 _LUMA, _CHROMA = (0, 3, 12, 15, 6, 24, 18, 27, 9, 36, 30, 21, 39, 33), (1, 2, 13, 4, 14, 5)
 _COARSE = (0, 1, 2, 3, 4, 5, 12, 13, 14, 15, 16, 17, 6, 24, 18, 27)
 
-LIGHT = MergeDesign(_LUMA[:10] + _CHROMA, (*_LUMA[:5], *_CHROMA[:2], HISTORY), _LUMA[:8], 8, 1)
+LIGHT = MergeDesign(
+    change=(*_LUMA[:10], *_CHROMA),
+    removed=(*_LUMA[:5], *_CHROMA[:2], HISTORY),
+    own=_LUMA[:8],
+    shifted=8,
+    compared=1,
+)
 FINE = MergeDesign(
-    (*_LUMA, *_CHROMA, 16, 17, 7, 25),
-    (*_LUMA[:13], *_CHROMA[:2], HISTORY),
-    _LUMA[:10] + _CHROMA,
-    12,
-    3,
+    change=(*_LUMA, *_CHROMA, 16, 17, 7, 25),
+    removed=(*_LUMA[:13], *_CHROMA[:2], HISTORY),
+    own=(*_LUMA[:10], *_CHROMA),
+    shifted=12,
+    compared=3,
 )
 WHOLE_PIXELS = MergeDesign(_COARSE, _COARSE, _COARSE)  # of releases 0.7 to 0.12
 # By the number of values that the network takes for each block.
