@@ -113,7 +113,9 @@ class CleaningSettings:
 
 
 def option_names(keywords: Iterable[str]) -> list[str]:
-    return [f"--{keyword.replace('_', '-')}" for keyword in keywords]
+    """Name the options that differ. The default temporal model follows from the denoiser."""
+    names = [f"--{keyword.replace('_', '-')}" for keyword in keywords]
+    return [name for name in names if name != "--temporal" or "--model" not in names]
 
 
 class Treated(NamedTuple):
