@@ -223,7 +223,8 @@ def cut_the_power_while_recording():
     with watching(Camera(0, SMALL, 5, "yuyv"), *names) as (live, _):
         wait_until(lambda: min(each.written for each in live.stats.outputs) >= 20, 60)
         (OUT / "written.json").write_text(json.dumps([each.written for each in live.stats.outputs]))
-        (DISK / "unsynced").write_text("lost")
+        # Not `write_text`: ext4 starts to write a file out when it is truncated and then closed.
+        os.write(os.open(DISK / "unsynced", os.O_WRONLY), b"lost")
         Path("/proc/sysrq-trigger").write_text("b")
 
 
