@@ -1,5 +1,6 @@
 """Runs inside the virtual machine that test_v4l2.py boots, as root, against real drivers."""
 
+import itertools
 import json
 import os
 import struct
@@ -11,6 +12,7 @@ import traceback
 from contextlib import closing, contextmanager, redirect_stdout
 from io import StringIO
 from pathlib import Path
+from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -20,7 +22,7 @@ from whitener_edge import Pipeline, WhitenerError
 from whitener_edge.cli.app import app
 from whitener_edge.live import Camera, Feed
 from whitener_edge.media.conversion import to_bgr
-from whitener_edge.runtime.live.sources import source_for
+from whitener_edge.runtime.live.sources import source_for, v4l2_camera
 from whitener_edge.runtime.live.v4l2.device import Device
 from whitener_edge.sdk import diagnosis
 
@@ -213,8 +215,13 @@ def check_the_command_and_doctor():
     assert stats["frames_in"] == 8
     assert stats["outputs"][0]["written"] == stats["frames_out"] > stats["passed_through"], stats
     assert stats["source"] == "/dev/video0 (vivid), YUYV 320x180 at 5 fps"
-    found = diagnosis.cameras()
-    assert [next(found).works for _ in range(4)] == [True, True, True, False]
+    # The emulated driver can take longer to draw its first frame than a real camera may.
+    with (
+        patch.object(diagnosis, "_CAMERA_SECONDS", 60),
+        patch.object(v4l2_camera, "STALL_SECONDS", 60),
+    ):
+        found = list(itertools.islice(diagnosis.cameras(), 4))
+    assert [each.works for each in found] == [True, True, True, False], found
 
 
 def cut_the_power_while_recording():
