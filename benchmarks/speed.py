@@ -9,7 +9,6 @@ It needs the train extra, `ffmpeg`, and `pip install bm3d matplotlib`. Keep the 
 import argparse
 import itertools
 import json
-import os
 import tempfile
 import time
 from functools import cache, partial
@@ -25,6 +24,7 @@ from quality import read
 from temporal import mean_psnr, with_sensor_noise
 
 from whitener_edge import Denoiser, Pipeline, QualityScorer
+from whitener_edge.runtime.cores import usable_cores
 
 SIZES = [(256, 256), (575, 577), (1280, 720), (1920, 1080), (3840, 2160)]
 KINDS = {
@@ -199,7 +199,7 @@ class Bench:
             seconds_of(clean, each, self.new_path(".mkv")) for each in (short, short, video)
         )
         stages = [1000 * each / count for each in (decoding, model, encoding)]
-        share = sum(stages) / os.process_cpu_count()
+        share = sum(stages) / usable_cores()
         row("{}x{}".format(*SIZES[2]), *stages, share, 1000 * (whole - start) / (count - few))
 
     def run(self):

@@ -18,3 +18,8 @@ def cosine_columns() -> Array:
     cosines = np.array([[1, 1, 1, 1], [2, 1, -1, -2], [1, -1, -1, 1], [1, -2, 2, -1]])
     opponent_colours = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]])
     return np.ascontiguousarray(np.kron(np.kron(cosines, cosines), opponent_colours).T, np.float32)
+
+
+def grey_to_colour(side: int = BLOCK) -> Array:
+    """Return the matrix that gives each pixel of a grey block three equal colours."""
+    return np.repeat(np.eye(side**2, dtype=np.float32), COLOURS, axis=1)

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from whitener_edge.arrays import Array
-from whitener_edge.frames.blocks import BLOCK, BLOCK_VALUES, COLOURS, cosine_columns
+from whitener_edge.frames.blocks import BLOCK_VALUES, COLOURS, cosine_columns, grey_to_colour
 from whitener_edge.runtime.graphs.builder import (
     CORE_INPUT,
     CORE_OUTPUT,
@@ -17,7 +17,7 @@ from whitener_edge.runtime.graphs.builder import (
 )
 from whitener_edge.runtime.graphs.rewriting import rounded_keeping_sums, with_tensors_fixed
 
-_TO_COLOUR = np.repeat(np.eye(BLOCK**2, dtype=np.float32), COLOURS, axis=1)
+_TO_COLOUR = grey_to_colour()
 _MOVES = ("Clip", "DequantizeLinear", "Identity", "QuantizeLinear", "Transpose")
 # For each kind of layer: the inputs that have a part for each output, and the axis of those parts.
 _BY_OUTPUT = {

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from whitener_edge.frames.blocks import grey_to_colour
 from whitener_edge.runtime.graphs import deep_frames
 from whitener_edge.runtime.graphs.builder import NEXT, GraphBuilder, takes_any_channels
 from whitener_edge.runtime.graphs.frame_format import COMMON_RULE, CONTROLS, FrameFormat
@@ -87,7 +88,7 @@ def _denoised(core: onnx.ModelProto, rule: SizeRule, form: FrameFormat, noisy: P
     if form.model_channels == 1 and not takes_any_channels(core):
         if for_grey := grey_core(core):
             return Picture(splice(for_grey, "core", noisy))
-        to_colour = np.repeat(np.eye(rule.block**2, dtype=np.float32), 3, axis=1)
+        to_colour = grey_to_colour(rule.block)
         return Picture(splice(core, "core", Picture(noisy.floats @ to_colour)) @ (to_colour.T / 3))
     return Picture(splice(core, "core", noisy))
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whitener_edge.arrays import Array
-from whitener_edge.frames.blocks import BLOCK, BLOCK_VALUES, COLOURS, cosine_columns
+from whitener_edge.frames.blocks import BLOCK_VALUES, COLOURS, cosine_columns, grey_to_colour
 from whitener_edge.runtime.graphs.arithmetic import Arithmetic
 from whitener_edge.runtime.graphs.resampling import PlaneSize, filter_matrix, filtered, row_means
 from whitener_edge.runtime.graphs.temporal.alignment import Aligned, slope_columns
@@ -117,7 +117,7 @@ class Candidates:
 
 def for_channels(weights: Array, channels: int) -> Array:
     """Adapt weights to grey pictures, in which a pixel counts as three equal colours."""
-    return np.asarray(weights.reshape(BLOCK**2, COLOURS, -1).sum(1)) if channels == 1 else weights
+    return grey_to_colour() @ weights if channels == 1 else weights
 
 
 def _columns(coefficients: Coefficients) -> Array:
